@@ -1,0 +1,1 @@
+"""Syncpoint: transactional maps between brokers, databases and files."""

@@ -1,0 +1,43 @@
+"""The public adapter API. Start with `contract.py`."""
+
+from syncpoint.adapter.cards import Format, RecordWriter, Resource, SourceCard, TargetCard
+from syncpoint.adapter.contract import Adapter, Capabilities, MarkerLog, Session, Source, Target
+from syncpoint.adapter.envelope import fold, from_text, to_text, unfold
+from syncpoint.adapter.errors import AdapterError, Cause, OutcomeUnknown, Refused, Unavailable, unreachable
+from syncpoint.adapter.message import REDRIVEN, UNPARSED, Message, Properties, Repeated, text_or_bytes
+from syncpoint.adapter.options import Duration, ResourceOptions, Settings, Size, Tls
+
+__all__ = [
+    "REDRIVEN",
+    "UNPARSED",
+    "Adapter",
+    "AdapterError",
+    "Capabilities",
+    "Cause",
+    "Duration",
+    "Format",
+    "MarkerLog",
+    "Message",
+    "OutcomeUnknown",
+    "Properties",
+    "RecordWriter",
+    "Refused",
+    "Repeated",
+    "Resource",
+    "ResourceOptions",
+    "Session",
+    "Settings",
+    "Size",
+    "Source",
+    "SourceCard",
+    "Target",
+    "TargetCard",
+    "Tls",
+    "Unavailable",
+    "fold",
+    "from_text",
+    "text_or_bytes",
+    "to_text",
+    "unfold",
+    "unreachable",
+]

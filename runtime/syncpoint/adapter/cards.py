@@ -1,0 +1,100 @@
+"""What the engine tells an adapter about a resource and its cards."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, BinaryIO, Generic, Literal, TypeVar
+
+from syncpoint.adapter.message import Message
+from syncpoint.adapter.options import ResourceOptions
+
+OptionsT = TypeVar("OptionsT", bound=ResourceOptions)
+
+
+@dataclass(frozen=True)
+class Resource(Generic[OptionsT]):
+    name: str
+    options: OptionsT
+    folder: Path
+    """Where relative paths start: the project's folder, or for `file` the map's."""
+    state: Path
+    """The state folder. It may not exist yet."""
+
+
+class RecordWriter(ABC):
+    """Turns messages into the bytes of one file. It does no I/O."""
+
+    @abstractmethod
+    def write(self, messages: Sequence[Message]) -> bytes:
+        """The bytes that add these records, after a header if one is due. Raises Refused."""
+
+    @abstractmethod
+    def ending(self) -> bytes:
+        """What must follow the last record for the file to be whole. More records overwrite it."""
+
+
+class Format(ABC):
+    """A card's `format`, with its settings. Adapters for queues can ignore it: they carry bytes."""
+
+    name: str
+    content_type: str
+    whole_file: bool
+    """A file is read as one message."""
+    tabular: bool
+    """A file's records are rows: the reader sets `Message.value`, and the writer needs it."""
+
+    @abstractmethod
+    def carries(self, other: "Format") -> bool:
+        """Whether a body in the other format is already a body in this one."""
+
+    @abstractmethod
+    def decode(self, messages: Sequence[Message]) -> tuple[list[Any], dict[int, str]]:
+        """A value for each message, typed by `fields`, and why by index for the unreadable (valued None).
+
+        A message's own `value` is used where it is set. A null body reads as None.
+        """
+
+    @abstractmethod
+    def encode(self, values: Sequence[Any]) -> tuple[list[bytes], dict[int, str]]:
+        """A body for each value, and why by index for those that have none (given as b"")."""
+
+    @abstractmethod
+    def read(self, stream: BinaryIO, name: str) -> Iterator[list[Message]]:
+        """A file's records in small batches, in constant memory. Raises AdapterError for a hopeless file."""
+
+    @abstractmethod
+    def writer(self, existing: BinaryIO | None, single: bool) -> RecordWriter:
+        """A writer for a new file, or one that goes on from the `existing` content."""
+
+
+@dataclass(frozen=True)
+class SourceCard:
+    name: str
+    """The address after the colon. The adapter applies the resource's `prefix`."""
+    format: Format
+    consumer: str
+    """The map's name, for consumer groups and durable subscriptions."""
+    keep: bool = False
+    """The engine will only roll back: a peek, a dry run, `on_success: keep`. Create and change nothing."""
+    fetch_unit: int | None = None
+    quantity: int | None = None
+    """The most that will be fetched before the session is closed. Read no further ahead than this."""
+    most_held: int = 100_000
+    """The most that will be held between two commits."""
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """Those of `Capabilities.card_settings` that the card states."""
+
+
+@dataclass(frozen=True)
+class TargetCard:
+    name: str
+    """The address after the colon; if `routed`, only the literal start that all its names share."""
+    format: Format
+    routed: bool = False
+    """`to` is a rule, so names come from message data and must not be trusted."""
+    on_success: Literal["create", "create_on_content", "append", "replace"] = "create"
+    single: bool = False
+    """The card builds at most one message a run for each name."""
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """Those of `Capabilities.card_settings` that the card states."""

@@ -1,0 +1,71 @@
+"""The message, as it crosses between adapters and the engine."""
+
+import base64
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any, Final, TypedDict
+
+import msgspec
+
+UNPARSED: Final = msgspec.UNSET
+
+REDRIVEN: Final = "syncpoint-redriven"
+"""A header that is unique to each redrive. An identity made from ids or content must include it."""
+
+
+class Repeated(list[Any]):
+    """The values of a header that occurs more than once, as Kafka allows."""
+
+
+class Properties(TypedDict, total=False):
+    """What brokers keep beside the headers. A property that is not set is absent."""
+
+    correlation_id: str
+    reply_to: str
+    priority: int
+    expiry: int
+    """Milliseconds left to live."""
+    content_type: str
+    content_encoding: str
+    timestamp: datetime
+    type: str
+    app_id: str
+    user_id: str
+
+
+class Message(msgspec.Struct, gc=False):
+    """One message or record. Whoever receives one must not change it or its mappings."""
+
+    body: bytes | None
+    """None is a null body (a Kafka tombstone), which is neither b"" nor b"null"."""
+    position: Any = None
+    """Where it was in its source, for people and rules: a line number, or a small dict such as
+    {"partition": 0, "offset": 7}."""
+    value: Any = UNPARSED
+    """The body as data. A source of rows sets it beside `body`; a target that `takes_values` gets it."""
+    id: str | None = None
+    key: str | bytes | None = None
+    """Text if it is UTF-8, else bytes."""
+    headers: Mapping[str, Any] | None = None
+    """Values are None, bool, int, float, Decimal, str, bytes, datetime, Repeated, or lists and dicts
+    of those."""
+    properties: Properties | None = None
+    redelivered: bool = False
+    """False only when the source knows that this is the first delivery. A source that cannot tell
+    says True."""
+    unreadable: str | None = None
+    """Why the source could not read this record. The engine rejects it and goes on."""
+    receipt: Any = None
+    """The source's own handle, such as a delivery tag."""
+
+
+def text_or_bytes(data: bytes) -> str | bytes:
+    """The form that a key or a header takes when its broker stores only bytes."""
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        return data
+
+
+def to_base64(data: bytes) -> str:
+    return base64.b64encode(data).decode("ascii")

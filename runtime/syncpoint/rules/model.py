@@ -1,0 +1,131 @@
+"""What the rule compiler is given, and what a compiled card gives back."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from syncpoint.problems import Place
+
+
+@dataclass(frozen=True)
+class Rule:
+    """An expression, without its leading `=`. `place` is where its first character stands."""
+
+    text: str
+    place: Place
+
+
+Template = Any
+"""A Rule, a Repeat, a literal (None, bool, int, Decimal, str), or a list or dict of templates."""
+
+
+@dataclass(frozen=True)
+class Repeat:
+    """A mapping of `for` and `body` inside a body: it builds a list."""
+
+    each: Rule
+    body: Template
+    where: Rule | None = None
+    let: Mapping[str, Template] = field(default_factory=dict)
+
+
+class Absent:
+    """The type of ABSENT, which tells a body that is not stated from `body: null`."""
+
+
+ABSENT = Absent()
+
+
+@dataclass(frozen=True)
+class CardRules:
+    """The rules of one output card. With neither `body` nor `set`, it forwards its innermost item."""
+
+    name: str
+    place: Place
+    each: Rule | None = None
+    where: Rule | None = None
+    let: Mapping[str, Template] = field(default_factory=dict)
+    body: Template = ABSENT
+    set: Mapping[str, Template] | None = None
+    extras: Mapping[str, Template] = field(default_factory=dict)
+    """Whichever of "to", "key", "headers" and "properties" are built for each message."""
+
+
+class Context(Protocol):
+    """What the engine answers while a card is built."""
+
+    @property
+    def run(self) -> Mapping[str, Any]:
+        """The value of the name `run`."""
+
+    def meta_at(self, card: str, index: int) -> Mapping[str, Any]:
+        """`meta` of the item at this index of a card's list."""
+
+    def meta_of(self, item: Any) -> Mapping[str, Any] | None:
+        """`meta` of an item found by object identity; None if it is no card's item."""
+
+    def concat(self, card: str, separator: str) -> str | bytes:
+        """The card's bodies joined, as they came."""
+
+
+class Table(Protocol):
+    """A card with `lookup_by`. It has no length and cannot be iterated. (`index_by` gives a plain dict.)"""
+
+    def __getitem__(self, key: Any) -> Any: ...
+    def __contains__(self, key: Any) -> bool: ...
+
+
+class Interrupt(BaseException):
+    """Raised through a rule by the engine, as when a lookup's server is down. No rule catches it."""
+
+
+@dataclass(frozen=True)
+class Fault:
+    """A rule failed. Shown as "{place}: {what} (message 7 of rabbit:orders).{hint}"."""
+
+    row: int | None
+    """The index in `Built.items` that was being built; None if the fault belongs to no item."""
+    place: Place
+    what: str
+    """No full stop at its end. For reject() and fail(), the author's own text."""
+    hint: str = ""
+    """Empty, or sentences with a leading space."""
+    fails_run: bool = False
+    """The rule called fail()."""
+
+
+@dataclass
+class Built:
+    """One card's work on one burst. If there are faults, only `items` and `faults` can be relied on."""
+
+    items: list[Any]
+    """What the first `for` clause went through; empty without `for`."""
+    rows: list[int]
+    """For each value, its index in `items`; empty without `for`."""
+    values: list[Any]
+    extras: dict[str, list[Any]]
+    """For each of `CardRules.extras`, one entry per value."""
+    faults: list[Fault]
+    """One for every failing row, found in a single pass; fail() ends the pass."""
+
+
+@dataclass(frozen=True)
+class CompiledCard:
+    build: Callable[[Mapping[str, Any], Context], Built]
+    """Takes each card that it reads, by name: a list, a dict or a Table. It changes none of them."""
+    driver: str | None
+    """The card that the first `for` clause goes through, if it is just that card's name."""
+    one_per_row: bool
+    """`for` has one clause, so a row gives at most one value."""
+    reads: frozenset[str]
+    """Every card that a rule names."""
+    parses: frozenset[str]
+    """The cards whose items' content a rule needs. Going through a card, forwarding its items, and `meta`,
+    `len` and `concat` of it need none; for a card not in here, the list may hold opaque placeholders."""
+    uses_source: bool
+    """A rule may read `meta(...).source`."""
+    to_prefix: str | None
+    """If "to" is a rule: the literal text that every result starts with, perhaps empty."""
+    lookups: Mapping[str, Callable[[Mapping[str, Any], Context], list[Any]]]
+    """For each Table card: a guess at the keys that `build` will ask for, so that one query can fetch
+    them. It never raises, calls none of the author's functions, and may miss keys."""
