@@ -72,7 +72,10 @@ def maven_jars(name, artifacts, variable):
     )
     with installing():
         if not folder.exists():
-            dependency = "<dependency><groupId>{}</groupId><artifactId>{}</artifactId><version>{}</version></dependency>"
+            dependency = (
+                "<dependency><groupId>{}</groupId><artifactId>{}</artifactId>"
+                "<version>{}</version></dependency>"
+            )
             pom = DOWNLOADS / f"{name}.xml"
             pom.write_text(
                 "<project><modelVersion>4.0.0</modelVersion><groupId>tests</groupId>"
