@@ -1,0 +1,53 @@
+"""The store's format. Its version, `PRAGMA user_version`, is the number of migrations that it has had."""
+
+import sqlite3
+from pathlib import Path
+
+from syncpoint.adapter import AdapterError
+
+# Add a step for each change. A released step never changes.
+MIGRATIONS: list[tuple[str, ...]] = [
+    (
+        # `seq` numbers messages and markers in commit order. Messages up to `doubted` were here before
+        # the host's boot `boot`, which may have lost claims on them.
+        "CREATE TABLE store (seq INTEGER NOT NULL, boot TEXT, doubted INTEGER NOT NULL)",
+        "INSERT INTO store VALUES (0, NULL, 0)",
+        "CREATE TABLE queues (name TEXT PRIMARY KEY, depth INTEGER NOT NULL) WITHOUT ROWID",
+        # `nonce` is random for each commit, so a store that is made again or restored repeats no identity.
+        "CREATE TABLE messages (seq INTEGER PRIMARY KEY, nonce INTEGER NOT NULL, parts BLOB, body BLOB)",
+        # Apart from `messages`, so that a claim rewrites no body. With `holder` (0 for none) in the key,
+        # a fetch never steps over claimed messages.
+        "CREATE TABLE entries (queue TEXT, holder INTEGER, seq INTEGER, size INTEGER NOT NULL,"
+        " delivered INTEGER NOT NULL, message_id TEXT, correlation_id TEXT,"
+        " PRIMARY KEY (queue, holder, seq)) WITHOUT ROWID",
+        "CREATE INDEX by_message_id ON entries (queue, holder, message_id, seq) WHERE message_id IS NOT NULL",
+        "CREATE INDEX by_correlation_id ON entries (queue, holder, correlation_id, seq)"
+        " WHERE correlation_id IS NOT NULL",
+        "CREATE TABLE markers (log TEXT, id TEXT, seq INTEGER NOT NULL, data BLOB NOT NULL,"
+        " PRIMARY KEY (log, id))",
+        "CREATE INDEX by_age ON markers (log, seq)",
+    ),
+]
+
+
+def migrate(db: sqlite3.Connection, path: Path) -> None:
+    """Bring a store up to date, in one transaction."""
+    if _version(db, path) == len(MIGRATIONS):
+        return
+    with db:
+        db.execute("BEGIN IMMEDIATE")
+        # Asked again, because another process may have been first.
+        for step in MIGRATIONS[_version(db, path) :]:
+            for statement in step:
+                db.execute(statement)
+        db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+
+
+def _version(db: sqlite3.Connection, path: Path) -> int:
+    version: int = db.execute("PRAGMA user_version").fetchone()[0]
+    if version > len(MIGRATIONS):
+        raise AdapterError(
+            f"{path} has format version {version}, and this Syncpoint knows only up to "
+            f"{len(MIGRATIONS)}. Upgrade Syncpoint."
+        )
+    return version

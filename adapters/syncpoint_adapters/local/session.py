@@ -1,0 +1,139 @@
+"""A session and its targets. Puts wait in memory, so only the commit itself takes the write lock."""
+
+import secrets
+import sqlite3
+from collections.abc import Sequence
+
+from syncpoint.adapter import (
+    AdapterError,
+    MarkerLog,
+    Message,
+    Refused,
+    Session,
+    Source,
+    SourceCard,
+    Target,
+    TargetCard,
+)
+from syncpoint_adapters.local.markers import LocalMarkers
+from syncpoint_adapters.local.parts import pack
+from syncpoint_adapters.local.source import LocalSource, note_boot
+from syncpoint_adapters.local.store import Store, next_seqs
+
+_LARGEST = 999_000_000  # SQLite takes 10**9 bytes a row.
+
+_Put = tuple[bytes | None, bytes | None, str | None, str | None]
+"""Parts, body, message id and correlation id."""
+
+
+def name_fault(name: str) -> str | None:
+    if 0 < len(name) <= 255 and name.isprintable():
+        return None
+    return f"{name[:60]!r} cannot name a local queue. Use 1 to 255 printable characters."
+
+
+class LocalTarget(Target):
+    def __init__(self, prefix: str, puts: dict[str, list[_Put]]) -> None:
+        self._prefix = prefix
+        self._puts = puts
+
+    def vet(self, name: str, messages: Sequence[Message]) -> None:
+        fault = name_fault(name)
+        reasons = {i: why for i, message in enumerate(messages) if (why := fault or _fault(message))}
+        if reasons:
+            raise Refused(reasons)
+
+    def put(self, name: str, messages: Sequence[Message]) -> None:
+        if messages:
+            self._puts.setdefault(self._prefix + name, []).extend(
+                (pack(m), m.body, m.id, m.properties.get("correlation_id") if m.properties else None)
+                for m in messages
+            )
+
+
+def _fault(message: Message) -> str | None:
+    try:
+        size = len(pack(message) or b"") + len(message.body or b"")
+    except (TypeError, ValueError, RecursionError) as error:
+        return f"its id, key, headers or properties cannot be stored: {error}."
+    return f"it has {size:,} bytes, and a local queue takes {_LARGEST:,}." if size > _LARGEST else None
+
+
+class LocalSession(Session):
+    def __init__(self, store: Store, prefix: str) -> None:
+        self._store = store
+        self._prefix = prefix
+        self._sources: list[LocalSource] = []
+        self._logs: dict[str, LocalMarkers] = {}
+        self._puts: dict[str, list[_Put]] = {}
+
+    def source(self, card: SourceCard) -> Source:
+        if fault := name_fault(card.name):
+            raise AdapterError(fault)
+        with self._store.sorting_errors():
+            self._store.existing()
+        self._sources.append(LocalSource(self._store, self._prefix + card.name, card))
+        return self._sources[-1]
+
+    def target(self, card: TargetCard) -> Target:
+        if not card.routed and (fault := name_fault(card.name)):
+            raise AdapterError(fault)
+        with self._store.sorting_errors():
+            self._store.created()
+        return LocalTarget(self._prefix, self._puts)
+
+    def markers(self, name: str) -> MarkerLog:
+        return self._logs.setdefault(name, LocalMarkers(self._store, self._prefix + name))
+
+    def commit(self) -> None:
+        sources, logs = self._sources, self._logs.values()
+        try:
+            if self._puts or any(source.held for source in sources) or any(log.change for log in logs):
+                with self._store.sorting_errors(), self._store.writing(sync=True) as db:
+                    for source in sources:
+                        source.consume(db)
+                    self._insert(db)
+                    for log in logs:
+                        log.apply(db)
+        except BaseException:
+            self.rollback()
+            raise
+        for source in sources:
+            source.committed()
+        self._forget_writes()
+
+    def rollback(self) -> None:
+        for source in self._sources:
+            source.give_back()
+        self._forget_writes()
+
+    def close(self) -> None:
+        self.rollback()
+        self._store.close()
+
+    def _forget_writes(self) -> None:
+        self._puts.clear()
+        for log in self._logs.values():
+            log.release()
+
+    def _insert(self, db: sqlite3.Connection) -> None:
+        note_boot(db)
+        nonce = secrets.randbits(63)
+        for queue, puts in self._puts.items():
+            first = next_seqs(db, len(puts))
+            db.executemany(
+                f"INSERT INTO messages VALUES (?, {nonce}, ?, ?)",
+                ((seq, parts, body) for seq, (parts, body, _, _) in enumerate(puts, first)),
+            )
+            db.executemany(
+                "INSERT INTO entries VALUES (?, 0, ?, ?, 0, ?, ?)",
+                (
+                    (queue, seq, len(body or b""), message_id, correlation_id)
+                    for seq, (_, body, message_id, correlation_id) in enumerate(puts, first)
+                ),
+            )
+            db.execute(
+                "INSERT INTO queues VALUES (?, ?)"
+                " ON CONFLICT (name) DO UPDATE SET depth = depth + excluded.depth",
+                (queue, len(puts)),
+            )
