@@ -23,6 +23,7 @@ _CAPABILITIES = Capabilities(
     partial_commit=True,
     identity="all",
     markers="shared",
+    creates_on_use=True,
     card_settings=frozenset({"correlation_id", "message_id"}),
 )
 

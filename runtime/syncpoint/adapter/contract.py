@@ -47,6 +47,8 @@ class Capabilities:
     """Whether `Session.markers` works, and whether several sessions can write one log."""
     most_held: int | None = None
     """The server's own limit on the messages that one transaction can hold."""
+    creates_on_use: bool = False
+    """A queue exists once it is named, so none is ever missing."""
     needs_map_name: bool = False
     """An input stores progress on the server under the map's name, so the map must state one."""
     card_settings: frozenset[str] = frozenset()
