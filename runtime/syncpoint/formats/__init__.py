@@ -1,0 +1,58 @@
+"""Formats: how bodies and files become values, and back."""
+
+from collections.abc import Callable
+from pathlib import PurePath
+
+from syncpoint.adapter import Format
+from syncpoint.formats.exact_json import to_json
+from syncpoint.formats.json_format import Json, JsonLines
+from syncpoint.formats.options import FieldType, FormatName, FormatOptions, Verbatim
+from syncpoint.formats.plain import Bytes, Text
+
+__all__ = [
+    "FieldType",
+    "FormatName",
+    "FormatOptions",
+    "Verbatim",
+    "delimiter_of",
+    "format_of",
+    "make_format",
+    "to_json",
+]
+
+_FORMATS: dict[FormatName, Callable[[FormatOptions], Format]] = {
+    "json": Json,
+    "jsonl": JsonLines,
+    "text": Text,
+    "bytes": Bytes,
+}
+_EXTENSIONS: dict[str, FormatName] = {
+    "json": "json",
+    "jsonl": "jsonl",
+    "ndjson": "jsonl",
+    "csv": "csv",
+    "tsv": "csv",
+    "txt": "text",
+    "log": "text",
+    "bin": "bytes",
+}
+
+
+def make_format(options: FormatOptions) -> Format:
+    """Raises LookupError if the encoding is not one that Python knows."""
+    return _FORMATS[options.name](options)
+
+
+def format_of(file_name: str) -> FormatName | None:
+    return _EXTENSIONS.get(_extension(file_name))
+
+
+def delimiter_of(file_name: str) -> str | None:
+    """The `delimiter` of an output that states none. An input finds its own."""
+    return "\t" if _extension(file_name) == "tsv" else None
+
+
+def _extension(file_name: str) -> str:
+    # Not `suffix`: the literal end of a routed name may be just ".csv".
+    _, dot, extension = PurePath(file_name).name.rpartition(".")
+    return extension.lower() if dot else ""

@@ -1,0 +1,101 @@
+"""Cutting a file into blocks of whole lines, so that readers work a batch at a time."""
+
+import codecs
+import re
+from collections.abc import Iterator
+from functools import partial
+from itertools import chain
+from typing import BinaryIO, Final, NamedTuple
+
+from syncpoint.adapter import AdapterError, Message
+from syncpoint.formats.charset import Charset
+
+TRUNCATED: Final = "syncpoint-truncated"
+"""The header of a record whose body is only its start. The file adapter then keeps the file."""
+
+_BLOCK = 2**16
+_KEPT = 1024
+_LINE_END = re.compile(rb"\r\n?|\n")
+
+
+class Overlong(NamedTuple):
+    """A line or a file past the size limit."""
+
+    start: bytes
+
+    def message(self, line: int, limit: int) -> Message:
+        start = self.start[: min(_KEPT, limit)]
+        reason = f"{too_large(limit)} Only its first {len(start):,} bytes are shown; the file has the rest."
+        return Message(start, line, headers={TRUNCATED: "true"}, unreadable=reason)
+
+
+def too_large(limit: int) -> str:
+    return f"it is larger than the limit of {limit:,} bytes. Raise `message_size` to allow it."
+
+
+def whole(stream: BinaryIO, limit: int) -> Message:
+    if stream.seekable():
+        start = stream.tell()
+        size = stream.seek(0, 2) - start
+        stream.seek(start)
+        if size > limit:
+            return Overlong(stream.read(_KEPT)).message(1, limit)
+    body = stream.read(limit + 1)
+    return Overlong(body).message(1, limit) if len(body) > limit else Message(body, 1)
+
+
+def blocks(stream: BinaryIO, name: str, charset: Charset, limit: int) -> Iterator[bytes | Overlong]:
+    """Whole lines with their ends, in the working encoding, without the file's byte-order mark."""
+    # No line inside one chunk can pass the limit, so only those that span chunks need measuring.
+    chunks: Iterator[bytes] = iter(partial(stream.read, min(_BLOCK, max(limit, 4))), b"")
+    if charset.wide:
+        chunks = _transcoded(chunks, name, charset)
+    first = next(chunks, b"")
+    if charset.working == "utf-8":
+        first = first.removeprefix(codecs.BOM_UTF8)
+    pieces: list[bytes] = []
+    size = 0
+    for chunk in _with_whole_line_ends(chain([first], chunks)):
+        end = _LINE_END.search(chunk)
+        size += end.start() if end else len(chunk)
+        if size > limit:
+            pieces = [b"".join([*pieces[:2], chunk[: end.start() if end else None]])[:_KEPT]]
+            if not end:
+                continue
+            yield Overlong(pieces.pop())
+            chunk = chunk[end.end() :]
+        elif not end:
+            pieces.append(chunk)
+            continue
+        cut = max(chunk.rfind(b"\n"), chunk.rfind(b"\r")) + 1
+        block = b"".join([*pieces, chunk[:cut]])
+        pieces, size = [chunk[cut:]], len(chunk) - cut
+        if block:
+            yield block
+    if size:
+        yield Overlong(pieces[0]) if size > limit else b"".join(pieces)
+
+
+def _with_whole_line_ends(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    held = b""
+    for chunk in chunks:
+        chunk, held = held + chunk, b""
+        if chunk.endswith(b"\r"):
+            chunk, held = chunk[:-1], b"\r"
+        yield chunk
+    yield held
+
+
+def _transcoded(chunks: Iterator[bytes], name: str, charset: Charset) -> Iterator[bytes]:
+    decoder = codecs.getincrementaldecoder(charset.codec)()
+    line = 1
+    for chunk in chain(chunks, [b""]):
+        try:
+            text = decoder.decode(chunk, final=not chunk)
+        except UnicodeError as error:
+            if isinstance(error, UnicodeDecodeError):
+                line += error.object[: error.start].decode(charset.codec, "replace").count("\n")
+            raise AdapterError(f"{name}, line {line}: {charset.misfit(error)}") from None
+        line += text.count("\n")
+        if text:
+            yield text.encode()

@@ -1,0 +1,91 @@
+"""What all formats do alike when they turn bodies into values and back."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+from syncpoint.adapter import UNPARSED, Format, Message
+from syncpoint.formats.blocks import too_large
+from syncpoint.formats.charset import Charset
+from syncpoint.formats.fields import Fields
+from syncpoint.formats.options import FormatOptions, Verbatim
+
+
+class BodyFormat(Format):
+    whole_file = False
+    tabular = False
+
+    def __init__(self, options: FormatOptions) -> None:
+        self.name = options.name
+        self.options = options
+        self.charset = Charset(options.encoding)
+
+    @abstractmethod
+    def parse(self, body: bytes) -> Any:
+        """Raises ValueError with the reason."""
+
+    @abstractmethod
+    def render(self, value: Any) -> bytes:
+        """Raises ValueError with the reason."""
+
+    def parse_all(self, messages: Sequence[Message]) -> list[Any] | None:
+        """A quicker way for a batch without a fault, if the format has one."""
+        return None
+
+    def render_all(self, values: Sequence[Any]) -> list[bytes] | None:
+        """A quicker way for a batch without a fault, if the format has one."""
+        return None
+
+    def same_encoding(self, other: Format) -> bool:
+        return isinstance(other, BodyFormat) and other.charset.codec == self.charset.codec
+
+    def decode(self, messages: Sequence[Message]) -> tuple[list[Any], dict[int, str]]:
+        reasons: dict[int, str] = {}
+        values = self.parse_all(messages)
+        if values is None:
+            values = [m.value for m in messages if m.value is not UNPARSED and m.unreadable is None]
+        if len(values) != len(messages):
+            values = []
+            for index, message in enumerate(messages):
+                try:
+                    values.append(self._value(message))
+                except ValueError as error:
+                    values.append(None)
+                    reasons[index] = str(error)
+        if self.options.fields:
+            Fields(self.options).apply(values, reasons)
+        return values, reasons
+
+    def _value(self, message: Message) -> Any:
+        if message.unreadable is not None:
+            raise ValueError(message.unreadable)
+        if message.value is not UNPARSED:
+            return message.value
+        if message.body is None:
+            return None
+        if len(message.body) > self.options.message_size:
+            raise ValueError(too_large(self.options.message_size))
+        return self.parse(message.body)
+
+    def encode(self, values: Sequence[Any]) -> tuple[list[bytes], dict[int, str]]:
+        reasons: dict[int, str] = {}
+        bodies = self.render_all(values)
+        if bodies is None:
+            bodies = []
+            for index, value in enumerate(values):
+                try:
+                    bodies.append(self._body(value))
+                except ValueError as error:
+                    bodies.append(b"")
+                    reasons[index] = str(error)
+        limit = self.options.message_size
+        if max(map(len, bodies), default=0) > limit:
+            for index, body in enumerate(bodies):
+                if len(body) > limit:
+                    bodies[index], reasons[index] = b"", too_large(limit)
+        return bodies, reasons
+
+    def _body(self, value: Any) -> bytes:
+        if isinstance(value, bytes):
+            return value
+        return self.charset.encode(value) if isinstance(value, Verbatim) else self.render(value)

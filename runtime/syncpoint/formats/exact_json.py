@@ -1,0 +1,125 @@
+"""JSON with exact numbers: integers and decimals, never floats."""
+
+import math
+import re
+from array import array
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
+from itertools import accumulate
+from typing import Any
+
+import msgspec
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    raise TypeError(f"JSON has no form for a {type(value).__name__}")
+
+
+_decode = msgspec.json.Decoder(float_hook=Decimal).decode
+_skim = msgspec.json.Decoder(msgspec.Raw).decode
+_encode = msgspec.json.Encoder(decimal_format="number", enc_hook=_plain).encode
+_pack = msgspec.msgpack.Encoder(enc_hook=_plain).encode
+
+_PACKED_NON_FINITE = re.compile(rb"\xcb[\x7f\xff][\xf0-\xff]")
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
+_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
+_SLICE = 2**16
+
+FAULTS = (ValueError, TypeError, ArithmeticError, RecursionError)
+"""What the functions that take a whole batch raise. Those for one item raise ValueError, and say why."""
+
+
+def to_json(value: Any) -> bytes:
+    """Raises ValueError for a value that JSON cannot hold."""
+    try:
+        return to_json_each([value])[0]
+    except RecursionError:
+        raise ValueError("it is nested too deeply to be written as JSON.") from None
+    except FAULTS as error:
+        why = "it holds NaN or an infinity" if "non-finite" in str(error) else error
+        raise ValueError(f"it cannot be written as JSON: {why}.") from None
+
+
+def to_json_each(values: Sequence[Any]) -> list[bytes]:
+    bodies = list(map(_encode, values))
+    # msgspec writes a float NaN as null. MessagePack keeps it, and is far quicker to search than the values.
+    if b"null" in b"".join(bodies):
+        try:
+            suspect = bool(_PACKED_NON_FINITE.search(_pack(values)))
+        except OverflowError:
+            suspect = True
+        if suspect and any(map(_holds_non_finite, values)):
+            raise ValueError("non-finite")
+    return bodies
+
+
+def _holds_non_finite(value: Any) -> bool:
+    if isinstance(value, Mapping):
+        return any(map(_holds_non_finite, value.values()))
+    if isinstance(value, list | tuple | set | frozenset):
+        return any(map(_holds_non_finite, value))
+    return isinstance(value, float) and not math.isfinite(value)
+
+
+def from_json(body: bytes, nesting: int) -> Any:
+    if _too_deep(body, nesting):
+        raise ValueError(f"it is nested more than {nesting} levels deep. Raise `nesting` to allow it.")
+    try:
+        return _decode(body)
+    except RecursionError:
+        raise ValueError("it is nested too deeply to be read.") from None
+    except (ArithmeticError, msgspec.ValidationError):
+        raise ValueError("it holds a number that is too large to be read.") from None
+    except msgspec.DecodeError as error:
+        raise ValueError(_why_malformed(body, error)) from None
+
+
+def from_json_each(bodies: Sequence[bytes], longest: int, nesting: int) -> list[Any]:
+    # A level takes two bytes, so most messages are too short to need a look.
+    if longest > 2 * nesting and any(_too_deep(body, nesting) for body in bodies):
+        raise ValueError("too deep")
+    return list(map(_decode, bodies))
+
+
+def require_json(body: bytes) -> None:
+    """Raise ValueError unless this is one JSON value, without building it."""
+    try:
+        _skim(body)
+    except RecursionError:
+        raise ValueError("it is nested too deeply to be read.") from None
+    except msgspec.DecodeError as error:
+        raise ValueError(_why_malformed(body, error)) from None
+
+
+def _why_malformed(body: bytes, error: msgspec.DecodeError) -> str:
+    if not body.strip():
+        return "it is empty, which is not valid JSON."
+    why = str(error).removeprefix("JSON is malformed: ").replace("Input data was truncated", "it ends early")
+    at = re.search(r"\(byte (\d+)\)", why)
+    if at and b"\n" in body.strip():
+        offset = int(at[1])
+        line, column = body.count(b"\n", 0, offset) + 1, offset - body.rfind(b"\n", 0, offset)
+        why = why.replace(at[0], f"(its line {line}, column {column})")
+        if why.startswith("trailing characters"):
+            why += ". For one value on each line of a file, set `format: jsonl`"
+    return f"it is not valid JSON: {why}."
+
+
+def _too_deep(body: bytes, nesting: int) -> bool:
+    if body.count(b"[") + body.count(b"{") <= nesting:
+        return False
+    marks = body.replace(b"\\\\", b"").replace(b'\\"', b"").translate(_STEPS, _NOT_STRUCTURE)
+    marks = marks.replace(b'""', b"")
+    depth = in_text = 0
+    for start in range(0, len(marks), _SLICE):
+        parts = marks[start : start + _SLICE].split(b'"')
+        steps = array("b", b"".join(parts[in_text::2]))
+        if max(accumulate(steps, initial=depth)) > nesting:
+            return True
+        depth += sum(steps)
+        in_text ^= (len(parts) - 1) % 2
+    return False

@@ -1,0 +1,183 @@
+"""A card's `fields`: giving the columns of rows their types."""
+
+import difflib
+import re
+from collections.abc import Callable, Iterable, Sequence
+from datetime import date, datetime, time
+from decimal import Decimal
+from typing import Any
+
+from syncpoint.formats.options import FieldType, FormatOptions
+from syncpoint.formats.spellings import read_boolean, read_datetime, read_decimal, shown
+
+_TYPES = {
+    "text": str,
+    "integer": int,
+    "decimal": Decimal,
+    "boolean": bool,
+    "date": date,
+    "datetime": datetime,
+}
+_MOST_DIGITS = 4000
+_ABSENT = object()
+
+
+def _column_of(cell: str) -> re.Pattern[str]:
+    return re.compile(rf"(?:{cell}\n)*+", re.ASCII)
+
+
+_CLEAN: dict[str, tuple[re.Pattern[str], Callable[[str], Any]]] = {
+    "integer": (_column_of(r"-?\d{1,30}+"), int),
+    "decimal": (_column_of(r"-?\d++(?:\.\d++)?+"), Decimal),
+    "date": (_column_of(r"\d{4}-\d\d-\d\d"), date.fromisoformat),
+    "datetime": (_column_of(r"\d{4}-\d\d-\d\d[T ][\d:.+Z-]{5,30}+"), datetime.fromisoformat),
+}
+_THREE_PLACES = re.compile(r"\.\d{3}\n")
+
+
+def suggestion(name: str, names: Iterable[Any]) -> str:
+    by_folded = {str(other).casefold(): other for other in names}
+    near = difflib.get_close_matches(name.casefold(), by_folded, 1)
+    return f" Did you mean {shown(by_folded[near[0]])}?" if near else ""
+
+
+def text_of(value: Any) -> str:
+    """A single value as a person would write it. Raises ValueError for the others."""
+    match value:
+        case str():
+            return value
+        case bool():
+            return "true" if value else "false"
+        case int():
+            return str(value)
+        case float():
+            return text_of(Decimal(repr(value)))
+        case Decimal():
+            if not value.is_finite():
+                raise ValueError("it is NaN or an infinity.")
+            return format(value, "f") if abs(value.adjusted()) < 100 else str(value)
+        case date() | time():
+            return value.isoformat()
+    raise ValueError(f"it is {kind_of(value)}, not a single value.")
+
+
+def kind_of(value: Any) -> str:
+    kinds = {dict: "an object", type(None): "null", str: "text", int: "a number", Decimal: "a number"}
+    return kinds.get(type(value), f"a {type(value).__name__}")
+
+
+class Fields:
+    """Works a column at a time, because a clean column converts in one call."""
+
+    def __init__(self, options: FormatOptions, doubt_point: bool = False) -> None:
+        self._options = options
+        self._doubt_point = doubt_point
+
+    def apply(self, values: list[Any], reasons: dict[int, str]) -> None:
+        """Put typed copies in place of the values: each a row, a list of rows, or None."""
+        if set(map(type, values)) <= {dict}:
+            values[:], faults = self._rows(values)
+        else:
+            faults = {}
+            for index, value in enumerate(values):
+                if value is not None:
+                    rows, wrong = self._rows(value if isinstance(value, list) else [value])
+                    values[index] = rows if isinstance(value, list) else rows[0]
+                    if wrong:
+                        item = f"item {min(wrong) + 1}: " if isinstance(value, list) else ""
+                        faults[index] = item + wrong[min(wrong)]
+        for index, reason in faults.items():
+            values[index], reasons[index] = None, reason
+
+    def _rows(self, rows: list[Any]) -> tuple[list[Any], dict[int, str]]:
+        faults: dict[int, str] = {}
+        if set(map(type, rows)) != {dict}:
+            for index, row in enumerate(rows):
+                if not isinstance(row, dict):
+                    return rows, {index: f"`fields` needs an object, but it is {kind_of(row)}."}
+        typed = rows
+        for name in self._options.fields:
+            cells = [row.get(name, _ABSENT) for row in rows]
+            column = self.column(name, cells, faults)
+            if column is cells:
+                continue
+            if typed is rows:
+                typed = list(map(dict, rows))
+            for row, cell in zip(typed, column, strict=True):
+                row[name] = cell
+            for index in faults:
+                if cells[index] is _ABSENT:
+                    near = suggestion(name, rows[index].keys() - self._options.fields.keys())
+                    faults[index] = f'it has no field "{name}", which `fields` declares.{near}'
+        return typed, faults
+
+    def column(self, name: str, cells: Sequence[Any], faults: dict[int, str]) -> Sequence[Any]:
+        """The typed cells: the same sequence if they already are. Adds the reasons for any that fail."""
+        kind = self._options.fields[name]
+        types = set(map(type, cells))
+        if types <= {_TYPES[kind], type(None)}:
+            return cells
+        if types == {str} and (clean := self._clean(kind, cells)):
+            return clean
+        typed: list[Any] = []
+        known: dict[str, Any] = {}
+        for index, cell in enumerate(cells):
+            try:
+                if type(cell) is not str:
+                    typed.append(self._cell(kind, cell))
+                elif cell in known:
+                    typed.append(known[cell])
+                else:
+                    typed.append(known.setdefault(cell, self._cell(kind, cell)))
+            except ValueError as error:
+                typed.append(None)
+                faults.setdefault(index, f'field "{name}": {error}')
+        return typed
+
+    def _clean(self, kind: FieldType, cells: Sequence[str]) -> list[Any] | None:
+        if kind not in _CLEAN:
+            return None
+        pattern, convert = _CLEAN[kind]
+        joined = "\n".join(cells) + "\n"
+        if not pattern.fullmatch(joined):
+            return None
+        if kind == "decimal":
+            mark = self._options.decimal_mark
+            if mark == "comma" or (self._doubt_point and not mark and _THREE_PLACES.search(joined)):
+                return None
+        try:
+            return list(map(convert, cells))
+        except (ValueError, ArithmeticError):
+            return None
+
+    def _cell(self, kind: FieldType, cell: Any) -> Any:
+        if cell is None or type(cell) is _TYPES[kind]:
+            return cell
+        text = text_of(cell)
+        if kind == "text":
+            return text
+        text = text.strip()
+        if not text:
+            return None
+        if kind == "boolean":
+            return read_boolean(text)
+        if kind in ("date", "datetime"):
+            moment = read_datetime(text, self._options.date_order)
+            if kind == "date" and moment.time() != time():
+                raise ValueError(f"{shown(text)} has a time of day. Declare the field as datetime.")
+            return moment.date() if kind == "date" else moment
+        if isinstance(cell, str):
+            number = read_decimal(text, self._options.decimal_mark, self._doubt_point)
+        else:
+            number = read_decimal(text, "point", False)
+        return number if kind == "decimal" else _whole(number, cell)
+
+
+def _whole(number: Decimal, cell: Any) -> int:
+    if number.adjusted() > _MOST_DIGITS:
+        raise ValueError(f"{shown(cell)} has too many digits.")
+    if number != number.to_integral_value():
+        raise ValueError(f"{shown(cell)} is not a whole number. Declare the field as decimal.")
+    if isinstance(cell, str) and int(number.as_tuple().exponent) > 0:
+        raise ValueError(f"{shown(cell)} may have lost digits in a spreadsheet. Save the number in full.")
+    return int(number)

@@ -1,0 +1,84 @@
+"""Text and bytes."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import count
+from typing import Any, BinaryIO
+
+from syncpoint.adapter import Format, Message, RecordWriter
+from syncpoint.formats.blocks import Overlong, blocks, whole
+from syncpoint.formats.bodies import BodyFormat
+from syncpoint.formats.exact_json import to_json
+from syncpoint.formats.fields import text_of
+from syncpoint.formats.writing import LineWriter, body_of, each_or_refuse, is_verbatim
+
+
+class _PlainBodies(BodyFormat):
+    def render(self, value: Any) -> bytes:
+        if value is None:
+            raise ValueError(f"null cannot be written as {self.name}. Leave it out with `where`.")
+        nested = isinstance(value, dict | list | tuple)
+        return self.charset.encode(to_json(value).decode() if nested else text_of(value))
+
+
+class Text(_PlainBodies):
+    content_type = "text/plain"
+
+    def carries(self, other: Format) -> bool:
+        return other.name == "bytes" or self.same_encoding(other)
+
+    def parse(self, body: bytes) -> str:
+        return self.charset.decode(body)
+
+    def read(self, stream: BinaryIO, name: str) -> Iterator[list[Message]]:
+        number, limit = 1, self.options.message_size
+        for block in blocks(stream, name, self.charset, limit):
+            if isinstance(block, Overlong):
+                batch = [block.message(number, limit)]
+            else:
+                lines = block.splitlines()
+                bodies = map(self.charset.to_body, lines) if self.charset.wide else lines
+                batch = list(map(Message, bodies, count(number)))
+            number += len(batch)
+            yield batch
+
+    def writer(self, existing: BinaryIO | None, single: bool) -> RecordWriter:
+        return LineWriter(existing, self.charset, partial(self._line, single))
+
+    def _line(self, single: bool, message: Message) -> bytes:
+        line = self.charset.to_working(body_of(message)).removesuffix(b"\n")
+        if single or is_verbatim(message):
+            return line
+        if len((line + b"\n").splitlines()) > 1:
+            raise ValueError(
+                "its body has several lines, which a reader of the file would take for several messages. "
+                "Set `format: jsonl` to keep it whole, or `format: bytes` to write it as it is."
+            )
+        return line
+
+
+class Bytes(_PlainBodies):
+    content_type = "application/octet-stream"
+    whole_file = True
+
+    def carries(self, other: Format) -> bool:
+        return True
+
+    def parse(self, body: bytes) -> bytes:
+        return body
+
+    def read(self, stream: BinaryIO, name: str) -> Iterator[list[Message]]:
+        yield [whole(stream, self.options.message_size)]
+
+    def writer(self, existing: BinaryIO | None, single: bool) -> RecordWriter:
+        if existing is not None:
+            existing.seek(0, 2)
+        return _JoiningWriter()
+
+
+class _JoiningWriter(RecordWriter):
+    def write(self, messages: Sequence[Message]) -> bytes:
+        return b"".join(each_or_refuse(body_of, messages))
+
+    def ending(self) -> bytes:
+        return b""

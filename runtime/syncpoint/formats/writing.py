@@ -1,0 +1,92 @@
+"""What all record writers do alike.
+
+A writer's state is a few immutable values, so `copy.copy` is a savepoint, and a refusal changes nothing.
+A writer made for existing content leaves that stream where its first bytes belong.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import BinaryIO, TypeVar
+
+from syncpoint.adapter import AdapterError, Message, RecordWriter, Refused
+from syncpoint.formats.charset import Charset
+from syncpoint.formats.options import Verbatim
+
+T = TypeVar("T")
+
+
+def each_or_refuse(fit: Callable[[Message], T], messages: Sequence[Message]) -> list[T]:
+    fitted, reasons = [], {}
+    for index, message in enumerate(messages):
+        try:
+            fitted.append(fit(message))
+        except ValueError as error:
+            reasons[index] = str(error)
+    if reasons:
+        raise Refused(reasons)
+    return fitted
+
+
+def body_of(message: Message) -> bytes:
+    if message.body is None:
+        raise ValueError("a file cannot hold a null body. Leave such messages out with `where`.")
+    return message.body
+
+
+def is_verbatim(message: Message) -> bool:
+    return isinstance(message.value, Verbatim | bytes)
+
+
+def size_of(existing: BinaryIO | None, charset: Charset) -> int:
+    """How much text there is to go on from. It must be in the byte order that will be written."""
+    if existing is None or not (size := existing.seek(0, 2)):
+        return 0
+    existing.seek(0)
+    if charset.wide and existing.read(len(charset.mark)) != charset.mark:
+        raise AdapterError(
+            f"it does not start with the byte-order mark of {charset.name}. "
+            "Set `encoding` to the one that it was saved in, such as utf-8 or utf-16-be."
+        )
+    return existing.seek(size)
+
+
+def line_lead(existing: BinaryIO | None, charset: Charset, line_end: bytes = b"\n") -> bytes:
+    """What must come before the first new line: a byte-order mark, or the end of an unfinished line."""
+    size = size_of(existing, charset)
+    if existing is None or not size:
+        return charset.mark
+    existing.seek(max(size - 4, 0))
+    last = existing.read()
+    if last.endswith((charset.from_working(b"\n"), charset.from_working(b"\r"))):
+        return b""
+    return b"" if size == len(charset.mark) and last == charset.mark else charset.from_working(line_end)
+
+
+class LineWriter(RecordWriter):
+    """A line for each message. `fit` gives the line of one whose body may not be exactly that."""
+
+    def __init__(self, existing: BinaryIO | None, charset: Charset, fit: Callable[[Message], bytes]) -> None:
+        self._charset = charset
+        self._fit = fit
+        self._lead = line_lead(existing, charset)
+
+    def write(self, messages: Sequence[Message]) -> bytes:
+        if not messages:
+            return b""
+        data = self._as_they_are(messages)
+        if data is None:
+            data = self._charset.from_working(b"\n".join([*each_or_refuse(self._fit, messages), b""]))
+        lead, self._lead = self._lead, b""
+        return lead + data
+
+    def _as_they_are(self, messages: Sequence[Message]) -> bytes | None:
+        bodies = [message.body for message in messages if message.body]
+        if len(bodies) < len(messages) or self._charset.wide or self._charset.mark:
+            return None
+        if any(map(bytes.isspace, bodies)):
+            return None
+        bodies.append(b"")
+        data = b"\n".join(bodies)
+        return data if data.count(b"\n") == len(messages) and b"\r" not in data else None
+
+    def ending(self) -> bytes:
+        return b""
