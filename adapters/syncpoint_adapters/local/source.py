@@ -55,7 +55,8 @@ class LocalSource(Source):
 
     def fetch(self, limit: int, wait: float, room: int) -> list[Message]:
         deadline = time.monotonic() + wait
-        seen, rivals = None, []
+        seen = None
+        rivals: list[int] = []
         with self._store.sorting_errors():
             while True:
                 if db := self._store.existing():
