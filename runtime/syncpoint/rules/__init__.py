@@ -1,0 +1,41 @@
+"""The rule language. Each output card compiles to one Python function; start with `card.py`."""
+
+from syncpoint.rules.authors import load_functions
+from syncpoint.rules.card import compile_card
+from syncpoint.rules.library import LIBRARY, reference_table
+from syncpoint.rules.model import (
+    ABSENT,
+    Absent,
+    Built,
+    CardRules,
+    CompiledCard,
+    Context,
+    Fault,
+    Interrupt,
+    Repeat,
+    Rule,
+    Table,
+    Template,
+)
+from syncpoint.rules.syntax import bound_names, looks_like_rule
+
+__all__ = [
+    "ABSENT",
+    "LIBRARY",
+    "Absent",
+    "Built",
+    "CardRules",
+    "CompiledCard",
+    "Context",
+    "Fault",
+    "Interrupt",
+    "Repeat",
+    "Rule",
+    "Table",
+    "Template",
+    "bound_names",
+    "compile_card",
+    "load_functions",
+    "looks_like_rule",
+    "reference_table",
+]

@@ -1,0 +1,257 @@
+"""Code for calls. A function is found by name when the rule is compiled, and is never a value."""
+
+import ast
+import inspect
+import keyword
+from collections.abc import Mapping
+from dataclasses import replace
+from decimal import Decimal
+from typing import TYPE_CHECKING, Any
+
+from syncpoint.problems import did_you_mean
+from syncpoint.rules import access, arithmetic, faults
+from syncpoint.rules.authors import guard
+from syncpoint.rules.errors import MOST_ITEMS, RuleError, WrongKind, check_items
+from syncpoint.rules.library import LIBRARY, usage
+from syncpoint.rules.library.parameters import CONVERSIONS, Key, Keys
+from syncpoint.rules.model import ABSENT
+from syncpoint.rules.program import NUMBER, Site, Value
+from syncpoint.rules.scope import Variable
+
+if TYPE_CHECKING:
+    from syncpoint.rules.expressions import Translator
+
+_RESULTS: dict[Any, tuple[type, ...]] = {bool: (bool,), int: (int,), arithmetic.Number: NUMBER}
+_OTHER_NAMES = {
+    "float": "decimal",
+    "number": "decimal",
+    "next": "first",
+    "set": "unique",
+    "length": "len",
+    "size": "len",
+    "trim": "strip",
+    "string": "str",
+    "getattr": "get",
+    "hasattr": "has",
+    "avg": "mean",
+    "average": "mean",
+    "isoformat": "str",
+    "dumps": "to_json",
+    "loads": "from_json",
+}
+
+
+def _signature(*names: str, **defaults: Any) -> inspect.Signature:
+    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    required = [inspect.Parameter(name, kind) for name in names]
+    return inspect.Signature(
+        [*required, *(inspect.Parameter(n, kind, default=d) for n, d in defaults.items())]
+    )
+
+
+_CARD_FUNCTIONS = {"meta": _signature("item"), "concat": _signature("card", separator="")}
+
+
+def call(rule: "Translator", node: ast.Call, whole: bool = True) -> Value:
+    """`whole` is False if only one field of the result is read, and it is not "source"."""
+    shared = rule.shared
+    if not isinstance(node.func, ast.Name):
+        return rule.problem(node, _not_a_function(rule, node))
+    name = node.func.id
+    function = shared.functions.get(name) or LIBRARY.get(name)
+    if not function and name not in _CARD_FUNCTIONS:
+        _check_arguments(rule, node)
+        return rule.problem(node, f'unknown function "{name}".{_suggest(rule, name)}')
+    signature = inspect.signature(function) if function else _CARD_FUNCTIONS[name]
+    try:
+        arguments = _bind(node, signature)
+    except TypeError as error:
+        _check_arguments(rule, node)
+        return rule.problem(node, f"wrong arguments for {usage(name, signature)}: {error}.")
+    if name in shared.functions:
+        values = [rule.value(argument) for argument in _written(node)]
+        return _emit(rule, node, shared.effect(guard(name, shared.functions[name])), values)
+    if not function:
+        shared.uses_source |= name == "meta" and whole
+        return _meta(rule, node, **arguments) if name == "meta" else _concat(rule, node, **arguments)
+    match name, _written(node):
+        case "len", [items] if rule.card_named(items, "list"):
+            return rule.apply(len, rule.site(node, rule.unopened(items)), (int,))
+        case "sum", [ast.GeneratorExp() | ast.ListComp() as items]:
+            return _sum(rule, items)
+        case "any" | "all", [ast.GeneratorExp() as items]:
+            return _search(rule, items, wanted=name == "any")
+        case "get", _:
+            return _get(rule, node, **arguments)
+        case "has", _ if card := rule.card_named(arguments["container"], "lookup"):
+            row = rule.look_up(node, card, rule.value(arguments["key"]))
+            return rule.program.assign(f"{row} is not {rule.program.refer(ABSENT)}", types=(bool,))
+    return _library_call(rule, node, name, arguments)
+
+
+def _written(node: ast.Call) -> list[ast.expr]:
+    return [*node.args, *(named.value for named in node.keywords)]
+
+
+def _check_arguments(rule: "Translator", node: ast.Call) -> None:
+    """Find the problems inside a call that is itself wrong."""
+    for argument in _written(node):
+        if not isinstance(argument, ast.Lambda):
+            rule.value(argument)
+
+
+def _suggest(rule: "Translator", name: str) -> str:
+    if name in _OTHER_NAMES:
+        return f' Did you mean "{_OTHER_NAMES[name]}"?'
+    return did_you_mean(name, [*LIBRARY, *_CARD_FUNCTIONS, *rule.shared.functions])
+
+
+def _not_a_function(rule: "Translator", node: ast.Call) -> str:
+    if not isinstance(node.func, ast.Attribute):
+        return "only a function's name can be called."
+    name, owner = _OTHER_NAMES.get(node.func.attr, node.func.attr), node.func.value
+    if name not in LIBRARY and name not in rule.shared.functions:
+        return f'rules have functions, not methods, and "{name}" is not one.{_suggest(rule, name)}'
+    is_module = isinstance(owner, ast.Name) and owner.id not in {*rule.scope, *rule.shared.cards}
+    parts = [*node.args] if is_module else [*node.args, owner] if name == "join" else [owner, *node.args]
+    return f"rules have functions, not methods. Write {name}({', '.join(map(rule.parsed.source, parts))})."
+
+
+def _bind(node: ast.Call, signature: inspect.Signature) -> Mapping[str, Any]:
+    named: dict[str, ast.expr] = {}
+    for argument in node.keywords:
+        name = argument.arg
+        if not name:
+            raise TypeError('"**" cannot spread arguments in a rule')
+        if name in named or keyword.iskeyword(name) or name == "__debug__":
+            raise TypeError(f"{name!r} is repeated or reserved")
+        named[name] = argument.value
+    return signature.bind(*node.args, **named).arguments
+
+
+def _emit(
+    rule: "Translator", node: ast.Call, function: str, values: list[Value], types: tuple[type, ...] = ()
+) -> Value:
+    labels = [""] * len(node.args) + [f"{named.arg}=" for named in node.keywords]
+    arguments = ", ".join(f"{label}{value}" for label, value in zip(labels, values, strict=True))
+    return rule.program.assign(f"{function}({arguments})", rule.site(node, *values), types)
+
+
+def _library_call(rule: "Translator", node: ast.Call, name: str, arguments: Mapping[str, Any]) -> Value:
+    program, function = rule.program, LIBRARY[name]
+    signature = inspect.signature(function)
+    values: dict[ast.expr, Value] = {}
+    for parameter, bound in arguments.items():
+        annotation = signature.parameters[parameter].annotation
+        for argument in bound if isinstance(bound, tuple) else [bound]:
+            if isinstance(argument, ast.Lambda) and annotation == Key and "more" not in arguments:
+                values[argument] = _keys(rule, node, argument, values[arguments["items"]])
+            else:
+                values[argument] = _convert(rule, node, argument, annotation)
+    callee = rule.shared.effect(function) if name in ("reject", "fail") else program.refer(function)
+    types = _RESULTS.get(signature.return_annotation, ())
+    result = _emit(rule, node, callee, [values[argument] for argument in _written(node)], types)
+    if name == "range":
+        # Ranges inside each other's loops multiply, so a row has one allowance for all of them.
+        rule.shared.uses_range = True
+        program.emit(f"ranged += {program.refer(len)}({result})")
+        program.emit(f"if ranged > {MOST_ITEMS}: {program.refer(check_items)}(ranged)", rule.site(node))
+    return result
+
+
+def _convert(rule: "Translator", node: ast.Call, argument: ast.expr, annotation: Any) -> Value:
+    """An argument as its parameter's annotation asks. A literal is converted, or refused, right now."""
+    value = rule.value(argument)
+    if annotation in (Any, Key):
+        return value
+    ready, convert = CONVERSIONS[annotation]
+    site = Site(rule.parsed.rule.place, f"{rule.parsed.source(node.func)}()", [value])
+    if not value.is_literal:
+        converted = rule.ensure(value, ready, convert, site) if ready else rule.apply(convert, site)
+        return replace(converted, text=value.text)
+    try:
+        return rule.program.literal(convert(value.literal), value.text)
+    except (WrongKind, RuleError) as error:
+        return rule.problem(argument, "{}.{}".format(*faults.explain_error(error, site, [value.literal])))
+
+
+def _keys(rule: "Translator", node: ast.Call, key: ast.Lambda, items: Value) -> Value:
+    """A lambda is a loop that works out every item's key before the call."""
+    program = rule.program
+    if len(key.args.args) != 1 or len(list(ast.iter_child_nodes(key.args))) != 1:
+        return rule.problem(key, 'a key takes one item, as in "lambda line: line.price".')
+    items = rule.ensure(items, list, access.as_list, rule.site(node))
+    keys, item = program.assign(f"{program.refer(Keys)}()"), program.variable()
+    with program.block(f"for {item} in {items}:"):
+        inner = rule.with_name(key.args.args[0].arg, Variable(Value(item)))
+        program.emit(f"{keys}.append({inner.value(key.body)})")
+    return keys
+
+
+def _sum(rule: "Translator", items: ast.GeneratorExp | ast.ListComp) -> Value:
+    program = rule.program
+    total = program.assign("0", types=NUMBER)
+    with program.nesting():
+        term = rule.loops(items.generators)[0].value(items.elt)
+        # A sum of conditions counts them, but true in the data is no number.
+        is_number = "True" if term.within([bool]) else program.is_one_of(term, Decimal, int)
+        site = Site(rule.parsed.rule.place, "sum()", [term])
+        program.emit(
+            f"{total} += {term} if {is_number} else {program.refer(arithmetic.number)}({term})", site
+        )
+    return total
+
+
+def _search(rule: "Translator", items: ast.GeneratorExp, wanted: bool) -> Value:
+    """any() and all() stop at the first item that settles them."""
+    program = rule.program
+    found = program.assign("False")
+    outside = program.depth
+    with program.nesting():
+        term = rule.loops(items.generators)[0].value(items.elt)
+        program.emit(f"if {'' if wanted else 'not '}{term}: {found} = True")
+        while program.depth > outside:
+            program.emit(f"if {found}: break")
+            program.depth -= 1
+    return program.assign(found.code if wanted else f"not {found}", types=(bool,))
+
+
+def _get(
+    rule: "Translator", node: ast.Call, container: ast.expr, key: ast.expr, default: ast.expr | None = None
+) -> Value:
+    """The default is worked out only when it is needed, so it can be reject(...)."""
+    program = rule.program
+    if card := rule.card_named(container, "lookup"):
+        result = rule.look_up(node, card, rule.value(key))
+    else:
+        site = rule.site(node, rule.value(container), rule.value(key), program.literal(ABSENT))
+        result = rule.apply(LIBRARY["get"], site)
+    with program.block(f"if {result} is {program.refer(ABSENT)}:"):
+        program.emit(f"{result} = {rule.value(default) if default else None}")
+    return result
+
+
+def _meta(rule: "Translator", node: ast.Call, item: ast.expr) -> Value:
+    variable = rule.scope.get(item.id) if isinstance(item, ast.Name) else None
+    if variable and variable.card and variable.position:
+        return rule.program.assign(
+            f"context.meta_at({variable.card!r}, {variable.position()})", rule.site(node)
+        )
+    if card := rule.card_named(item, "list"):
+        return rule.problem(item, f'meta() takes one item, not a whole card. Use "for: item in {card}".')
+    value = rule.value(item)
+    return rule.program.assign(
+        f"{rule.program.refer(access.meta_of)}(context, {value})", rule.site(node, value)
+    )
+
+
+def _concat(rule: "Translator", node: ast.Call, card: ast.expr, separator: ast.expr | None = None) -> Value:
+    name = rule.card_named(card, "list")
+    if not name:
+        rule.value(card)
+        return rule.problem(
+            card, "concat() takes the name of a card of messages. For a list of texts, use join()."
+        )
+    rule.shared.card(name)
+    between = _convert(rule, node, separator, str) if separator else rule.program.literal("")
+    return rule.program.assign(f"context.concat({name!r}, {between})", rule.site(node))

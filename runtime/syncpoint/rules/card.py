@@ -1,0 +1,251 @@
+"""One function for a whole card: a loop over the burst, with a `try` around each row."""
+
+import ast
+import keyword
+import os
+from collections.abc import Callable, Collection, Mapping
+from decimal import localcontext
+from functools import partial
+from typing import Any
+
+from syncpoint.problems import MapError, Place, Problem
+from syncpoint.rules.access import as_mapping
+from syncpoint.rules.arithmetic import EXACT
+from syncpoint.rules.expressions import INVALID, Translator
+from syncpoint.rules.faults import diagnose
+from syncpoint.rules.model import ABSENT, Built, CardRules, CompiledCard, Context, Repeat, Rule, Template
+from syncpoint.rules.prefetch import key_guesser
+from syncpoint.rules.program import Line, Program, Site, Value
+from syncpoint.rules.scope import CONSTANTS, CardKind, Scope, Surroundings, Variable
+from syncpoint.rules.syntax import TOO_DEEP, Parsed, parse_clauses
+
+
+def compile_card(
+    rules: CardRules,
+    cards: Mapping[str, CardKind],
+    functions: Mapping[str, Callable[..., Any]],
+    later: Collection[str] = (),
+) -> CompiledCard:
+    """Raises MapError with every problem. `later` names this output and those after it."""
+    program = Program()
+    shared = Surroundings(program, cards, functions, later)
+    writer = _CardWriter(shared, rules)
+    try:
+        with localcontext(EXACT):
+            writer.write()
+        if program.problems:
+            raise MapError(program.problems)
+        function = program.define(program.tree(), diagnose=partial(diagnose, program.lines, rules.place))
+        tables = {name: code for name, code in shared.reads.items() if cards[name] == "lookup"}
+        lookups = {name: key_guesser(shared, code, tables.values()) for name, code in tables.items()}
+    except (SyntaxError, RecursionError, MemoryError) as error:
+        # Python's own limits: 20 loops inside each other, and 100 levels of indentation.
+        before = program.lines[: getattr(error, "lineno", 0)]
+        place = next((line.site.place for line in reversed(before) if line.site), rules.place)
+        raise MapError([*program.problems, Problem(place, TOO_DEEP)]) from error
+
+    def build(data: Mapping[str, Any], context: Context) -> Built:
+        with localcontext(EXACT):
+            built: Built = function(data, context)
+        return built
+
+    to = rules.extras.get("to")
+    return CompiledCard(
+        build=build,
+        driver=writer.driver,
+        one_per_row=writer.one_per_row,
+        reads=frozenset(shared.reads),
+        parses=frozenset(shared.parses),
+        uses_source=shared.uses_source,
+        to_prefix=(_prefix(Parsed(to).tree, functions) or "") if isinstance(to, Rule) else None,
+        lookups=lookups,
+    )
+
+
+def _prefix(node: ast.expr, functions: Collection[str]) -> str | None:
+    """The text that every result starts with; None if there is never a result."""
+    match node:
+        case ast.Constant(value=str(text)):
+            return text
+        case ast.JoinedStr(values=[first, *_]) | ast.BinOp(left=first, op=ast.Add()):
+            return _prefix(first, functions)
+        case ast.IfExp():
+            branches = [_prefix(branch, functions) for branch in (node.body, node.orelse)]
+            starts = [start for start in branches if start is not None]
+            return os.path.commonprefix(starts) if starts else None  # noqa: RUF071 (these are not paths)
+        case ast.Call(func=ast.Name(id="reject" | "fail" as name)) if name not in functions:
+            return None
+    return ""
+
+
+class _CardWriter:
+    def __init__(self, shared: Surroundings, rules: CardRules) -> None:
+        self.shared = shared
+        self.program = shared.program
+        self.rules = rules
+        self.driver: str | None = None
+        self.one_per_row = False
+        self.extras = {name: self.program.variable() for name in rules.extras}
+
+    def write(self) -> None:
+        program, rules = self.program, self.rules
+        with program.aside() as body:
+            if rules.each:
+                self._rows(rules.each)
+            else:
+                with program.block("try:"), program.block("for _ in (0,):"):
+                    self._message({}, None)
+                self._catch("None")
+        program.lines.append(Line(0, "def build(cards, context):"))
+        for name, variable in self.shared.reads.items():
+            program.emit(f"{variable} = cards[{name!r}]")
+        for variable in ("items", "rows", "values", "faults", *self.extras.values()):
+            program.emit(f"{variable} = []")
+        program.emit("ranged = 0")
+        program.lines += body
+        extras = ", ".join(f"{name!r}: {variable}" for name, variable in self.extras.items())
+        program.emit(f"return {program.refer(Built)}(items, rows, values, {{{extras}}}, faults)")
+
+    def _catch(self, row: str) -> None:
+        program = self.program
+        with program.block(f"except {program.refer(Exception)} as error:"):
+            program.emit(f"faults.append(diagnose(error, {row}, {program.refer(locals)}()))")
+            if row != "None":
+                program.emit("if faults[-1].fails_run: break")
+
+    def _clauses(self, each: Rule, scope: Scope) -> tuple[Translator, list[ast.comprehension]] | None:
+        """None if it does not parse. Its names are then unknown, so the rules under it go unchecked."""
+        try:
+            parsed, clauses = parse_clauses(each)
+        except MapError as error:
+            self.program.problems += error.problems
+            return None
+        return Translator(self.shared, parsed, scope), clauses
+
+    def _rows(self, each: Rule) -> None:
+        program = self.program
+        self.shared.unset_lets |= set(self.rules.let)
+        if not (parsed := self._clauses(each, {})):
+            return
+        rule, (first, *others) = parsed
+        self.driver = rule.card_named(first.iter, "list") or rule.card_named(first.iter, "index")
+        self.one_per_row = not others
+        with program.block("try:"):
+            program.emit(f"items = {rule.items(first.iter)}")
+        self._catch("None")
+        name = program.variable()
+        with program.block(f"for row, {name} in {program.refer(enumerate)}(items):"):
+            with program.aside() as row, program.block("try:"):
+                rule, item = rule.enter(first, name, lambda: "row")
+                if others:
+                    rule, item = rule.loops(others)
+                    if item.card and self.rules.body is ABSENT:
+                        # `rows` leads back to the first clause's message only, so this one goes as data.
+                        self.shared.parses.add(item.card)
+                self._message(rule.scope, item)
+                program.emit("rows.append(row)")
+            if self.shared.uses_range:
+                program.emit("ranged = 0")
+            program.lines += row
+            self._catch("row")
+
+    def _message(self, scope: Scope, item: Variable | None) -> None:
+        program, rules = self.program, self.rules
+        scope = self._filter(rules.let, rules.where, scope)
+        if rules.body is not ABSENT:
+            if rules.set is not None:
+                self._problem(rules.place, f'output "{rules.name}" has both body and set. Keep one.')
+            value = self._template(rules.body, scope)
+        elif not item:
+            advice = 'Add a body, or name the item, as in "for: order in orders".'
+            value = self._problem(rules.place, f'output "{rules.name}" has no item to pass on. {advice}')
+        elif rules.set is not None:
+            value = self._with_fields(item, rules.set, scope)
+        else:
+            value = item.value
+        extras = {name: self._template(template, scope) for name, template in rules.extras.items()}
+        program.emit(f"values.append({value})")
+        for name, extra in extras.items():
+            program.emit(f"{self.extras[name]}.append({extra})")
+
+    def _with_fields(self, item: Variable, fields: Mapping[str, Template], scope: Scope) -> Value:
+        program = self.program
+        if item.card:
+            self.shared.parses.add(item.card)
+        site = Site(self.rules.each.place if self.rules.each else self.rules.place, "set", [item.value])
+        is_mapping = program.is_one_of(item.value, dict)
+        original = program.assign(
+            f"{item.value} if {is_mapping} else {program.refer(as_mapping)}({item.value})", site
+        )
+        return program.assign(f"{{**{original}, {self._entries(fields, scope)}}}")
+
+    def _filter(self, lets: Mapping[str, Template], where: Rule | None, scope: Scope) -> Scope:
+        """Write the lets that `where` needs, then `where`, then the other lets."""
+        program, used = self.program, self.shared.used
+        steps: list[tuple[Variable, list[Line], list[Variable]]] = []
+        self.shared.unset_lets |= set(lets)
+        for name, template in lets.items():
+            if not name.isidentifier() or keyword.iskeyword(name) or name in CONSTANTS:
+                place = template.place if isinstance(template, Rule) else self.rules.place
+                self._problem(
+                    place, f'"{name}" cannot name a let. Use letters, digits and "_", and no keyword.'
+                )
+            start = len(used)
+            with program.aside() as lines:
+                variable = Variable(self._template(template, scope))
+            steps.append((variable, lines, used[start:]))
+            scope = {**scope, name: variable}
+        self.shared.unset_lets -= set(lets)
+        start = len(used)
+        with program.aside() as test:
+            if where and (rule := self._rule(where, scope, marked=False)):
+                program.emit(f"if not {rule.unopened(rule.parsed.tree)}: continue")
+        needed = set(used[start:])
+        for variable, _, uses in reversed(steps):
+            if variable in needed:
+                needed.update(uses)
+        program.lines += [line for variable, lines, _ in steps if variable in needed for line in lines]
+        program.lines += test
+        program.lines += [line for variable, lines, _ in steps if variable not in needed for line in lines]
+        return scope
+
+    def _problem(self, place: Place, message: str) -> Value:
+        self.program.problems.append(Problem(place, message))
+        return INVALID
+
+    def _rule(self, rule: Rule, scope: Scope, marked: bool = True) -> Translator | None:
+        try:
+            return Translator(self.shared, Parsed(rule, marked=marked), scope)
+        except MapError as error:
+            self.program.problems += error.problems
+            return None
+
+    def _entries(self, fields: Mapping[str, Template], scope: Scope) -> str:
+        return ", ".join(
+            [f"{self.program.literal(key)}: {self._template(part, scope)}" for key, part in fields.items()]
+        )
+
+    def _template(self, template: Template, scope: Scope) -> Value:
+        program = self.program
+        match template:
+            case Rule():
+                rule = self._rule(template, scope)
+                return rule.value(rule.parsed.tree) if rule else INVALID
+            case Repeat():
+                return self._repeat(template, scope)
+            case Mapping():
+                return program.assign(f"{{{self._entries(template, scope)}}}", types=(dict,))
+            case list():
+                parts = [self._template(part, scope).code for part in template]
+                return program.assign(f"[{', '.join(parts)}]", types=(list,))
+        return program.literal(template)
+
+    def _repeat(self, repeat: Repeat, scope: Scope) -> Value:
+        if not (parsed := self._clauses(repeat.each, scope)):
+            return INVALID
+        rule, clauses = parsed
+        items = self.program.assign("[]", types=(list,))
+        with self.program.nesting():
+            inner = self._filter(repeat.let, repeat.where, rule.loops(clauses)[0].scope)
+            self.program.emit(f"{items}.append({self._template(repeat.body, inner)})")
+        return items

@@ -1,0 +1,342 @@
+"""Code for one rule. This is the allow-list: syntax with no case here is refused."""
+
+import ast
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from decimal import DecimalException
+from typing import Any
+
+from syncpoint.problems import Problem, did_you_mean
+from syncpoint.rules import access, arithmetic, calls, faults, operators
+from syncpoint.rules.errors import MOST_CHARACTERS, RuleError, check_characters
+from syncpoint.rules.library import LIBRARY
+from syncpoint.rules.model import ABSENT
+from syncpoint.rules.program import NUMBER, Explain, Program, Site, Value
+from syncpoint.rules.rendering import as_text, formatted
+from syncpoint.rules.scope import CONSTANTS, CardKind, Scope, Surroundings, Variable
+from syncpoint.rules.syntax import Parsed
+
+INVALID = Value("None")
+"""Stands for an expression that has a problem, so that the search for more can go on."""
+
+_REFUSALS: dict[type[ast.AST], str] = {
+    ast.Lambda: "a lambda can only be the key of sorted(), min(), max(), unique() or group_by().",
+    ast.NamedExpr: '":=" is not allowed in a rule. Name the value under let.',
+    ast.Starred: '"*" cannot spread a list in a rule. Join lists with "+".',
+    ast.Set: "rules have no sets. Write a list, and use unique() to drop repeats.",
+    ast.SetComp: "rules have no sets. Write a list, and use unique() to drop repeats.",
+}
+
+
+@dataclass(frozen=True)
+class Translator:
+    """Writes the code for the expressions of one rule, in one scope."""
+
+    shared: Surroundings
+    parsed: Parsed
+    scope: Scope
+
+    @property
+    def program(self) -> Program:
+        return self.shared.program
+
+    def problem(self, node: ast.expr | ast.keyword, message: str) -> Value:
+        self.program.problems.append(Problem(self.parsed.place(node), message))
+        return INVALID
+
+    def site(self, node: ast.expr, *operands: Value, explain: Explain | None = None) -> Site:
+        return Site(self.parsed.rule.place, self.parsed.source(node), operands, explain)
+
+    def apply(self, function: Callable[..., Any], site: Site, types: tuple[type, ...] = ()) -> Value:
+        arguments = ", ".join(map(str, site.operands))
+        return self.program.assign(f"{self.program.refer(function)}({arguments})", site, types)
+
+    def ensure(self, value: Value, kind: type, convert: Callable[[Any], Any], site: Site) -> Value:
+        """The value if it has this exact type, else what `convert` makes of it."""
+        if value.within([kind]):
+            return value
+        code = f"{value} if {self.program.is_one_of(value, kind)} else {self.program.refer(convert)}({value})"
+        return replace(self.program.assign(code, replace(site, operands=[value])), text=value.text)
+
+    def card_named(self, node: ast.expr, kind: CardKind) -> str | None:
+        """The card's name, if the node is just a card of this kind."""
+        if (
+            isinstance(node, ast.Name)
+            and node.id not in self.scope
+            and self.shared.cards.get(node.id) == kind
+        ):
+            return node.id
+        return None
+
+    def unopened(self, node: ast.expr) -> Value:
+        """A value of which only the length matters, so that a card need not be parsed."""
+        card = self.card_named(node, "list")
+        return self.shared.card(card) if card else self.value(node)
+
+    def value(self, node: ast.expr) -> Value:
+        return replace(self._translate(node), text=self.parsed.source(node))
+
+    def _translate(self, node: ast.expr) -> Value:
+        program = self.program
+        match node:
+            case ast.Constant():
+                return self._constant(node)
+            case ast.Name():
+                return self._name(node)
+            case ast.Attribute():
+                return self._part(node, program.literal(self.parsed.field(node)))
+            case ast.Subscript(slice=ast.Slice(lower=lower, upper=upper, step=step)):
+                parts = [node.value, lower, upper, step]
+                values = [self.value(part) if part else program.literal(None) for part in parts]
+                return self.apply(access.sliced, self.site(node, *values))
+            case ast.Subscript():
+                return self._part(node, self.value(node.slice))
+            case ast.BinOp() if type(node.op) in operators.BINARY:
+                site = self.site(node, self.value(node.left), self.value(node.right))
+                return operators.binary(program, node.op, site)
+            case ast.UnaryOp(op=ast.Not()):
+                return program.assign(f"not {self.unopened(node.operand)}", types=(bool,))
+            case ast.UnaryOp():
+                operand = self.value(node.operand)
+                if isinstance(node.op, ast.USub) and operand.is_literal and operand.within(NUMBER):
+                    return program.literal(arithmetic.negate(operand.literal))
+                return self.apply(operators.UNARY[type(node.op)], self.site(node, operand), NUMBER)
+            case ast.BoolOp():
+                return self._shortcut(node)
+            case ast.Compare():
+                return self._compare(node)
+            case ast.IfExp():
+                result = program.variable()
+                with program.block(f"if {self.unopened(node.test)}:"):
+                    program.emit(f"{result} = {self.value(node.body)}")
+                with program.block("else:"):
+                    program.emit(f"{result} = {self.value(node.orelse)}")
+                return Value(result)
+            case ast.List() | ast.Tuple():
+                return self._list(node.elts)
+            case ast.Dict():
+                return self._mapping(node)
+            case ast.ListComp() | ast.GeneratorExp():
+                items = program.assign("[]", types=(list,))
+                with program.nesting():
+                    program.emit(f"{items}.append({self.loops(node.generators)[0].value(node.elt)})")
+                return items
+            case ast.DictComp():
+                mapping = program.assign("{}", types=(dict,))
+                with program.nesting():
+                    inner, _ = self.loops(node.generators)
+                    key = inner._key(node, node.key)
+                    program.emit(f"{mapping}[{key}] = {inner.value(node.value)}")
+                return mapping
+            case ast.JoinedStr():
+                return self._text(node)
+            case ast.Call():
+                return calls.call(self, node)
+        return self.problem(
+            node, _REFUSALS.get(type(node), f"{self.parsed.source(node)} is not allowed in a rule.")
+        )
+
+    def _constant(self, node: ast.Constant) -> Value:
+        value: Any = node.value
+        if value is ... or isinstance(value, complex):
+            return self.problem(node, f"{self.parsed.source(node)} is not allowed in a rule.")
+        try:
+            if isinstance(value, float):
+                value = self.parsed.decimal(node)
+                arithmetic.number(value)
+                value = arithmetic.plain(value)
+            elif type(value) is int:
+                arithmetic.number(value)
+        except (RuleError, DecimalException):
+            return self.problem(node, f"{arithmetic.TOO_LONG}.")
+        return self.program.literal(value)
+
+    def _name(self, node: ast.Name) -> Value:
+        name, shared = node.id, self.shared
+        if variable := self.scope.get(name):
+            shared.used.append(variable)
+            if variable.card:
+                shared.parses.add(variable.card)
+            return variable.value
+        if shared.cards.get(name) == "lookup":
+            ways = f"{name}[key], get({name}, key), has({name}, key) or key in {name}"
+            return self.problem(node, f'"{name}" has lookup_by, so it is read one key at a time: {ways}.')
+        if name in shared.cards:
+            shared.parses.add(name)
+            return shared.card(name)
+        if name in CONSTANTS:
+            return self.program.literal(CONSTANTS[name])
+        if name == "run":
+            return self.program.assign("context.run", self.site(node))
+        if name in shared.unset_lets:
+            return self.problem(
+                node, f'"{name}" is not set yet. A let can be used by later lets, not by for.'
+            )
+        if name in shared.later:
+            return self.problem(
+                node, f'the output "{name}" is not built yet. A card reads only earlier cards.'
+            )
+        hint = did_you_mean(name, [*self.scope, *shared.cards, *CONSTANTS, "run"])
+        if name in shared.functions or name in LIBRARY:
+            advice = hint or f' As a key, write "lambda x: {name}(x)".'
+            return self.problem(
+                node, f'"{name}" is a function, so it can only be called: {name}(...).{advice}'
+            )
+        known = ", ".join([*self.scope, *shared.cards, "run"])
+        return self.problem(
+            node, f'unknown name "{name}".{hint or f" Names here: {known}. Text needs quotes."}'
+        )
+
+    def look_up(self, node: ast.expr, card: str, key: Value) -> Value:
+        """A row of a lookup card, or ABSENT."""
+        self.shared.parses.add(card)
+        return self.apply(access.look_up, self.site(node, self.shared.card(card), key))
+
+    def _part(self, node: ast.Attribute | ast.Subscript, key: Value) -> Value:
+        program = self.program
+        if card := self.card_named(node.value, "lookup"):
+            row = self.look_up(node, card, key)
+            site = self.site(node, self.shared.card(card), key, explain=faults.missing_key)
+            program.emit(f"if {row} is {program.refer(ABSENT)}: raise {program.refer(KeyError)}", site)
+            return row
+        if isinstance(node.value, ast.Call) and key.is_literal and key.literal != "source":
+            container = replace(
+                calls.call(self, node.value, whole=False), text=self.parsed.source(node.value)
+            )
+        else:
+            container = self.value(node.value)
+        if isinstance(node, ast.Attribute) and (card := self.card_named(node.value, "list")):
+            ways = f'Go through it with "for: item in {card}", or take one: {card}[0].{key.literal}.'
+            return self.problem(
+                node, f'"{card}" is a list of messages, so it has no field "{key.literal}". {ways}'
+            )
+        explain = faults.missing_key if self.card_named(node.value, "index") else faults.missing_part
+        return program.assign(f"{container}[{key}]", self.site(node, container, key, explain=explain))
+
+    def _shortcut(self, node: ast.BoolOp) -> Value:
+        values = [self.value(node.values[0])]
+        result = self.program.assign(values[0].code)
+        for operand in node.values[1:]:
+            with self.program.block(f"if {result}:" if isinstance(node.op, ast.And) else f"if not {result}:"):
+                values.append(self.value(operand))
+                self.program.emit(f"{result} = {values[-1]}")
+        return replace(result, types=(bool,) if all(value.within([bool]) for value in values) else ())
+
+    def _compare(self, node: ast.Compare) -> Value:
+        program, left = self.program, self.value(node.left)
+        result = Value(program.variable(), types=(bool,))
+        with program.nesting():
+            for position, (operator, operand) in enumerate(zip(node.ops, node.comparators, strict=True)):
+                if position:
+                    program.open(f"if {result}:")
+                searches = isinstance(operator, ast.In | ast.NotIn)
+                if (
+                    searches
+                    and position == len(node.ops) - 1
+                    and (card := self.card_named(operand, "lookup"))
+                ):
+                    sign = "is not" if isinstance(operator, ast.In) else "is"
+                    program.emit(
+                        f"{result} = {self.look_up(node, card, left)} {sign} {program.refer(ABSENT)}"
+                    )
+                    break
+                right = (
+                    self._list(operand.elts)
+                    if searches and isinstance(operand, ast.Set)
+                    else self.value(operand)
+                )
+                if isinstance(operator, ast.Is | ast.IsNot) and not (
+                    right.code == INVALID.code or (right.is_literal and right.within([bool, type(None)]))
+                ):
+                    self.problem(operand, '"is" goes only with null, true and false. Write "==" or "!=".')
+                site = self.site(
+                    node, left, right, explain=faults.not_searchable if searches else faults.not_comparable
+                )
+                program.emit(f"{result} = {left} {operators.COMPARISONS[type(operator)]} {right}", site)
+                left = right
+        return result
+
+    def _list(self, nodes: Sequence[ast.expr]) -> Value:
+        return self.program.assign(f"[{', '.join([self.value(node).code for node in nodes])}]", types=(list,))
+
+    def _key(self, mapping: ast.expr, node: ast.expr) -> Value:
+        return self.ensure(self.value(node), str, access.as_key, self.site(mapping))
+
+    def _mapping(self, node: ast.Dict) -> Value:
+        entries = [
+            f"{self._key(node, key)}: {self.value(value)}"
+            if key
+            else f"**{self.ensure(self.value(value), dict, access.as_mapping, self.site(node))}"
+            for key, value in zip(node.keys, node.values, strict=True)
+        ]
+        return self.program.assign(f"{{{', '.join(entries)}}}", types=(dict,))
+
+    def _text(self, node: ast.JoinedStr) -> Value:
+        program, pieces = self.program, []
+        for part in node.values:
+            if not isinstance(part, ast.FormattedValue):
+                pieces.append(self.value(part))
+                continue
+            if part.conversion not in (-1, ord("s")):
+                self.problem(part.value, 'an f-string in a rule takes no "!r", "!a" or "=". Try to_json().')
+            value = self.value(part.value)
+            site = Site(self.parsed.rule.place, "the f-string", [value])
+            if not part.format_spec or part.conversion != -1:
+                value = self.ensure(value, str, as_text, site)
+            if part.format_spec:
+                value = self.apply(formatted, replace(site, operands=[value, self.value(part.format_spec)]))
+            pieces.append(value)
+        if all(piece.is_literal for piece in pieces):
+            return program.literal("".join(piece.literal for piece in pieces))
+        size = " + ".join(f"{program.refer(len)}({piece})" for piece in pieces if not piece.is_literal)
+        site = Site(self.parsed.rule.place, "the f-string")
+        program.emit(f"if {size} > {MOST_CHARACTERS}: {program.refer(check_characters)}({size})", site)
+        code = " ".join(repr(piece.literal) if piece.is_literal else f"f'{{{piece}}}'" for piece in pieces)
+        return program.assign(code, site, (str,))
+
+    def items(self, node: ast.expr) -> Value:
+        """The list that a `for` clause goes through."""
+        return self.ensure(self.unopened(node), list, access.as_list, Site(self.parsed.rule.place, "for"))
+
+    def loops(self, clauses: Sequence[ast.comprehension]) -> tuple["Translator", Variable]:
+        """Open a loop for each of one or more clauses. Returns the scope inside, and the innermost item."""
+        inner = self
+        for clause in clauses:
+            items, name = inner.items(clause.iter), self.program.variable()
+            loop = self.program.open(f"for {name} in {items}:")
+            inner, item = inner.enter(clause, name, self.shared.counter(loop, name, items))
+        return inner, item
+
+    def enter(
+        self, clause: ast.comprehension, name: str, position: Callable[[], str]
+    ) -> tuple["Translator", Variable]:
+        """Bind a clause's names to the loop variable `name`, and skip the items that its `if` turns down."""
+        if clause.is_async:
+            self.problem(clause.target, '"async" is not allowed in a rule.')
+        value = Value(name, self.parsed.source(clause.target))
+        item = Variable(value, self.card_named(clause.iter, "list"), position)
+        inner = self._bind(clause.target, item)
+        for condition in clause.ifs:
+            self.program.emit(f"if not {inner.unopened(condition)}: continue")
+        return inner, item
+
+    def with_name(self, name: str, variable: Variable) -> "Translator":
+        return replace(self, scope={**self.scope, name: variable})
+
+    def _bind(self, target: ast.expr, item: Variable) -> "Translator":
+        if isinstance(target, ast.Name) and target.id not in CONSTANTS:
+            return self.with_name(target.id, item)
+        if not isinstance(target, ast.Tuple | ast.List) or not target.elts:
+            self.problem(target, f"{self.parsed.source(target)} cannot be the name of an item.")
+            return self
+        if item.card:
+            self.shared.parses.add(item.card)
+        names = [self.program.variable() for _ in target.elts]
+        site = Site(self.parsed.rule.place, f"for {self.parsed.source(target)}")
+        self.program.emit(
+            f"{', '.join(names)}, = {self.program.refer(access.unpack)}({item.value}, {len(names)})", site
+        )
+        inner = self
+        for part, name in zip(target.elts, names, strict=True):
+            inner = inner._bind(part, Variable(Value(name)))
+        return inner

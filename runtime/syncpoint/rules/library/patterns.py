@@ -1,0 +1,66 @@
+"""Regular expressions. The text comes first, as in every other function on text."""
+
+import re
+from typing import Any
+
+from syncpoint.rules.errors import MOST_CHARACTERS, RuleError, check_characters, cut
+from syncpoint.rules.library.parameters import Pattern
+
+
+def _found(match: re.Match[str] | None) -> dict[Any, Any] | None:
+    return {"text": match[0], "groups": list(match.groups()), **match.groupdict()} if match else None
+
+
+def matches(text: str, pattern: Pattern) -> bool:
+    r"""Whether the pattern fits the whole text. Example: `matches("A-12", r"[A-Z]-\d+")` → `true`"""
+    return pattern.fullmatch(text) is not None
+
+
+def search(text: str, pattern: Pattern) -> Any:
+    r"""The first match, or null. Example: `search("a12", r"\d+").text` → `"12"`"""
+    return _found(pattern.search(text))
+
+
+def fullmatch(text: str, pattern: Pattern) -> Any:
+    r"""The same, for the whole text. Example: `fullmatch("A-12", r"A-(?P<n>\d+)").n` → `"12"`"""
+    return _found(pattern.fullmatch(text))
+
+
+def findall(text: str, pattern: Pattern) -> list[Any]:
+    r"""Every match, or its groups. Example: `findall("1 and 22", r"\d+")` → `["1", "22"]`"""
+    found, size = [], 0
+    for match in pattern.finditer(text):
+        parts = list(match.groups("")) or [match[0]]
+        size += sum(map(len, parts))
+        check_characters(size)
+        found.append(parts if len(parts) > 1 else parts[0])
+    return found
+
+
+def sub(text: str, pattern: Pattern, replacement: str) -> str:
+    r"""With every match replaced. Example: `sub("a12", r"(\d+)", r"<\1>")` → `"a<12>"`"""
+    references = replacement.count("\\")
+    if (len(text) + 1) * (len(replacement) + references * len(text)) > MOST_CHARACTERS:
+        size = len(text)
+        for match in pattern.finditer(text):
+            longest = max(end - start for start, end in match.regs)
+            size += len(replacement) + references * longest - len(match[0])
+            check_characters(size)
+    try:
+        return pattern.sub(replacement, text)
+    except (re.error, IndexError) as error:
+        raise RuleError(f"the replacement is wrong ({cut(str(error))})") from None
+
+
+def resplit(text: str, pattern: Pattern) -> list[Any]:
+    """The parts between matches. Example: `resplit("a, b;c", "[,;] ?")` → `["a", "b", "c"]`"""
+    parts, start = [], 0
+    for match in pattern.finditer(text):
+        parts.append(text[start : match.start()])
+        start = match.end()
+    return [*parts, text[start:]]
+
+
+def escape(text: str) -> str:
+    r"""A pattern that matches just this text. Example: `escape("1.5")` → `r"1\.5"`"""
+    return re.escape(text)

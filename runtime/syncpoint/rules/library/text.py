@@ -1,0 +1,168 @@
+"""Functions on text."""
+
+import unicodedata
+from typing import Any
+
+from syncpoint.rules.arithmetic import number
+from syncpoint.rules.errors import WrongKind, check_characters
+from syncpoint.rules.library import parameters
+from syncpoint.rules.rendering import as_text, check_width, formatted
+
+
+def str_(value: Any) -> str:
+    """Any value as text, as an f-string writes it. Example: `str(19.90)` → `"19.90"`"""
+    return as_text(value)
+
+
+def format_(value: Any, spec: str) -> str:
+    """A value in an f-string format. Example: `format(1234.5, ",.2f")` → `"1,234.50"`"""
+    return formatted(value, spec)
+
+
+def upper(text: str) -> str:
+    """The text in capitals. Example: `upper("eur")` → `"EUR"`"""
+    return text.upper()
+
+
+def lower(text: str) -> str:
+    """The text in small letters. Example: `lower("EUR")` → `"eur"`"""
+    return text.lower()
+
+
+def title(text: str) -> str:
+    """Each word with a capital. Example: `title("new york")` → `"New York"`"""
+    return text.title()
+
+
+def capitalize(text: str) -> str:
+    """Only the first letter a capital. Example: `capitalize("new YORK")` → `"New york"`"""
+    return text.capitalize()
+
+
+def casefold(text: str) -> str:
+    """A form for comparing without case. Example: `casefold("Straße")` → `"strasse"`"""
+    return text.casefold()
+
+
+def normalize(text: str, form: str = "NFC") -> str:
+    """A Unicode normal form: NFC, NFD, NFKC or NFKD. Example: `normalize("ﬁ", "NFKC")` → `"fi"`"""
+    if form not in ("NFC", "NFD", "NFKC", "NFKD"):
+        raise WrongKind("NFC, NFD, NFKC or NFKD", form)
+    return unicodedata.normalize(form, text)  # type: ignore[arg-type]
+
+
+def strip(text: str, characters: str | None = None) -> str:
+    """Without spaces, or these characters, at either end. Example: `strip(" a ")` → `"a"`"""
+    return text.strip(characters)
+
+
+def lstrip(text: str, characters: str | None = None) -> str:
+    """The same, at the start only. Example: `lstrip("007", "0")` → `"7"`"""
+    return text.lstrip(characters)
+
+
+def rstrip(text: str, characters: str | None = None) -> str:
+    """The same, at the end only. Example: `rstrip("a, ", ", ")` → `"a"`"""
+    return text.rstrip(characters)
+
+
+def removeprefix(text: str, prefix: str) -> str:
+    """Without this start. Example: `removeprefix("SKU-1", "SKU-")` → `"1"`"""
+    return text.removeprefix(prefix)
+
+
+def removesuffix(text: str, suffix: str) -> str:
+    """Without this end. Example: `removesuffix("a.csv", ".csv")` → `"a"`"""
+    return text.removesuffix(suffix)
+
+
+def _choices(value: Any) -> tuple[str, ...]:
+    return tuple(map(parameters.text, value if isinstance(value, list) else [value]))
+
+
+def startswith(text: str, prefix: Any) -> bool:
+    """Whether it starts so, or with one of a list. Example: `startswith("DE89", ["DE", "AT"])` → `true`"""
+    return text.startswith(_choices(prefix))
+
+
+def endswith(text: str, suffix: Any) -> bool:
+    """Whether it ends so, or with one of a list. Example: `endswith("a.csv", ".csv")` → `true`"""
+    return text.endswith(_choices(suffix))
+
+
+def find(text: str, part: str) -> int:
+    """Where the part first is, or -1. Example: `find("a-b", "-")` → `1`"""
+    return text.find(part)
+
+
+def replace(text: str, old: str, new: str, count: int = -1) -> str:
+    """With `old` replaced, everywhere or `count` times. Example: `replace("a-b", "-", "")` → `"ab"`"""
+    count = max(-1, min(count, len(text) + 1))
+    if len(new) > len(old):
+        times = text.count(old) if count < 0 else min(count, text.count(old))
+        check_characters(len(text) + times * (len(new) - len(old)))
+    return text.replace(old, new, count)
+
+
+def split(text: str, separator: str | None = None, maxsplit: int = -1) -> list[str]:
+    """The parts between separators, or between spaces. Example: `split("a,b", ",")` → `["a", "b"]`"""
+    return text.split(separator, max(-1, min(maxsplit, len(text))))
+
+
+def splitlines(text: str) -> list[str]:
+    r"""The lines. Example: `splitlines("a\nb")` → `["a", "b"]`"""
+    return text.splitlines()
+
+
+def join(items: list[Any], separator: str = "") -> str:
+    """The items as one text. Example: `join(["a", 1], "-")` → `"a-1"`"""
+    parts, size = [], -len(separator)
+    for item in items:
+        parts.append(as_text(item))
+        size += len(parts[-1]) + len(separator)
+        check_characters(size)
+    return separator.join(parts)
+
+
+def _padding(width: int, fill: str = " ") -> int:
+    if len(fill) != 1:
+        raise WrongKind("one character to fill with", fill)
+    check_width(width)
+    return max(width, 0)
+
+
+def ljust(text: str, width: int, fill: str = " ") -> str:
+    """Padded on the right. Example: `ljust("a", 3, ".")` → `"a.."`"""
+    return text.ljust(_padding(width, fill), fill)
+
+
+def rjust(text: str, width: int, fill: str = " ") -> str:
+    """Padded on the left. Example: `rjust("a", 3)` → `"  a"`"""
+    return text.rjust(_padding(width, fill), fill)
+
+
+def center(text: str, width: int, fill: str = " ") -> str:
+    """Padded on both sides. Example: `center("a", 3, "*")` → `"*a*"`"""
+    return text.center(_padding(width, fill), fill)
+
+
+def zfill(value: Any, width: int) -> str:
+    """Text or a number, padded with zeros. Example: `zfill(42, 5)` → `"00042"`"""
+    if not isinstance(value, str):
+        value = as_text(number(value))
+    return str.zfill(value, _padding(width))
+
+
+def isdigit(text: str) -> bool:
+    """Whether it is all digits from 0 to 9. Example: `isdigit("042")` → `true`"""
+    return text.isascii() and text.isdigit()
+
+
+def isalpha(text: str) -> bool:
+    """Whether it is all letters. Example: `isalpha("a1")` → `false`"""
+    return text.isalpha()
+
+
+def isalnum(text: str) -> bool:
+    """Whether it is all letters and digits. Example: `isalnum("a1")` → `true`"""
+    return text.isalnum()

@@ -1,0 +1,70 @@
+"""Code for arithmetic and comparisons."""
+
+import ast
+from collections.abc import Callable
+from decimal import Decimal
+from typing import Any
+
+from syncpoint.rules import arithmetic
+from syncpoint.rules.program import NUMBER, Program, Site, Value
+
+BINARY: dict[type[ast.operator], Callable[[Any, Any], Any]] = {
+    ast.Add: arithmetic.add,
+    ast.Sub: arithmetic.subtract,
+    ast.Mult: arithmetic.multiply,
+    ast.Div: arithmetic.divide,
+    ast.FloorDiv: arithmetic.floor_divide,
+    ast.Mod: arithmetic.modulo,
+    ast.Pow: arithmetic.power,
+    ast.LShift: arithmetic.shift_left,
+    ast.RShift: arithmetic.shift_right,
+    ast.BitAnd: arithmetic.bit_and,
+    ast.BitXor: arithmetic.bit_xor,
+    ast.BitOr: arithmetic.union,
+}
+UNARY: dict[type[ast.unaryop], Callable[[Any], Any]] = {
+    ast.USub: arithmetic.negate,
+    ast.UAdd: arithmetic.number,
+    ast.Invert: arithmetic.invert,
+}
+COMPARISONS: dict[type[ast.cmpop], str] = {
+    ast.Eq: "==",
+    ast.NotEq: "!=",
+    ast.Lt: "<",
+    ast.LtE: "<=",
+    ast.Gt: ">",
+    ast.GtE: ">=",
+    ast.Is: "is",
+    ast.IsNot: "is not",
+    ast.In: "in",
+    ast.NotIn: "not in",
+}
+
+
+def binary(program: Program, operator: ast.operator, site: Site) -> Value:
+    """Python's own operator where the types make it safe, else the guarded function."""
+    left, right = site.operands
+    test = program.is_one_of
+    guarded = f"{program.refer(BINARY[type(operator)])}({left}, {right})"
+    numbers = f"{test(left, int, Decimal)} and {test(right, Decimal, int)}"
+    match operator:
+        case ast.Add():
+            types = NUMBER if left.within(NUMBER) or right.within(NUMBER) else ()
+            return program.assign(f"{left} + {right} if {numbers} else {guarded}", site, types)
+        case ast.Sub():
+            return program.assign(f"{left} - {right} if {numbers} else {guarded}", site, NUMBER)
+        case ast.Mult():
+            # The decimal context bounds a product with a decimal in it. One of integers needs its own bound.
+            with_decimal = (
+                f"{test(right, Decimal)} and {test(left, int, Decimal)}"
+                f" or {test(left, Decimal)} and {test(right, int)}"
+            )
+            small = " and ".join(f"{test(side, int)} and {side}.bit_length() < 999" for side in site.operands)
+            return program.assign(
+                f"{left} * {right} if {with_decimal} or {small} else {guarded}", site, NUMBER
+            )
+        case ast.FloorDiv() | ast.Mod():
+            sign = "%" if isinstance(operator, ast.Mod) else "//"
+            integers = f"{test(left, int)} and {test(right, int)} and {right}"
+            return program.assign(f"{left} {sign} {right} if {integers} else {guarded}", site, NUMBER)
+    return program.assign(guarded, site, () if isinstance(operator, ast.BitOr) else NUMBER)

@@ -1,0 +1,142 @@
+"""The Python function being written for a card.
+
+A rule becomes a run of small statements, one operation to a line, each leaving its result in a local
+variable. That is as fast as one nested expression, and when a line raises, its number says which operation
+failed while the locals still hold the operands. So a good message needs no check beforehand and no second
+evaluation afterwards.
+
+Nothing that an author wrote reaches the source except as the repr() of a text or an integer, or as the name
+of a keyword argument. Variables are numbered, and the function sees no builtins but those given to `refer`.
+"""
+
+import ast
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from decimal import Decimal
+from itertools import count
+from typing import Any
+
+from syncpoint.problems import Place, Problem
+
+NUMBER = (int, Decimal)
+
+
+@dataclass(frozen=True)
+class Value:
+    """The result of an expression."""
+
+    code: str
+    """A variable or a literal, so it is free to repeat."""
+    text: str = ""
+    """The expression as it was written, for messages."""
+    types: tuple[type, ...] = ()
+    """The types that it can have, if they are known."""
+    is_literal: bool = False
+    literal: Any = None
+
+    def __str__(self) -> str:
+        return self.code
+
+    def within(self, types: Sequence[type]) -> bool:
+        return bool(self.types) and all(kind in types for kind in self.types)
+
+
+Explain = Callable[["Site", Sequence[Any]], tuple[str, str] | None]
+"""Given the operands' values, a fault's `what` and `hint`; None if they are not the cause."""
+
+
+@dataclass(frozen=True)
+class Site:
+    """What a line of the function does, in the author's terms."""
+
+    place: Place
+    text: str
+    operands: Sequence[Value] = ()
+    explain: Explain | None = None
+
+
+@dataclass
+class Line:
+    depth: int
+    code: str
+    site: Site | None = None
+
+
+@dataclass
+class Program:
+    lines: list[Line] = field(default_factory=list)
+    depth: int = 1
+    problems: list[Problem] = field(default_factory=list)
+    globals: dict[str, Any] = field(default_factory=dict)
+    _names: dict[int, str] = field(default_factory=dict)
+    _numbers: Iterator[int] = field(default_factory=count)
+
+    def variable(self) -> str:
+        return f"v{next(self._numbers)}"
+
+    def refer(self, thing: Any) -> str:
+        """The name under which the function sees a Python object."""
+        if id(thing) not in self._names:
+            self._names[id(thing)] = f"g{len(self._names)}"
+            self.globals[self._names[id(thing)]] = thing
+        return self._names[id(thing)]
+
+    def literal(self, value: Any, text: str = "") -> Value:
+        inline = value is None or type(value) in (bool, int, str)
+        return Value(f"({value!r})" if inline else self.refer(value), text, (type(value),), True, value)
+
+    def is_one_of(self, value: Value, *types: type) -> str:
+        """A test of a value's exact type, which Python folds away if the answer is known."""
+        if value.within(types):
+            return "True"
+        possible = [kind for kind in types if not value.types or kind in value.types]
+        tests = [f"{self.refer(type)}({value}) is {self.refer(kind)}" for kind in possible]
+        return f"({' or '.join(tests)})" if tests else "False"
+
+    def emit(self, code: str, site: Site | None = None) -> Line:
+        self.lines.append(Line(self.depth, code, site))
+        return self.lines[-1]
+
+    def assign(self, code: str, site: Site | None = None, types: tuple[type, ...] = ()) -> Value:
+        name = self.variable()
+        self.emit(f"{name} = {code}", site)
+        return Value(name, site.text if site else "", types)
+
+    def open(self, header: str, site: Site | None = None) -> Line:
+        """Start a block, which lasts until the enclosing `block` or `nesting` ends."""
+        line = self.emit(header, site)
+        self.depth += 1
+        return line
+
+    @contextmanager
+    def nesting(self) -> Iterator[None]:
+        depth = self.depth
+        yield
+        self.depth = depth
+
+    @contextmanager
+    def block(self, header: str, site: Site | None = None) -> Iterator[None]:
+        with self.nesting():
+            self.open(header, site)
+            yield
+
+    @contextmanager
+    def aside(self) -> Iterator[list[Line]]:
+        """Collect lines that the caller will place later."""
+        lines, self.lines = self.lines, []
+        yield self.lines
+        self.lines = lines
+
+    def tree(self) -> ast.Module:
+        source = "\n".join(" " * line.depth + line.code for line in self.lines)
+        return ast.parse(source)
+
+    def define(self, tree: ast.Module, **more: Any) -> Callable[..., Any]:
+        namespace = {"__builtins__": {}, **self.globals, **more}
+        # Python warns of what will surely fail, such as a field of a number. The fault says it better.
+        with warnings.catch_warnings(action="ignore"):
+            exec(compile(tree, "<rules>", "exec"), namespace)
+        function: Callable[..., Any] = namespace["build"]
+        return function

@@ -1,0 +1,92 @@
+"""Values as text, for f-strings, str() and format()."""
+
+import re
+from collections.abc import Mapping
+from datetime import date, time
+from decimal import Decimal
+from typing import Any
+
+import msgspec
+
+from syncpoint.rules.arithmetic import number, whole
+from syncpoint.rules.errors import RuleError, WrongKind, check_characters, describe, quote
+
+MOST_WIDTH = 100_000
+
+_JSON = msgspec.json.Encoder(decimal_format="number")
+_SPEC = re.compile(
+    r"(?s)(?:.?[<>=^])?[-+ ]?z?#?(?P<width>\d*)[,_]?(?:\.(?P<places>\d+))?(?P<type>[a-zA-Z%]?)"
+)
+_DIRECTIVE = re.compile(r"(?s)%(-[dmHIMSj]|.?)")
+
+
+def as_json(value: Any) -> str:
+    encoded = _JSON.encode(value)
+    check_characters(len(encoded))
+    return encoded.decode()
+
+
+def as_text(value: Any) -> str:
+    match value:
+        case str():
+            return value
+        case None:
+            return "null"
+        case bool():
+            return "true" if value else "false"
+        case int():
+            return str(number(value))
+        case Decimal():
+            return format(number(value), "f")
+        case date() | time():
+            return value.isoformat()
+        case list() | Mapping():
+            return as_json(value)
+    raise WrongKind(
+        "a value that can be written as text", value, " For bytes, use decode(), hex() or base64()."
+    )
+
+
+def check_width(width: int) -> None:
+    if width > MOST_WIDTH:
+        raise RuleError(f"a width or a precision can be at most {MOST_WIDTH:,}")
+
+
+def by_pattern(moment: date | time, pattern: str) -> str:
+    """strftime, held to the codes that mean the same on every system."""
+    check_width(len(pattern))
+
+    def expand(code: re.Match[str]) -> str:
+        if not code[1] or code[1][-1] not in "aAbBdfFGHIjmMpSTuUVwWyYzZ%":
+            raise RuleError(
+                f"{quote(code[0])} is not a date code", " The usual ones are %Y %m %d %H %M %S %z."
+            )
+        text = moment.strftime("%" + code[1][-1])
+        return str(int(text)) if code[1][0] == "-" else text
+
+    return _DIRECTIVE.sub(expand, pattern)
+
+
+def formatted(value: Any, spec: str) -> str:
+    if not spec:
+        return as_text(value)
+    if isinstance(value, date | time) and "%" in spec:
+        return by_pattern(value, spec)
+    parts = _SPEC.fullmatch(spec) if len(spec) < 100 else None
+    if not parts:
+        raise RuleError(f"{quote(spec)} is not a format", ' Formats look like ".2f", ",d", "05" and ">10".')
+    check_width(max(int(parts["width"] or 0), int(parts["places"] or 0)))
+    kind, shown, full_spec = parts["type"], value, spec
+    if kind in tuple("bdoxX"):
+        shown = whole(value)
+    elif kind in tuple("eEfFgG%"):
+        # An int would go through a float and lose digits.
+        shown = Decimal(number(value))
+    elif kind == "s" or type(value) not in (int, Decimal):
+        shown = as_text(value)
+    elif type(number(value)) is Decimal and not parts["places"]:
+        full_spec += "f"
+    try:
+        return format(shown, full_spec)
+    except (ValueError, OverflowError):
+        raise RuleError(f"the format {quote(spec)} does not suit {describe(value)}") from None

@@ -1,0 +1,65 @@
+"""The names that a rule can see, and the record of which cards the rules need."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from syncpoint.rules.program import Line, Program, Value
+
+CardKind = Literal["list", "index", "lookup"]
+
+CONSTANTS = {"null": None, "true": True, "false": False}
+
+
+@dataclass(eq=False)
+class Variable:
+    """A name that `for`, `let` or a lambda binds."""
+
+    value: Value
+    card: str | None = None
+    """The list card that its loop goes directly through."""
+    position: Callable[[], str] | None = None
+    """With `card`: gives the variable that counts the loop."""
+
+
+Scope = Mapping[str, Variable]
+
+
+@dataclass
+class Surroundings:
+    """What all the rules of one card share."""
+
+    program: Program
+    cards: Mapping[str, CardKind]
+    functions: Mapping[str, Callable[..., Any]]
+    later: Collection[str]
+    reads: dict[str, str] = field(default_factory=dict)
+    """The function's variable for each card that a rule names."""
+    parses: set[str] = field(default_factory=set)
+    used: list[Variable] = field(default_factory=list)
+    """Every use of a variable so far, in order."""
+    unset_lets: set[str] = field(default_factory=set)
+    """For a good error when a let is used too early."""
+    effects: set[str] = field(default_factory=set)
+    """The global names of functions that only the real build may call."""
+    uses_source: bool = False
+    uses_range: bool = False
+
+    def card(self, name: str) -> Value:
+        if name not in self.reads:
+            self.reads[name] = self.program.variable()
+        return Value(self.reads[name], name, (list,) if self.cards[name] == "list" else ())
+
+    def effect(self, function: Callable[..., Any]) -> str:
+        self.effects.add(self.program.refer(function))
+        return self.program.refer(function)
+
+    def counter(self, loop: Line, item: str, items: Value) -> Callable[[], str]:
+        """Count a loop only if `meta` asks for it."""
+        name = self.program.variable()
+
+        def position() -> str:
+            loop.code = f"for {name}, {item} in {self.program.refer(enumerate)}({items}):"
+            return name
+
+        return position
