@@ -25,6 +25,9 @@ class Resource(Generic[OptionsT]):
 class RecordWriter(ABC):
     """Turns messages into the bytes of one file. It does no I/O."""
 
+    escaped: int = 0
+    """How many cells it has so far kept a spreadsheet from running as formulas."""
+
     @abstractmethod
     def write(self, messages: Sequence[Message]) -> bytes:
         """The bytes that add these records, after a header if one is due. Raises Refused."""

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import PurePath
 
 from syncpoint.adapter import Format
+from syncpoint.formats.csv_format import Csv
 from syncpoint.formats.exact_json import to_json
 from syncpoint.formats.json_format import Json, JsonLines
 from syncpoint.formats.options import FieldType, FormatName, FormatOptions, Verbatim
@@ -14,7 +15,6 @@ __all__ = [
     "FormatName",
     "FormatOptions",
     "Verbatim",
-    "delimiter_of",
     "format_of",
     "make_format",
     "to_json",
@@ -23,6 +23,7 @@ __all__ = [
 _FORMATS: dict[FormatName, Callable[[FormatOptions], Format]] = {
     "json": Json,
     "jsonl": JsonLines,
+    "csv": Csv,
     "text": Text,
     "bytes": Bytes,
 }
@@ -44,15 +45,6 @@ def make_format(options: FormatOptions) -> Format:
 
 
 def format_of(file_name: str) -> FormatName | None:
-    return _EXTENSIONS.get(_extension(file_name))
-
-
-def delimiter_of(file_name: str) -> str | None:
-    """The `delimiter` of an output that states none. An input finds its own."""
-    return "\t" if _extension(file_name) == "tsv" else None
-
-
-def _extension(file_name: str) -> str:
     # Not `suffix`: the literal end of a routed name may be just ".csv".
     _, dot, extension = PurePath(file_name).name.rpartition(".")
-    return extension.lower() if dot else ""
+    return _EXTENSIONS.get(extension.lower()) if dot else None

@@ -1,0 +1,118 @@
+"""CSV. In a file, each row is a message; on a queue, a message is a whole document."""
+
+import io
+from collections.abc import Iterator
+from itertools import repeat
+from operator import attrgetter
+from typing import Any, BinaryIO
+
+from syncpoint.adapter import UNPARSED, AdapterError, Format, Message, RecordWriter
+from syncpoint.formats.blocks import blocks
+from syncpoint.formats.bodies import BodyFormat
+from syncpoint.formats.csv_header import Header, HeaderFault, find_header
+from syncpoint.formats.csv_records import Records, Splitter
+from syncpoint.formats.csv_writer import CsvWriter
+from syncpoint.formats.fields import Fields
+from syncpoint.formats.writing import line_lead, size_of
+
+
+class Csv(BodyFormat):
+    content_type = "text/csv"
+    tabular = True
+
+    def carries(self, other: Format) -> bool:
+        if isinstance(other, Csv):
+            return self.same_encoding(other) and self.options.delimiter in (None, other.options.delimiter)
+        return other.name == "bytes"
+
+    def parse(self, body: bytes) -> list[Any]:
+        rows = []
+        try:
+            for batch in self.read(io.BytesIO(body), "the CSV"):
+                for message in batch:
+                    if message.unreadable:
+                        raise ValueError(f"the CSV, line {message.position}: {message.unreadable}")
+                    rows.append(message.value)
+        except AdapterError as error:
+            raise ValueError(str(error)) from None
+        return rows
+
+    def render(self, value: Any) -> bytes:
+        writer = CsvWriter(self.options, self.charset, None, b"")
+        return self.charset.mark + writer.rows(value if isinstance(value, list) else [value])
+
+    def read(self, stream: BinaryIO, name: str) -> Iterator[list[Message]]:
+        limit = self.options.message_size
+        try:
+            header, rest = find_header(blocks(stream, name, self.charset, limit), self.options, self.charset)
+        except HeaderFault as fault:
+            raise AdapterError(f"{name}, {fault}") from None
+        if header:
+            fields = Fields(self.options, header.decimal_commas)
+            for records in Splitter(rest, header.dialect, self.charset, limit, header.last_line + 1):
+                if batch := self._messages(records, header, fields):
+                    yield batch
+
+    def _messages(self, records: Records, header: Header, fields: Fields) -> list[Message]:
+        is_even = set(map(len, records.cells)) == {len(header.names)}
+        if not (is_even and all(map(str.strip, map("".join, records.cells)))):
+            records = self._evened(records, header)
+        rows: list[dict[str, Any]] = list(map(dict, map(zip, repeat(header.names), records.cells)))
+        for index in header.unused:
+            for row in rows:
+                if not row[header.names[index]].strip():
+                    del row[header.names[index]]
+        faults: dict[int, str] = {}
+        for name, kind in self.options.fields.items():
+            if kind != "text":
+                typed = fields.column(name, [row[name] for row in rows], faults)
+                for row, cell in zip(rows, typed, strict=True):
+                    row[name] = cell
+        bodies = map(self.charset.to_body, records.bodies) if self.charset.wide else records.bodies
+        batch = list(map(Message, bodies, records.lines, rows))
+        for index, reason in faults.items():
+            batch[index].value, batch[index].unreadable = UNPARSED, reason
+        return sorted(batch + records.broken, key=attrgetter("position")) if records.broken else batch
+
+    def _evened(self, records: Records, header: Header) -> Records:
+        """Without the empty rows, and with the ragged ones broken. Empty cells at the end do not count."""
+        width = needed = len(header.names)
+        while needed - 1 in header.unused:
+            needed -= 1
+        lines: list[int] = []
+        even = Records(lines, [], [], records.broken)
+        for line, body, cells in zip(records.lines, records.bodies, records.cells, strict=True):
+            if not "".join(cells).strip():
+                continue
+            if len(cells) < needed or "".join(cells[width:]).strip():
+                reason = _ragged(len(cells), needed, body, header)
+                even.broken.append(Message(self.charset.to_body(body), line, unreadable=reason))
+            else:
+                lines.append(line)
+                even.bodies.append(body)
+                even.cells.append(cells[:width] + [""] * (width - len(cells)))
+        return even
+
+    def writer(self, existing: BinaryIO | None, single: bool) -> RecordWriter:
+        header = None
+        if existing is not None and size_of(existing, self.charset):
+            existing.seek(0)
+            lines = blocks(existing, "its header", self.charset, self.options.message_size)
+            try:
+                header, _ = find_header(lines, self.options, self.charset)
+            except HeaderFault as fault:
+                raise AdapterError(str(fault)) from None
+        line_end = header.line_end.encode() if header else b"\n"
+        return CsvWriter(self.options, self.charset, header, line_lead(existing, self.charset, line_end))
+
+
+def _ragged(count: int, needed: int, body: bytes, header: Header) -> str:
+    reason = (
+        f"it has {count} {'cell' if count == 1 else 'cells'}, "
+        f"but the header on line {header.last_line} has {needed}."
+    )
+    if (lines := len(body.splitlines())) > 1:
+        return f"{reason} A quoted cell makes it {lines} lines long; look for a stray quote."
+    if count > needed:
+        return f"{reason} Quote any cell that holds {header.dialect.delimiter!r}."
+    return f"{reason} Give it a cell for every column, even an empty one."

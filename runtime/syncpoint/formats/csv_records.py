@@ -1,0 +1,144 @@
+"""Cutting CSV into records of cells, and going on after one that is broken."""
+
+import csv
+import re
+from collections import deque
+from collections.abc import Iterator, Sequence
+from itertools import repeat
+from typing import NamedTuple
+
+from syncpoint.adapter import Message
+from syncpoint.formats.blocks import Overlong
+from syncpoint.formats.charset import Charset
+
+# The csv module has one limit for the whole process, of 128 KiB. `message_size` is checked before it runs.
+csv.field_size_limit(2**31 - 1)
+
+_UNCLOSED = 'a quote opens and is never properly closed. Close it, and write a quote inside a cell as "".'
+_STRAY = 'text follows a closing quote. Quote the whole cell, and write a quote inside it as "".'
+
+
+class Dialect(NamedTuple):
+    delimiter: str
+    spaced: bool = False
+    """Spaces after a delimiter are not part of the cell."""
+
+
+class Records(NamedTuple):
+    lines: Sequence[int]
+    bodies: list[bytes]
+    cells: list[list[str]]
+    broken: list[Message]
+
+
+class Splitter:
+    def __init__(
+        self, blocks: Iterator[bytes | Overlong], dialect: Dialect, charset: Charset, limit: int, line: int
+    ) -> None:
+        self._blocks = blocks
+        self._ahead: deque[bytes | Overlong] = deque()
+        self._dialect = dialect
+        self._charset = charset
+        self._limit = limit
+        self._line = line
+        self._unclosed_until = 0
+        mark, pad = re.escape(dialect.delimiter), " *+" if dialect.spaced else ""
+        quoted = r'"(?:[^"]++|"")*+'
+        cell = rf'{pad}(?:{quoted}"|[^"{mark}][^{mark}]*+|)'
+        self._ends_in_quotes = re.compile(rf"(?:{cell}{mark})*+{pad}{quoted}").fullmatch
+        self._ends_well = re.compile(rf"(?:{cell}{mark})*+{cell}[\r\n]*").fullmatch
+
+    def __iter__(self) -> Iterator[Records]:
+        while (block := self._take()) is not None:
+            if isinstance(block, Overlong):
+                yield Records([], [], [], [block.message(self._line, self._limit)])
+                self._line += 1
+            else:
+                yield self._line_each(block) or self._one_by_one(block)
+
+    def _take(self) -> bytes | Overlong | None:
+        return self._ahead.popleft() if self._ahead else next(self._blocks, None)
+
+    def _parse(self, lines: Sequence[bytes]) -> list[list[str]]:
+        delimiter, spaced = self._dialect
+        texts = map(bytes.decode, lines, repeat(self._charset.working))
+        return list(csv.reader(texts, delimiter=delimiter, skipinitialspace=spaced, strict=True))
+
+    def _line_each(self, block: bytes) -> Records | None:
+        lines = block.splitlines()
+        try:
+            cells = self._parse(lines)
+        except (csv.Error, UnicodeError):
+            return None
+        if len(cells) < len(lines):
+            return None
+        self._line += len(lines)
+        return Records(range(self._line - len(lines), self._line), lines, cells, [])
+
+    def _one_by_one(self, block: bytes) -> Records:
+        numbers: list[int] = []
+        found = Records(numbers, [], [], [])
+        lines = deque(block.splitlines(keepends=True))
+        while lines:
+            body, reason = lines.popleft(), None
+            if self._is_open(body):
+                rest = self._rest_of_record(len(body), lines)
+                body, reason = (body, _UNCLOSED) if rest is None else (body + rest, None)
+            number = self._line
+            self._line += len(body.splitlines())
+            body = body.rstrip(b"\r\n")
+            if not reason:
+                try:
+                    found.cells.extend(self._parse([body]))
+                except csv.Error:
+                    reason = _STRAY
+                except UnicodeError as error:
+                    reason = self._charset.misfit(error)
+            if reason:
+                found.broken.append(Message(self._charset.to_body(body), number, unreadable=reason))
+            else:
+                numbers.append(number)
+                found.bodies.append(body)
+        return found
+
+    def _is_open(self, line: bytes) -> bool:
+        return b'"' in line and bool(self._ends_in_quotes(line.decode(self._charset.working, "replace")))
+
+    def _rest_of_record(self, size: int, lines: deque[bytes]) -> bytes | None:
+        """Take the lines up to the quote that closes the open one. If none does, take nothing."""
+        # A search that starts inside a failed one would fail at the same place, in quadratic time.
+        if self._line < self._unclosed_until:
+            return None
+        near: list[bytes] = []
+        far: list[bytes] = []
+        spare: deque[bytes] = deque()
+        passed, closed = 0, False
+        while lines or spare or self._refill(spare):
+            source, taken = (lines, near) if lines else (spare, far)
+            piece = source.popleft()
+            taken.append(piece)
+            size += len(piece)
+            passed += len(piece.splitlines())
+            if size > self._limit:
+                break
+            if b'"' in piece:
+                text = '"' + piece.decode(self._charset.working, "replace")
+                if not self._ends_in_quotes(text):
+                    closed = bool(self._ends_well(text))
+                    break
+        if spare:
+            self._ahead.appendleft(b"".join(spare))
+        if closed:
+            return b"".join(near + far)
+        self._unclosed_until = self._line + passed
+        lines.extendleft(reversed(near))
+        self._ahead.extendleft(reversed(far))
+        return None
+
+    def _refill(self, spare: deque[bytes]) -> bool:
+        block = self._take()
+        if isinstance(block, bytes):
+            spare.extend(block.splitlines(keepends=True) if b'"' in block else [block])
+        elif block is not None:
+            self._ahead.appendleft(block)
+        return bool(spare)

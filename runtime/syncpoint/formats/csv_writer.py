@@ -1,0 +1,149 @@
+"""Writing rows as CSV, a column at a time."""
+
+import re
+from collections.abc import Sequence
+from copy import copy
+from decimal import Decimal
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
+
+from syncpoint.adapter import UNPARSED, Message, RecordWriter
+from syncpoint.formats.charset import Charset
+from syncpoint.formats.csv_header import Header, folded
+from syncpoint.formats.fields import kind_of, suggestion, text_of
+from syncpoint.formats.options import FormatOptions, Verbatim
+from syncpoint.formats.spellings import shown
+from syncpoint.formats.writing import body_of, each_or_refuse
+
+_STARTS_FORMULA = r"(?:[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20])"
+_ANY_FORMULA = re.compile("\0" + _STARTS_FORMULA)
+_PLAIN_VALUE = r"[+-]? ?[\d.,' ]*(?:\d[eE][+-]?\d+|%)?|\+[\d ()./-]+|-+"
+_FORMULA = re.compile(rf"(?={_STARTS_FORMULA})(?! *+(?:{_PLAIN_VALUE})\Z)")
+
+
+class CsvWriter(RecordWriter):
+    def __init__(self, options: FormatOptions, charset: Charset, header: Header | None, lead: bytes) -> None:
+        self._options = options
+        self._charset = charset
+        self._lead = lead
+        self._columns = header.names if header else tuple(options.fields)
+        self._has_header = header is not None
+        self._delimiter = header.dialect.delimiter if header else options.delimiter or ","
+        self._line_end = header.line_end if header else "\n"
+        self._needs_quotes = re.compile(rf'["\r\n{re.escape(self._delimiter)}]').search
+
+    def write(self, messages: Sequence[Message]) -> bytes:
+        trial = copy(self)
+        values = [message.value for message in messages]
+        try:
+            if set(map(type, values)) <= {dict}:
+                data = trial.rows(values)
+            else:
+                data = b"".join(map(trial._record, messages))
+        except ValueError:
+            trial = copy(self)
+            data = b"".join(each_or_refuse(trial._record, messages))
+        if data:
+            data, trial._lead = trial._lead + data, b""
+        vars(self).update(vars(trial))
+        return data
+
+    def ending(self) -> bytes:
+        return b""
+
+    def _record(self, message: Message) -> bytes:
+        value = message.value
+        if value is not UNPARSED and not isinstance(value, bytes | Verbatim):
+            return self.rows(value if isinstance(value, list) else [value])
+        if isinstance(value, Verbatim):
+            value = self._charset.encode(value)
+        raw = self._charset.to_working(body_of(message) if value is UNPARSED else value)
+        return self._charset.from_working(
+            raw if raw.endswith((b"\n", b"\r")) else raw + self._line_end.encode()
+        )
+
+    def rows(self, rows: Sequence[Any]) -> bytes:
+        """Raises ValueError, and then has changed nothing."""
+        if set(map(type, rows)) - {dict}:
+            wrong = next(row for row in rows if type(row) is not dict)
+            raise ValueError(f"a row of CSV must be an object, but this is {kind_of(wrong)}.")
+        if not all(rows):
+            raise ValueError("the row has no fields.")
+        columns = self._columns or (tuple(rows[0]) if rows else ())
+        if not columns:
+            return b""
+        escaped, cells = 0, []
+        for name, column in zip(columns, _by_column(rows, columns), strict=True):
+            try:
+                texts, count = self._texts(column if self._has_header else [str(name), *column])
+            except ValueError as error:
+                raise ValueError(f"column {shown(name)} cannot be written as CSV: {error}") from None
+            cells.append(texts)
+            escaped += count
+        if len(columns) == 1:
+            cells = [[text or '""' for text in cells[0]]]
+        text = self._line_end.join([*map(self._delimiter.join, zip(*cells, strict=True)), ""])
+        data = self._charset.encode(text).removeprefix(self._charset.mark)
+        self._columns, self._has_header = columns, True
+        self.escaped += escaped
+        return data
+
+    def _texts(self, column: Sequence[Any]) -> tuple[Sequence[str], int]:
+        """The cells as they go into the file, and how many were escaped."""
+        types = set(map(type, column))
+        comma = self._options.decimal_mark == "comma"
+        if types == {str}:
+            texts = column
+        elif types <= {int, Decimal} and not comma and not _has_letters(plain := list(map(str, column))):
+            texts = plain
+        else:
+            texts = ["" if cell is None else text_of(cell) for cell in column]
+            if comma:
+                pairs = zip(column, texts, strict=True)
+                texts = [t.replace(".", ",") if isinstance(c, Decimal | float) else t for c, t in pairs]
+        joined = "\0" + "\0".join(texts)
+        escaped = 0
+        if self._options.escape_formulas and types - {int, Decimal} and _ANY_FORMULA.search(joined):
+            runs = [bool(_FORMULA.match(text)) for text in texts]
+            texts = ["'" + text if run else text for text, run in zip(texts, runs, strict=True)]
+            escaped = sum(runs)
+        if self._needs_quotes(joined):
+            texts = ['"' + t.replace('"', '""') + '"' if self._needs_quotes(t) else t for t in texts]
+        return texts, escaped
+
+
+def _has_letters(numbers: list[str]) -> bool:
+    joined = "".join(numbers)
+    return "E" in joined or "N" in joined or "I" in joined
+
+
+def _by_column(rows: Sequence[dict[Any, Any]], columns: tuple[str, ...]) -> list[list[Any]]:
+    if set(map(len, rows)) <= {len(columns)}:
+        try:
+            return [list(map(itemgetter(name), rows)) for name in columns]
+        except KeyError:
+            pass
+    table: list[list[Any]] = [[] for _ in columns]
+    for keys, group in groupby(rows, tuple):
+        alike, places = list(group), _places(keys, columns)
+        for name, cells in zip(columns, table, strict=True):
+            cells += map(itemgetter(places[name]), alike) if name in places else [None] * len(alike)
+    return table
+
+
+def _places(keys: tuple[Any, ...], columns: tuple[str, ...]) -> dict[str, Any]:
+    """The key of a row that fills each column."""
+    known = set(columns)
+    places = {key: key for key in keys if key in known}
+    if len(places) < len(keys):
+        free = {folded(str(name)): name for name in columns if name not in places}
+        for key in keys:
+            if key not in known:
+                if folded(str(key)) not in free:
+                    raise ValueError(
+                        f"the file has no column {shown(key)}.{suggestion(str(key), free.values())} Columns "
+                        "come from the file's header, else from `fields`, else from the first row."
+                    )
+                places[free.pop(folded(str(key)))] = key
+    return places
