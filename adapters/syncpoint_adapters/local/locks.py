@@ -4,6 +4,7 @@ import fcntl
 import os
 import secrets
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -46,12 +47,9 @@ class Holder:
         self._file = acquire(folder / f"holder-{self.id}", 0)
 
     def end(self) -> None:
-        try:
+        # Unlocked, the file means nothing, and the next holder removes it.
+        with self._file, suppress(OSError):
             os.unlink(self._file.name)
-        except OSError:
-            pass  # Unlocked, the file means nothing, and the next holder removes it.
-        finally:
-            self._file.close()
 
 
 def lives(folder: Path, holder: int) -> bool:

@@ -100,6 +100,8 @@ class LocalSession(Session):
             raise
         for source in sources:
             source.committed()
+        for queue in self._puts:
+            self._store.bell.ring(queue)
         self._forget_writes()
 
     def rollback(self) -> None:

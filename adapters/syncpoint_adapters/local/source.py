@@ -20,7 +20,7 @@ from syncpoint_adapters.local import locks
 from syncpoint_adapters.local.parts import unpack
 from syncpoint_adapters.local.store import Store
 
-_POLL_SECONDS = 0.015
+_LOOK_SECONDS = 0.5  # A killed process rings no bell.
 _FREE = 0
 _HELD = "queue = ? AND holder = ?"
 
@@ -55,23 +55,19 @@ class LocalSource(Source):
 
     def fetch(self, limit: int, wait: float, room: int) -> list[Message]:
         deadline = time.monotonic() + wait
-        seen = None
-        rivals: list[int] = []
         with self._store.sorting_errors():
             while True:
-                if db := self._store.existing():
-                    version = db.execute("PRAGMA data_version").fetchone()
-                    if version != seen or self._dead(rivals):
-                        seen, rivals = version, self._rivals(db)
-                        # Looking first keeps an idle consumer off the write lock.
-                        if self._reach(db, [_FREE, *self._dead(rivals)], 1, 1):
-                            found = self._peek(db, limit, room) if self._keep else self._claim(limit, room)
-                            if found:
-                                return found
+                bell = self._store.bell.state(self._queue)
+                db = self._store.existing()
+                # Looking first keeps an idle consumer off the write lock.
+                if db and self._reach(db, [_FREE, *self._dead_rivals(db)], 1, 1):
+                    found = self._peek(db, limit, room) if self._keep else self._claim(limit, room)
+                    if found:
+                        return found
                 left = deadline - time.monotonic()
                 if left <= 0:
                     return []
-                time.sleep(min(left, _POLL_SECONDS))
+                self._store.bell.wait(self._queue, bell, min(left, _LOOK_SECONDS))
 
     def identify(self, messages: Sequence[Message]) -> list[str]:
         return [f"{message.receipt:x}-{message.position}" for message in messages]
@@ -121,6 +117,7 @@ class LocalSource(Source):
     def give_back(self) -> None:
         if self._holder is not None:
             self._holder.end()
+            self._store.bell.ring(self._queue)
         self._holder = self._narrowed = None
         self.held = 0
         self._cursor = self._committed_cursor
@@ -128,7 +125,7 @@ class LocalSource(Source):
     def _peek(self, db: sqlite3.Connection, limit: int, room: int) -> list[Message]:
         with db:
             db.execute("BEGIN")
-            holders = [_FREE, *self._dead(self._rivals(db))]
+            holders = [_FREE, *self._dead_rivals(db)]
             last = self._reach(db, holders, limit, room)
             messages = [message for holder in holders for message in self._read(db, holder, last)]
         self._cursor = max(self._cursor, last)
@@ -138,7 +135,7 @@ class LocalSource(Source):
         boot = current_boot()
         with self._store.writing(sync=boot is None) as db:
             self._holder = self._holder or locks.Holder(self._store.locks)
-            for dead in self._dead(self._rivals(db)):
+            for dead in self._dead_rivals(db):
                 db.execute(f"UPDATE entries SET holder = {_FREE} WHERE {_HELD}", (self._queue, dead))
             note_boot(db)
             last = self._reach(db, [_FREE], limit, room)
@@ -195,8 +192,8 @@ class LocalSource(Source):
                 rivals.append(holder)
         return rivals
 
-    def _dead(self, holders: list[int]) -> list[int]:
-        return [holder for holder in holders if not locks.lives(self._store.locks, holder)]
+    def _dead_rivals(self, db: sqlite3.Connection) -> list[int]:
+        return [holder for holder in self._rivals(db) if not locks.lives(self._store.locks, holder)]
 
     def _count(self, db: sqlite3.Connection, holder: int) -> int:
         query = f"SELECT count(*) FROM entries WHERE {_HELD}"

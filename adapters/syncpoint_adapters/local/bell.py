@@ -1,0 +1,54 @@
+"""A hint that a queue has news, so that a waiting consumer reads eight bytes instead of asking SQLite.
+
+Queues share the slots of one small file. Consumers also look unprompted, so a ring may fail or be lost.
+"""
+
+import os
+import time
+import zlib
+from contextlib import suppress
+from pathlib import Path
+
+_POLL_SECONDS = 0.02
+_SLOTS, _WIDTH = 512, 8
+
+
+class Bell:
+    def __init__(self, path: Path) -> None:
+        self._path = str(path)
+        self._descriptor: int | None = None
+
+    def ring(self, queue: str) -> None:
+        with suppress(OSError):
+            os.pwrite(self._open(os.O_CREAT), os.urandom(_WIDTH), _offset(queue))
+
+    def state(self, queue: str) -> bytes:
+        return self._read(_offset(queue))
+
+    def wait(self, queue: str, state: bytes, seconds: float) -> None:
+        """Return when the queue's bell has been rung since `state`, or after `seconds`."""
+        offset, deadline = _offset(queue), time.monotonic() + seconds
+        while (left := deadline - time.monotonic()) > 0:
+            time.sleep(min(left, _POLL_SECONDS))
+            if self._read(offset) != state:
+                return
+
+    def close(self) -> None:
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+            self._descriptor = None
+
+    def _read(self, offset: int) -> bytes:
+        try:
+            return os.pread(self._open(0), _WIDTH, offset)
+        except OSError:
+            return b""
+
+    def _open(self, flags: int) -> int:
+        if self._descriptor is None:
+            self._descriptor = os.open(self._path, os.O_RDWR | flags, 0o666)
+        return self._descriptor
+
+
+def _offset(queue: str) -> int:
+    return zlib.crc32(queue.encode()) % _SLOTS * _WIDTH
