@@ -1,0 +1,46 @@
+"""What RabbitMQ can do, and the way in."""
+
+from typing import Final
+
+from syncpoint.adapter import Adapter, Capabilities, Resource, Session, SourceCard, TargetCard
+from syncpoint_adapters.rabbitmq.address import EXCHANGE, parse_address
+from syncpoint_adapters.rabbitmq.options import RabbitMQOptions
+
+# AMQP transactions are no use: they commit the acknowledgement even when the queue refuses the output.
+_CAPABILITIES: Final = Capabilities(partial_commit=True, identity="some", confirms_acks=False)
+
+
+class RabbitMQAdapter(Adapter[RabbitMQOptions]):
+    options = RabbitMQOptions
+
+    def capabilities(self, resource: Resource[RabbitMQOptions]) -> Capabilities:
+        return _CAPABILITIES
+
+    def review(self, resource: Resource[RabbitMQOptions], card: SourceCard | TargetCard) -> str | None:
+        if isinstance(card, TargetCard) and card.routed:
+            return None
+        if isinstance(card, SourceCard) and card.name.startswith(EXCHANGE):
+            return "an exchange cannot be read. Bind a queue to it, and name that queue."
+        try:
+            parse_address(card.name, resource.options.prefix)
+        except ValueError as error:
+            return str(error)
+        return None
+
+    def advice(self, resource: Resource[RabbitMQOptions]) -> list[str]:
+        return [
+            "A quorum queue deletes a message that is returned more often than its delivery limit, and AMQP "
+            f"does not show that limit. This resource has delivery_limit: {resource.options.delivery_limit}. "
+            "If a policy or a queue sets a lower one, state it there. To be safe either way, give quorum "
+            "queues a policy with dead-letter-exchange, dead-letter-strategy: at-least-once and "
+            "overflow: reject-publish.",
+            "A queue with a length limit drops its oldest messages in silence, unless it has "
+            "overflow: reject-publish.",
+            "The server takes back messages that are held for longer than its consumer_timeout "
+            "(30 minutes by default). Raise it above the longest transaction.",
+        ]
+
+    def open(self, resource: Resource[RabbitMQOptions]) -> Session:
+        from syncpoint_adapters.rabbitmq.session import RabbitMQSession
+
+        return RabbitMQSession(resource)

@@ -1,0 +1,186 @@
+"""A channel that consumes one queue, through a prefetch window that can be replaced.
+
+A consumer's prefetch is fixed and at most 65,535. To hold more, a new consumer takes over from one whose
+window is full. Only a full one is ever cancelled, because a quorum queue moves whatever is on its way to a
+cancelled consumer out of order.
+"""
+
+import time
+from collections.abc import Sequence
+from typing import Any, Final
+
+from pika import spec
+
+from syncpoint.adapter import Message, Unavailable, text_or_bytes
+from syncpoint_adapters.rabbitmq.channel import Channel
+from syncpoint_adapters.rabbitmq.connection import Connection
+from syncpoint_adapters.rabbitmq.properties import Reader
+
+_WIDEST: Final = 65_535
+_ASK_AGAIN: Final = 0.05
+# The channel of a quorum queue sets acknowledgements aside once 32 are unanswered, and a close drops them.
+_SAFE_ACKS: Final = 16
+
+
+class Consumer(Channel):
+    def __init__(self, connection: Connection, queue: str) -> None:
+        self.queue = queue
+        self.arrived: list[Message] = []
+        """Not yet taken. Each one's receipt is its delivery tag."""
+        self.returns: dict[int, int] = {}
+        """By delivery tag: how often a quorum queue has had the message back, if ever."""
+        self.received = self.received_bytes = self.acknowledged = 0
+        self.last_returns = self.alike = 0
+        """The returns of the last delivery, and how many in a row have had that number."""
+        self.window = 0
+        """The prefetch of the live consumer, or 0 if there is none."""
+        self.ceiling = 0
+        """The last delivery tag that the server may use before it is sent more acknowledgements."""
+        self.revoked = False
+        self._floor = 0
+        """Tags above this are the live consumer's."""
+        self._consumers = self._recent_acks = 0
+        self._read = Reader().read
+        self._route = b""
+        self._position: dict[str, Any] = {}
+        super().__init__(connection)
+
+    @property
+    def full(self) -> bool:
+        return self.received == self.ceiling
+
+    @property
+    def interrupted(self) -> bool:
+        return self.revoked or self.closed is not None
+
+    def check(self) -> None:
+        super().check()
+        if self.revoked:
+            raise Unavailable(f'{self.connection.server} stopped delivering queue "{self.queue}".')
+
+    def open_window(self, size: int) -> None:
+        """Let `size` more messages come, in place of the window that is full."""
+        earlier = self._tag() if self.window else None
+        self._consumers += 1
+        self._floor, self.window, self._recent_acks = self.received, min(size, _WIDEST), 0
+        self.ceiling = self._floor + self.window
+        self._consume(self._tag(), self.window)
+        # Only now, or an auto-delete queue would lose its last consumer.
+        if earlier:
+            self.call(spec.Basic.Cancel(earlier))
+
+    def shut_window(self) -> None:
+        """Keep acknowledgements from bringing more messages. The window must be full."""
+        self.call(spec.Basic.Cancel(self._tag()))
+        self.window = 0
+
+    def acknowledge(self, tags: Sequence[int], oldest: int) -> None:
+        """`tags` are in order, and the first `oldest` of them come before all else that is unsettled."""
+        acks = [spec.Basic.Ack(tags[oldest - 1], multiple=True)] if oldest else []
+        acks += [spec.Basic.Ack(tag) for tag in tags[oldest:]]
+        with self.connection.changed:
+            self.send(b"".join(map(self.encode, acks)))
+            if self.window:
+                self.ceiling += len(tags) if tags[0] > self._floor else sum(t > self._floor for t in tags)
+            if self.returns:
+                for tag in tags:
+                    self.returns.pop(tag, None)
+        self.acknowledged += len(tags)
+        self._recent_acks += len(acks)
+
+    def flush_acknowledgements(self) -> None:
+        """A new consumer is the one call that the queue answers only after the acknowledgements before it."""
+        if self._recent_acks <= _SAFE_ACKS:
+            return
+        if not self.window:
+            self.open_window(1)
+        elif not self.full:
+            self._consume(self._tag() + "-flush", 1, {"x-priority": -1})
+        self.status()
+
+    def status(self) -> Any:
+        """Has `message_count`, of those that are ready, and `consumer_count`."""
+        return self.call(spec.Queue.Declare(queue=self.queue, passive=True))
+
+    def verify(self) -> None:
+        self.status()
+        self.check()
+
+    def await_arrival(self, seconds: float) -> None:
+        """Return once there is a message, the window is full, or after `seconds` the queue is empty."""
+        if not self.connection.wait(lambda: self.arrived or self.full or self.interrupted, seconds):
+            self.catch_up(until_any=True)
+        self.check()
+
+    def catch_up(self, until_any: bool = False) -> None:
+        """Wait for all that is on its way: until the window is full or the queue is empty."""
+
+        def done() -> bool:
+            return self.received >= self.ceiling or self.interrupted or (until_any and bool(self.arrived))
+
+        seen, since = self.received, time.monotonic()
+        while not done():
+            status = self.status()
+            # A quorum queue that is slow to answer is reported with no messages, but also with no consumers.
+            if not status.message_count and status.consumer_count:
+                # The count leaves out messages that wait in the channel, behind the question. They come
+                # before the answer to the next.
+                self.call(spec.Basic.Qos(prefetch_count=self.window))
+                break
+            if self.connection.wait(done, _ASK_AGAIN) or self.received > seen:
+                seen, since = self.received, time.monotonic()
+            elif time.monotonic() - since > self.connection.options.deadline:
+                raise Unavailable(
+                    f'queue "{self.queue}" on {self.connection.server} has messages but delivers none. '
+                    "Is it a stream, or has it another single active consumer?",
+                    "timeout",
+                )
+        self.check()
+
+    def on_content(self, method: bytes, properties: bytes, body: bytes) -> None:
+        self.received = tag = self.received + 1
+        self.received_bytes += len(body)
+        at = 13 + method[4]
+        redelivered, route = method[at] == 1, method[at + 1 :]
+        if route != self._route:
+            self._route = route
+            self._position = {
+                "exchange": text_or_bytes(route[1 : 1 + route[0]]),
+                "routing_key": text_or_bytes(route[2 + route[0] :]),
+            }
+        id, (key, headers, known, unreadable, null_body, returns, first_position) = self._read(properties)
+        # On a first delivery the count is a publisher's, copied from another queue.
+        if returns and redelivered:
+            self.returns[tag] = returns
+            self.alike = self.alike + 1 if returns == self.last_returns else 1
+            self.last_returns = returns
+        else:
+            self.last_returns = 0
+        self.arrived.append(
+            Message(
+                None if null_body and not body else body,
+                first_position or self._position,
+                id=id,
+                key=key,
+                headers=headers,
+                properties=known,
+                redelivered=redelivered or first_position is not None,
+                unreadable=unreadable,
+                receipt=tag,
+            )
+        )
+
+    def on_notice(self, method: Any) -> None:
+        self.revoked = True
+
+    def close(self) -> None:
+        self.revoked = False
+        super().close()
+
+    def _tag(self) -> str:
+        # A quorum queue takes a closed channel's messages back consumer by consumer, in the order of tags.
+        return f"syncpoint-{self._consumers:09}"
+
+    def _consume(self, tag: str, prefetch: int, arguments: dict[Any, Any] | None = None) -> None:
+        self.call(spec.Basic.Qos(prefetch_count=prefetch))
+        self.call(spec.Basic.Consume(queue=self.queue, consumer_tag=tag, arguments=arguments))

@@ -1,0 +1,80 @@
+"""The settings of a RabbitMQ resource."""
+
+from typing import Annotated, Literal, Self
+from urllib.parse import unquote, urlsplit
+
+from pydantic import Field, SecretStr, field_validator, model_validator
+
+from syncpoint.adapter import Duration, ResourceOptions, Size, Tls
+
+_PORTS = {"amqp": 5672, "amqps": 5671}
+
+
+class RabbitMQOptions(ResourceOptions):
+    username: str | None = Field(None, description="The login, in place of the URL's. With neither: guest.")
+    password: SecretStr | None = Field(None, description="The password, in place of the URL's.")
+    tls: Tls | None = Field(None, description="The certificates for an amqps:// URL.")
+    heartbeat: Duration = Field(
+        60.0, ge=1, le=65_535, description="The silence after which either side gives a connection up."
+    )
+    queue_type: Literal["classic", "quorum"] = Field(
+        "classic", description="The type of the queues that `create` makes."
+    )
+    delivery_limit: Annotated[int, Field(ge=1)] | Literal["none"] = Field(
+        20,
+        description="The lowest delivery limit of the quorum queues that are read, or none. "
+        "A message within five returns of it is republished.",
+    )
+    max_message_size: Size | None = Field(
+        None,
+        gt=0,
+        description="The server's setting of that name. Default: 16MiB from RabbitMQ 4.0, 128MiB before.",
+    )
+
+    @field_validator("url")
+    @classmethod
+    def _check_url(cls, url: str) -> str:
+        try:
+            parts = urlsplit(url)
+            sound = parts.scheme in _PORTS and parts.hostname and parts.port != 0
+        except ValueError:
+            sound = False
+        # An @ in the path is a password with a bare slash, whose start would be shown as the port.
+        if not sound or parts.query or parts.fragment or "@" in parts.path or parts.path.count("/") > 1:
+            raise ValueError(
+                "expected amqp://USER:PASSWORD@HOST:PORT/VHOST or amqps://..., with no query. "
+                "Percent-encode any / ? # or @ in the password or the virtual host"
+            )
+        if len(unquote(parts.path[1:]).encode()) > 255:
+            raise ValueError("the name of a virtual host is at most 255 bytes")
+        return url
+
+    @model_validator(mode="after")
+    def _check_tls(self) -> Self:
+        if self.tls and not self.secure:
+            raise ValueError("tls is set, but the URL would connect without it. Start the URL with amqps://")
+        return self
+
+    @property
+    def secure(self) -> bool:
+        return urlsplit(self.url).scheme == "amqps"
+
+    @property
+    def endpoint(self) -> tuple[str, int]:
+        parts = urlsplit(self.url)
+        return str(parts.hostname), parts.port or _PORTS[parts.scheme]
+
+    @property
+    def virtual_host(self) -> str:
+        return unquote(urlsplit(self.url).path[1:]) or "/"
+
+    @property
+    def login(self) -> str:
+        return self.username or unquote(urlsplit(self.url).username or "guest")
+
+    @property
+    def secret(self) -> SecretStr:
+        if self.password is not None:
+            return self.password
+        stated = urlsplit(self.url).password
+        return SecretStr("guest" if stated is None else unquote(stated))

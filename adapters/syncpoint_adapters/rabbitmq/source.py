@@ -1,0 +1,255 @@
+"""An input: how far to read ahead, what a commit acknowledges, and how messages go back in order."""
+
+import contextlib
+import hashlib
+import time
+from collections.abc import Callable, Sequence
+from typing import Final, TypeVar
+
+from syncpoint.adapter import REDRIVEN, Message, Source, SourceCard, Unavailable
+from syncpoint_adapters.rabbitmq.channel import ChannelClosed
+from syncpoint_adapters.rabbitmq.connection import Connection
+from syncpoint_adapters.rabbitmq.consumer import Consumer
+from syncpoint_adapters.rabbitmq.republisher import Republisher
+from syncpoint_adapters.rabbitmq.topology import Topology
+
+T = TypeVar("T")
+
+_BURSTS_AHEAD: Final = 4
+_BYTES_AHEAD: Final = 64 * 2**20
+_FIRST_WINDOW: Final = 8
+"""Small, until the size of the messages is known."""
+_FIRST_SWEEP: Final = 16
+_LONGEST_LEAVING: Final = 1.0
+
+
+class RabbitMQSource(Source):
+    def __init__(
+        self,
+        card: SourceCard,
+        queue: str,
+        connection: Connection,
+        topology: Topology,
+        republisher: Republisher,
+    ) -> None:
+        self._card, self._queue = card, queue
+        self._connection, self._topology, self._republisher = connection, topology, republisher
+        self._consumer: Consumer | None = None
+        self._held: list[Message] = []
+        self._tags: list[int] = []
+        self._chosen: set[int] | None = None
+        self._committed = 0
+        self._guarded = 0
+        """Deliveries up to this tag have been checked against the delivery limit."""
+        self._republishing = True
+
+    def fetch(self, limit: int, wait: float, room: int) -> list[Message]:
+        until = time.monotonic() + wait
+        return self._surviving(lambda consumer: self._fetch(consumer, limit, until, room))
+
+    def identify(self, messages: Sequence[Message]) -> Sequence[str | None]:
+        return [_identity(message) if message.id else None for message in messages]
+
+    def verify(self) -> None:
+        self._surviving(Consumer.verify)
+
+    def narrow(self, messages: Sequence[Message]) -> None:
+        self._chosen = set(map(id, messages))
+
+    def backlog(self) -> int:
+        ready: int = self._topology.status(self._queue).message_count
+        return ready + (len(self._consumer.arrived) if self._consumer else 0)
+
+    def commit(self) -> None:
+        self._connection.check()
+        if self._held:
+            self._surviving(self._commit)
+        self._chosen = None
+
+    def rollback(self) -> None:
+        """Close, not nack: a nack sends a message to the back of a quorum queue."""
+        consumer, self._consumer = self._consumer, None
+        self._held, self._tags, self._chosen = [], [], None
+        if consumer is None:
+            return
+        with contextlib.suppress(ChannelClosed):
+            if consumer.received and not consumer.interrupted:
+                consumer.flush_acknowledgements()
+                self._guard(consumer)
+                self._sweep(consumer)
+        self._leave(consumer)
+
+    def close(self) -> None:
+        with contextlib.suppress(Unavailable):
+            self.rollback()
+        self._republisher.close()
+
+    def _fetch(self, consumer: Consumer, limit: int, until: float, room: int) -> list[Message]:
+        while True:
+            if consumer.full:
+                wanted = self._window(consumer, limit)
+                if not consumer.arrived or wanted > 2 * consumer.window > 0:
+                    consumer.open_window(max(wanted, 1))
+            consumer.await_arrival(until - time.monotonic())
+            if not consumer.arrived and not consumer.full:
+                return []
+            with self._connection.changed:
+                if not consumer.returns:
+                    self._guarded = consumer.received
+            if self._guarded < consumer.received and consumer.returns:
+                self._guard(consumer)
+            with self._connection.changed:
+                if messages := self._take(consumer, limit, room):
+                    return messages
+
+    def _take(self, consumer: Consumer, limit: int, room: int) -> list[Message]:
+        messages = consumer.arrived[:limit]
+        while messages and messages[-1].receipt > self._guarded:
+            messages.pop()
+        for count, message in enumerate(messages, 1):
+            room -= len(message.body or b"")
+            if room <= 0:
+                del messages[count:]
+                break
+        del consumer.arrived[: len(messages)]
+        self._held += messages
+        self._tags += [message.receipt for message in messages]
+        return messages
+
+    def _window(self, consumer: Consumer, limit: int) -> int:
+        """How many more messages to ask for. Each that goes back unread counts against its delivery limit."""
+        card, held, waiting = self._card, len(self._held), len(consumer.arrived)
+        ahead = _BURSTS_AHEAD * card.fetch_unit if card.fetch_unit and not card.keep else 0
+        allowed = card.most_held if card.quantity is None else card.quantity - self._committed
+        wanted = max(limit, min(max(ahead, held), allowed - held))
+        if card.quantity is not None or not ahead:
+            wanted -= waiting
+        if not consumer.received:
+            return min(wanted, _FIRST_WINDOW)
+        return min(wanted, _BYTES_AHEAD * consumer.received // (consumer.received_bytes + 1))
+
+    def _commit(self, consumer: Consumer) -> None:
+        tags, oldest = self._tags, len(self._tags)
+        if (chosen := self._chosen) is not None:
+            wanted = [id(message) in chosen for message in self._held]
+            tags = [tag for tag, keep in zip(tags, wanted, strict=True) if keep]
+            oldest = [*wanted, False].index(False)
+        partial, quantity = len(tags) < len(self._tags), self._card.quantity
+        # Acknowledgements bring as many new messages, which this session may have no use for.
+        promised = self._committed + consumer.ceiling - consumer.acknowledged + len(tags)
+        if consumer.window and (partial or (quantity is not None and promised > quantity)):
+            consumer.catch_up()
+            if consumer.full:
+                consumer.shut_window()
+        if tags:
+            consumer.acknowledge(tags, oldest)
+        self._committed += len(tags)
+        self._held, self._tags = [], []
+        if partial:
+            with contextlib.suppress(Unavailable):
+                self.rollback()
+
+    def _guard(self, consumer: Consumer) -> None:
+        """Replace messages near the delivery limit by copies, those read ahead too: a kill counts them."""
+        saved = 0
+        while True:
+            consumer.catch_up()
+            with self._connection.changed:
+                returns, threshold = consumer.returns, self._republisher.threshold
+                due = [
+                    message for message in consumer.arrived if returns.get(message.receipt, 0) >= threshold
+                ]
+                self._guarded = consumer.received
+            if not due or not self._republishing:
+                return
+            copied = self._republisher.copy(due)
+            # An original with no copy is best processed now; failing the run would only use up its returns.
+            self._republishing = copied == len(due)
+            if not copied:
+                return
+            tags = [message.receipt for message in due[:copied]]
+            gone, saved = set(tags), saved + copied
+            with self._connection.changed:
+                consumer.arrived[:] = [message for message in consumer.arrived if message.receipt not in gone]
+            # A long line of them would take too long through a narrow window.
+            if consumer.full and saved > 8 * consumer.window > 0:
+                consumer.open_window(2 * consumer.window)
+            consumer.acknowledge(tags, 0)
+
+    def _sweep(self, consumer: Consumer) -> None:
+        """Take all that a quorum queue has had back before: it puts what it gets back behind those."""
+        consumer.alike = 0
+        while consumer.full and consumer.last_returns and consumer.received > consumer.acknowledged:
+            consumer.arrived.clear()
+            # Those with one count went back together. Stepping by the length of that run so far finds its
+            # end in few steps, and takes few messages that had never been delivered.
+            consumer.open_window(max(_FIRST_SWEEP, consumer.alike))
+            self._guard(consumer)
+
+    def _leave(self, consumer: Consumer) -> None:
+        """A quorum queue hears of a close late, and would give the next consumer newer messages first."""
+        unsettled = consumer.received > consumer.acknowledged and not consumer.interrupted
+        before = consumer.status() if unsettled else None
+        consumer.close()
+        until = time.monotonic() + _LONGEST_LEAVING
+        while before and time.monotonic() < until:
+            now = self._topology.status(self._queue)
+            if not now.consumer_count or now.consumer_count < before.consumer_count:
+                return
+            if now.message_count > before.message_count:
+                return
+            time.sleep(0.002)
+
+    def _surviving(self, step: Callable[[Consumer], T]) -> T:
+        """Do the step, also if the server has taken its messages back after a consumer_timeout."""
+        consumer = self._consumer or self._start()
+        try:
+            consumer.check()
+            return step(consumer)
+        except Unavailable:
+            if not consumer.revoked and not (consumer.closed and "timed out" in consumer.closed.text):
+                raise
+        consumer.close()
+        consumer = self._start()
+        self._retake(consumer)
+        return step(consumer)
+
+    def _start(self) -> Consumer:
+        self._consumer = Consumer(self._connection, self._queue)
+        self._guarded, self._republishing = 0, True
+        return self._consumer
+
+    def _retake(self, consumer: Consumer) -> None:
+        """Hold the same messages again, if nobody else has taken one."""
+        held, self._held, self._tags = self._held, [], []
+        try:
+            while len(self._held) < len(held):
+                if not self._fetch(consumer, len(held) - len(self._held), 0, _BYTES_AHEAD):
+                    break
+            if len(held) != len(self._held) or not all(map(_same, held, self._held)):
+                raise Unavailable(
+                    f'{self._connection.server} took back the messages held from queue "{self._queue}". '
+                    "Shorten the transaction, or raise the server's consumer_timeout."
+                )
+        except Unavailable:
+            with contextlib.suppress(Unavailable):
+                self.rollback()
+            # Nothing may be committed in their place.
+            consumer.closed = ChannelClosed(self._connection.server, 0, "the held messages were taken back")
+            self._consumer, self._held = consumer, held
+            raise
+        self._held = held
+
+
+def _same(held: Message, again: Message) -> bool:
+    return again.redelivered and all(
+        getattr(held, part) == getattr(again, part) for part in ("body", "id", "key", "headers", "properties")
+    )
+
+
+def _identity(message: Message) -> str:
+    """An id alone will not do, since RabbitMQ lets publishers repeat one."""
+    redriven = message.headers.get(REDRIVEN) if message.headers else None
+    digest = hashlib.blake2b(repr((message.id, redriven)).encode(), digest_size=16)
+    digest.update(message.body or b"")
+    return digest.hexdigest()

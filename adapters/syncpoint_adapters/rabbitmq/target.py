@@ -1,0 +1,140 @@
+"""Outputs: what can be published, and the messages on their way to the next commit."""
+
+import contextlib
+import operator
+from collections.abc import Sequence
+from typing import Final
+
+from syncpoint.adapter import AdapterError, Message, Refused, Target, TargetCard, Unavailable
+from syncpoint_adapters.rabbitmq.address import EXCHANGE, Address, parse_address
+from syncpoint_adapters.rabbitmq.connection import Connection
+from syncpoint_adapters.rabbitmq.properties import Writer
+from syncpoint_adapters.rabbitmq.publisher import CONTENT_HEADER_SIZE, Outgoing, Publisher, Route
+from syncpoint_adapters.rabbitmq.topology import Topology
+
+_BATCH_MESSAGES: Final = 5000
+_BATCH_BYTES: Final = 8 * 2**20
+
+
+class Outbox:
+    """Publishes in batches of bounded size, and counts what is durable since the last commit."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._publisher: Publisher | None = None
+        self._writer = Writer(connection.options.login)
+        old = connection.version.startswith("3.")
+        self._largest_body = connection.options.max_message_size or (128 if old else 16) * 2**20
+        self._waiting: list[Outgoing] = []
+        self._size = self.delivered = 0
+
+    def encode(self, address: Address, messages: Sequence[Message]) -> list[Outgoing]:
+        """Raises Refused."""
+        exchange, by_key = address.exchange.encode(), address.routing_key is None
+        route = (exchange, (address.routing_key or "").encode())
+        write, largest_body = self._writer.write, self._largest_body
+        room = self._connection.largest_payload - CONTENT_HEADER_SIZE
+        encoded: list[Outgoing] = []
+        reasons = {}
+        for index, message in enumerate(messages):
+            try:
+                properties, body = write(message), message.body or b""
+                encoded.append((_keyed(exchange, message.key) if by_key else route, properties, body))
+            except (ValueError, TypeError, RecursionError) as error:
+                reasons[index] = f"RabbitMQ cannot carry it: {error}"
+                continue
+            if len(body) > largest_body:
+                reasons[index] = (
+                    f"its body of {len(body)} bytes is over the max_message_size of {largest_body}"
+                )
+            elif len(properties) > room:
+                reasons[index] = f"its headers take {len(properties)} bytes, and an AMQP frame holds {room}"
+        if reasons:
+            raise Refused(reasons)
+        return encoded
+
+    @property
+    def count(self) -> int:
+        return self.delivered + len(self._waiting)
+
+    def add(self, messages: Sequence[Outgoing]) -> None:
+        for outgoing in messages:
+            self._waiting.append(outgoing)
+            self._size += len(outgoing[1]) + len(outgoing[2])
+            if self._size >= _BATCH_BYTES or len(self._waiting) == _BATCH_MESSAGES:
+                self._flush()
+
+    def commit(self) -> None:
+        if self._waiting:
+            self._flush()
+        self.delivered = 0
+
+    def clear(self) -> None:
+        self._waiting, self._size, self.delivered = [], 0, 0
+
+    def _flush(self) -> None:
+        batch, delivered = self._waiting, self.delivered
+        publisher, self._publisher = self._publisher, None
+        self.clear()
+        try:
+            publisher = publisher or Publisher(self._connection)
+            publisher.publish(batch)
+        except AdapterError as error:
+            if publisher:
+                with contextlib.suppress(Unavailable):
+                    publisher.close()
+            error.delivered += delivered
+            if isinstance(error, Refused):
+                error.reasons = {index + delivered: reason for index, reason in error.reasons.items()}
+            raise
+        self._publisher, self.delivered = publisher, delivered + len(batch)
+
+
+def _keyed(exchange: bytes, key: str | bytes | None) -> Route:
+    encoded = key.encode() if isinstance(key, str) else key or b""
+    if len(encoded) > 255:
+        raise ValueError(f"its key has {len(encoded)} bytes, and a routing key at most 255")
+    return exchange, encoded
+
+
+class RabbitMQTarget(Target):
+    def __init__(self, card: TargetCard, connection: Connection, topology: Topology, outbox: Outbox) -> None:
+        self._card, self._options = card, connection.options
+        self._topology, self._outbox = topology, outbox
+        self._vetted: tuple[Address | None, Sequence[Message], list[Outgoing]] = (None, (), [])
+        if not card.routed:
+            topology.require(self._address(card.name), self._options.create)
+
+    def vet(self, name: str, messages: Sequence[Message]) -> None:
+        if not messages:
+            return
+        try:
+            address = self._address(name)
+            own = address.exchange or str(address.routing_key)
+            if (not self._options.create or own.startswith("amq.")) and not self._topology.has(address):
+                raise ValueError(f"RabbitMQ has no {address}.")
+        except ValueError as error:
+            raise Refused(dict.fromkeys(range(len(messages)), str(error))) from None
+        self._vetted = address, list(messages), self._outbox.encode(address, messages)
+
+    def put(self, name: str, messages: Sequence[Message]) -> None:
+        (vetted_address, vetted, encoded), self._vetted = self._vetted, (None, (), [])
+        address = self._address(name)
+        try:
+            self._topology.require(address, self._options.create)
+            # In a burst, what is put is mostly what was just vetted, and need not be encoded again.
+            same = len(vetted) == len(messages) and all(map(operator.is_, vetted, messages))
+            if not same or address != vetted_address:
+                encoded = self._outbox.encode(address, messages)
+        except AdapterError as error:
+            error.delivered = self._outbox.delivered
+            if isinstance(error, Refused):
+                error.reasons = {index + self._outbox.count: why for index, why in error.reasons.items()}
+            raise
+        self._outbox.add(encoded)
+
+    def _address(self, name: str) -> Address:
+        # Message data may pick the queue, but must not turn a queue into an exchange.
+        if name.startswith(EXCHANGE) and not self._card.name.startswith(EXCHANGE):
+            raise ValueError(f'the name of a queue cannot start with "{EXCHANGE}".')
+        return parse_address(name, self._options.prefix)

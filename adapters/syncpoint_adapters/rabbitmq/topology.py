@@ -1,0 +1,74 @@
+"""Finding and creating queues and exchanges."""
+
+from typing import Any, Final
+
+from pika import spec
+
+from syncpoint.adapter import Unavailable
+from syncpoint_adapters.rabbitmq.address import Address
+from syncpoint_adapters.rabbitmq.channel import Channel, ChannelClosed
+from syncpoint_adapters.rabbitmq.connection import Connection
+
+_MOST_KNOWN: Final = 10_000
+_NOT_FOUND, _LOCKED = 404, 405
+
+
+class Topology:
+    """Has a channel of its own, because asking for what does not exist closes the channel."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._channel: Channel | None = None
+        self._known: set[Address] = set()
+
+    def exists(self, address: Address) -> bool:
+        try:
+            if address.exchange:
+                self._call(spec.Exchange.Declare(exchange=address.exchange, passive=True))
+            else:
+                self.status(str(address.routing_key))
+        except ChannelClosed as closed:
+            # Another connection's exclusive queue is locked, but takes messages.
+            if closed.code not in (_NOT_FOUND, _LOCKED):
+                raise
+            # A queue whose node is down is "not found" too, but that is an outage, and no message's fault.
+            if closed.code == _NOT_FOUND and not closed.text.startswith("NOT_FOUND - no "):
+                raise
+            return closed.code == _LOCKED
+        return True
+
+    def has(self, address: Address) -> bool:
+        """Like `exists`, but asks only once about one that does."""
+        place = Address(address.exchange, None) if address.exchange else address
+        if place not in self._known:
+            if not self.exists(place):
+                return False
+            if len(self._known) == _MOST_KNOWN:
+                self._known.clear()
+            self._known.add(place)
+        return True
+
+    def require(self, address: Address, create: bool) -> None:
+        if self.has(address):
+            return
+        if not create:
+            raise Unavailable(
+                f"{self._connection.server} has no {address}. Create it, or give the resource create: true.",
+                "missing",
+            )
+        if address.exchange:
+            self._call(spec.Exchange.Declare(exchange=address.exchange, type="topic", durable=True))
+        else:
+            self.create_queue(str(address.routing_key), {"x-queue-type": self._connection.options.queue_type})
+
+    def create_queue(self, name: str, arguments: dict[Any, Any]) -> None:
+        self._call(spec.Queue.Declare(queue=name, durable=True, arguments=arguments))
+
+    def status(self, queue: str) -> Any:
+        """Has `message_count`, of those that are ready, and `consumer_count`."""
+        return self._call(spec.Queue.Declare(queue=queue, passive=True))
+
+    def _call(self, method: Any) -> Any:
+        if self._channel is None or self._channel.closed:
+            self._channel = Channel(self._connection)
+        return self._channel.call(method)
