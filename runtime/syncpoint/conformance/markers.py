@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 
 from syncpoint.adapter import AdapterError, Session, Unavailable
-from syncpoint.conformance.bench import Bench, commit, records
+from syncpoint.conformance.bench import Bench, records
 from syncpoint.conformance.selection import when
 
 A, B, C, D = (digit * 32 for digit in "0a7f")
@@ -21,14 +21,15 @@ class Writer:
         self.found = dict(self.log.read(everything=True))
 
     def stage(self, ns: Iterable[int], add: Mapping[str, bytes], drop: Sequence[str] = ()) -> None:
-        self.log.lock()
         if messages := records(ns):
             self.output.put(messages)
+        self.session.prepare()
+        self.log.lock()
         self.log.write(add, drop)
 
     def send(self, ns: Iterable[int], add: Mapping[str, bytes], drop: Sequence[str] = ()) -> None:
         self.stage(ns, add, drop)
-        commit(self.session)
+        self.session.commit()
 
 
 def _log_name() -> str:
@@ -66,11 +67,9 @@ class MarkerCases:
         writer = Writer(bench, name, log)
         writer.send([1], {A: b"a"})
         writer.stage([90], {B: b"rolled back"}, [A])
-        writer.session.prepare()
         writer.session.rollback()
         writer.send([2], {C: b"c"})
         writer.stage([91], {D: b"closed"}, [C])
-        writer.session.prepare()
         writer.session.close()
         assert _stored(bench, name, log) == {A: b"a", C: b"c"}
         bench.expect(name, [1, 2])
@@ -133,11 +132,11 @@ class MarkerCases:
             try:
                 endings = [first.session.commit, first.session.rollback, first.session.close]
                 for marker, settle in zip((A, B, C), endings, strict=True):
+                    first.session.prepare()
                     first.log.lock()
                     looking = thread.submit(look)
                     assert not wait([looking], 0.15).done, "two sessions locked the log at once"
                     first.log.write({marker: b"first"}, [])
-                    first.session.prepare()
                     settle()
                     assert looking.result() == {A: b"first"}
             finally:
