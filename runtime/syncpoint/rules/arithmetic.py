@@ -80,6 +80,8 @@ def add(left: Any, right: Any) -> Any:
         raise WrongKind("another list", right)
     if isinstance(left, str):
         raise WrongKind("two texts or two numbers", right, " Convert one side with str() or decimal().")
+    if isinstance(right, str | list) and type(left) not in (int, Decimal):
+        raise WrongKind("text" if isinstance(right, str) else "another list", left)
     return number(left) + number(right)
 
 
@@ -121,24 +123,19 @@ def modulo(left: Any, right: Any) -> Number:
 
 
 def power(left: Any, right: Any) -> Number:
+    """Exact for integers. Otherwise 34 digits, so that compound interest does not fill all thousand."""
     base, exponent = number(left), number(right)
-    if abs(exponent) > 1_000_000:
-        raise RuleError("the exponent is above 1,000,000")
+    if not -1_000_000 <= exponent <= 1_000_000:
+        raise RuleError("an exponent can be at most 1,000,000")
     if not exponent:
         return 1
     if exponent < 0:
         _divisor(base)
-    if exponent != int(exponent):
-        if base < 0:
-            raise RuleError("a negative number has no fractional power")
-    elif exponent > 0:
-        try:
-            exact = EXACT.power(base, exponent)
-        except decimal.Inexact:
-            pass
-        else:
-            return int(exact) if type(base) is int else plain(exact)
-    return plain(QUOTIENT.power(QUOTIENT.plus(base), QUOTIENT.plus(exponent)))
+    if base < 0 and exponent != int(exponent):
+        raise RuleError("a negative number has no fractional power")
+    if type(base) is int and type(exponent) is int and exponent > 0:
+        return int(EXACT.power(base, exponent))
+    return plain(QUOTIENT.power(ROUNDING.plus(base), QUOTIENT.plus(exponent)))
 
 
 def negate(value: Any) -> Number:

@@ -33,6 +33,8 @@ _OTHER_NAMES = {
     "string": "str",
     "getattr": "get",
     "hasattr": "has",
+    "uuid": "uuid4",
+    "match": "matches",
     "avg": "mean",
     "average": "mean",
     "isoformat": "str",

@@ -3,6 +3,7 @@
 import ast
 import keyword
 import os
+import re
 from collections.abc import Callable, Collection, Mapping
 from decimal import localcontext
 from functools import partial
@@ -113,21 +114,21 @@ class _CardWriter:
             if row != "None":
                 program.emit("if faults[-1].fails_run: break")
 
-    def _clauses(self, each: Rule, scope: Scope) -> tuple[Translator, list[ast.comprehension]] | None:
-        """None if it does not parse. Its names are then unknown, so the rules under it go unchecked."""
+    def _clauses(self, each: Rule, scope: Scope) -> tuple[Translator, list[ast.comprehension]]:
         try:
             parsed, clauses = parse_clauses(each)
         except MapError as error:
             self.program.problems += error.problems
-            return None
+            # So that the rules under it can still be checked, take each of its words for a variable.
+            words = set(re.findall(r"\w+", each.text)) - set(self.shared.cards)
+            scope = {**scope, **{word: Variable(INVALID) for word in words}}
+            parsed, clauses = parse_clauses(Rule("_ in []", each.place))
         return Translator(self.shared, parsed, scope), clauses
 
     def _rows(self, each: Rule) -> None:
         program = self.program
         self.shared.unset_lets |= set(self.rules.let)
-        if not (parsed := self._clauses(each, {})):
-            return
-        rule, (first, *others) = parsed
+        rule, (first, *others) = self._clauses(each, {})
         self.driver = rule.card_named(first.iter, "list") or rule.card_named(first.iter, "index")
         self.one_per_row = not others
         with program.block("try:"):
@@ -192,7 +193,11 @@ class _CardWriter:
                 )
             start = len(used)
             with program.aside() as lines:
-                variable = Variable(self._template(template, scope))
+                value = self._template(template, scope)
+                # Never a literal: each use would copy it into the source, where f-strings could double it.
+                variable = Variable(
+                    program.assign(value.code, types=value.types) if value.is_literal else value
+                )
             steps.append((variable, lines, used[start:]))
             scope = {**scope, name: variable}
         self.shared.unset_lets -= set(lets)
@@ -241,9 +246,7 @@ class _CardWriter:
         return program.literal(template)
 
     def _repeat(self, repeat: Repeat, scope: Scope) -> Value:
-        if not (parsed := self._clauses(repeat.each, scope)):
-            return INVALID
-        rule, clauses = parsed
+        rule, clauses = self._clauses(repeat.each, scope)
         items = self.program.assign("[]", types=(list,))
         with self.program.nesting():
             inner = self._filter(repeat.let, repeat.where, rule.loops(clauses)[0].scope)

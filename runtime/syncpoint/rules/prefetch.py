@@ -74,9 +74,12 @@ class _Pruner:
                 statement.body = self.prune(statement.body)
             case ast.If() if _names(statement.test) & self.unknown:
                 branches = [*statement.body, *statement.orelse]
-                return self.prune(
+                written = set[str]().union(*map(_written, ast.walk(statement)))
+                kept = self.prune(
                     [s for s in branches if not isinstance(s, ast.Continue | ast.Break | ast.Raise)]
                 )
+                self.unknown |= written
+                return kept
             case ast.If():
                 statement.body = self.prune(statement.body)
                 statement.orelse = self.prune(statement.orelse)

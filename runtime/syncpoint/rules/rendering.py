@@ -13,7 +13,10 @@ from syncpoint.rules.errors import RuleError, WrongKind, check_characters, descr
 
 MOST_WIDTH = 100_000
 
-_JSON = msgspec.json.Encoder(decimal_format="number")
+# The hook serves what the engine gives: concat's subclass of str, and mappings that are not dicts.
+_JSON = msgspec.json.Encoder(
+    decimal_format="number", enc_hook=lambda value: str(value) if isinstance(value, str) else dict(value)
+)
 _SPEC = re.compile(
     r"(?s)(?:.?[<>=^])?[-+ ]?z?#?(?P<width>\d*)[,_]?(?:\.(?P<places>\d+))?(?P<type>[a-zA-Z%]?)"
 )

@@ -102,7 +102,9 @@ class Parsed:
     def decimal(self, node: ast.Constant) -> Decimal:
         """A float literal with the digits that were written."""
         # Inside an f-string of several lines, Python 3.11 gives wrong positions.
-        written = re.findall(_NUMBER, f"{self._segment(node)} {self._text}")
+        written = (
+            word[0] for text in (self._segment(node), self._text) for word in re.finditer(_NUMBER, text)
+        )
         return Decimal(next(word for word in written if float(word.replace("_", "")) == node.value))
 
     def _segment(self, node: ast.expr) -> str:
@@ -152,11 +154,17 @@ class Parsed:
     def _explain(self, error: SyntaxError, clauses: bool) -> MapError:
         problems: list[Problem] = []
         before = ["", ""]
+        in_call = [False]
         for token in self._tokens():
-            names_argument = before[-2] in ("(", ",") and before[-1].isidentifier()
+            after_name = before[-1].isidentifier() and not keyword.iskeyword(before[-1])
+            if token[0] in _CLOSERS:
+                in_call.append(token[0] == "(" and after_name)
+            elif token[0] in _CLOSERS.values():
+                in_call.pop()
+            names_argument = in_call[-1] and before[-2] in ("(", ",") and after_name
             if token[0] in _FOREIGN:
                 problems += self._error(token.start(), _FOREIGN[token[0]]).problems
-            elif token[0] == "=" and (not names_argument or (not problems and "'=='" in error.msg)):
+            elif token[0] == "=" and not names_argument:
                 advice = 'write "==" to compare.' if before[-1] else 'leave out this "=".'
                 problems += self._error(token.start(), advice).problems
             before.append(token[0])
@@ -193,14 +201,14 @@ def bound_names(each: Rule) -> list[str]:
 
 
 # Not .net or .org, which are likely fields too.
-_HOST_OR_FILE = re.compile(r"[\w.]+\.(com|io|csv|jsonl?|xml|txt|ya?ml)")
+_ADDRESS_OR_FILE = re.compile(r"[-\w./]+(\.(com|io|csv|jsonl?|xml|txt|ya?ml)|@[-\w.]+)")
 
 
 def looks_like_rule(text: str, names: Collection[str]) -> bool:
     """Whether a literal is probably a rule without its "=": it takes a field of a name, or passes one on."""
     if not re.search(r"[.\[({]", text) or not any(name in text for name in names):
         return False
-    if _HOST_OR_FILE.fullmatch(text):
+    if _ADDRESS_OR_FILE.fullmatch(text):
         return False
     try:
         tree = Parsed(Rule(text, Place(""))).tree

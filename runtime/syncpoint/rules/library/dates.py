@@ -104,16 +104,18 @@ def date_add(
     months: int = 0,
     weeks: int = 0,
     days: int = 0,
-    hours: Number = 0,
-    minutes: Number = 0,
-    seconds: Number = 0,
+    hours: Number | None = None,
+    minutes: Number | None = None,
+    seconds: Number | None = None,
 ) -> date:
     """Later or, if negative, earlier. Example: `date_add("2026-01-31", months=1)` → `2026-02-28`"""
     year, month = divmod((moment.year + years) * 12 + moment.month - 1 + months, 12)
     try:
         day = min(moment.day, calendar.monthrange(year, month + 1)[1])
         moved = moment.replace(year, month + 1, day) + timedelta(weeks=weeks, days=days)
-        if elapsed := int((hours * 3600 + minutes * 60 + seconds) * 10**6) * _MICROSECOND:
+        if (hours, minutes, seconds) != (None, None, None):
+            total = (hours or 0) * 3600 + (minutes or 0) * 60 + (seconds or 0)
+            elapsed = int(total * 10**6) * _MICROSECOND
             # Hours are time that passes, even if the clocks change; days keep the time on the clock.
             start = instant(moved)
             moved = (

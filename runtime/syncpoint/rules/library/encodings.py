@@ -156,8 +156,8 @@ def uuid4() -> str:
     return str(_uuid.uuid4())
 
 
-def uuid5(name: str, namespace: str = "url") -> str:
-    """The same UUID for the same name. Example: `uuid5("python.org", "dns")[:8]` → `"886313e1"`"""
+def uuid5(namespace: str, name: str) -> str:
+    """The same UUID for the same arguments. Example: `uuid5("dns", "python.org")[:8]` → `"886313e1"`"""
     try:
         space = {"url": _uuid.NAMESPACE_URL, "dns": _uuid.NAMESPACE_DNS}.get(namespace) or _uuid.UUID(
             namespace

@@ -9,6 +9,8 @@ from syncpoint.rules.faults import nearest_field
 from syncpoint.rules.library.parameters import Key, Keys, text
 from syncpoint.rules.model import ABSENT
 
+_LONGEST_RANGE = 1_000_000
+
 
 def _field(item: Any, name: str) -> Any:
     if not isinstance(item, Mapping):
@@ -79,7 +81,8 @@ def range_(start: int, stop: int | None = None, step: int = 1) -> list[int]:
     if not step:
         raise RuleError("the step is zero")
     numbers = range(0, start, step) if stop is None else range(start, stop, step)
-    check_items((numbers.stop - numbers.start) // step)
+    if numbers[_LONGEST_RANGE:]:
+        raise RuleError(f"a range can have at most {_LONGEST_RANGE:,} items")
     return list(numbers)
 
 

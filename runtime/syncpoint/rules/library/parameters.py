@@ -138,6 +138,7 @@ CONVERSIONS: dict[Any, tuple[type | None, Callable[[Any], Any]]] = {
     int: (int, whole),
     int | None: (int, _optional(whole)),
     Number: (None, number),
+    Number | None: (None, _optional(number)),
     list[Any]: (list, as_list),
     dict[Any, Any]: (dict, as_mapping),
     date: (date, moment),

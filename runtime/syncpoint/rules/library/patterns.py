@@ -1,4 +1,4 @@
-"""Regular expressions. The text comes first, as in every other function on text."""
+"""Regular expressions. The pattern comes first, as in Python."""
 
 import re
 from typing import Any
@@ -11,23 +11,23 @@ def _found(match: re.Match[str] | None) -> dict[Any, Any] | None:
     return {"text": match[0], "groups": list(match.groups()), **match.groupdict()} if match else None
 
 
-def matches(text: str, pattern: Pattern) -> bool:
-    r"""Whether the pattern fits the whole text. Example: `matches("A-12", r"[A-Z]-\d+")` → `true`"""
+def matches(pattern: Pattern, text: str) -> bool:
+    r"""Whether the pattern fits the whole text. Example: `matches(r"[A-Z]-\d+", "A-12")` → `true`"""
     return pattern.fullmatch(text) is not None
 
 
-def search(text: str, pattern: Pattern) -> Any:
-    r"""The first match, or null. Example: `search("a12", r"\d+").text` → `"12"`"""
+def search(pattern: Pattern, text: str) -> Any:
+    r"""The first match, or null. Example: `search(r"\d+", "a12").text` → `"12"`"""
     return _found(pattern.search(text))
 
 
-def fullmatch(text: str, pattern: Pattern) -> Any:
-    r"""The same, for the whole text. Example: `fullmatch("A-12", r"A-(?P<n>\d+)").n` → `"12"`"""
+def fullmatch(pattern: Pattern, text: str) -> Any:
+    r"""The same, for the whole text. Example: `fullmatch(r"A-(?P<n>\d+)", "A-12").n` → `"12"`"""
     return _found(pattern.fullmatch(text))
 
 
-def findall(text: str, pattern: Pattern) -> list[Any]:
-    r"""Every match, or its groups. Example: `findall("1 and 22", r"\d+")` → `["1", "22"]`"""
+def findall(pattern: Pattern, text: str) -> list[Any]:
+    r"""Every match, or its groups. Example: `findall(r"\d+", "1 and 22")` → `["1", "22"]`"""
     found, size = [], 0
     for match in pattern.finditer(text):
         parts = list(match.groups("")) or [match[0]]
@@ -37,8 +37,8 @@ def findall(text: str, pattern: Pattern) -> list[Any]:
     return found
 
 
-def sub(text: str, pattern: Pattern, replacement: str) -> str:
-    r"""With every match replaced. Example: `sub("a12", r"(\d+)", r"<\1>")` → `"a<12>"`"""
+def sub(pattern: Pattern, replacement: str, text: str) -> str:
+    r"""With every match replaced. Example: `sub(r"(\d+)", r"<\1>", "a12")` → `"a<12>"`"""
     references = replacement.count("\\")
     if (len(text) + 1) * (len(replacement) + references * len(text)) > MOST_CHARACTERS:
         size = len(text)
@@ -52,8 +52,8 @@ def sub(text: str, pattern: Pattern, replacement: str) -> str:
         raise RuleError(f"the replacement is wrong ({cut(str(error))})") from None
 
 
-def resplit(text: str, pattern: Pattern) -> list[Any]:
-    """The parts between matches. Example: `resplit("a, b;c", "[,;] ?")` → `["a", "b", "c"]`"""
+def resplit(pattern: Pattern, text: str) -> list[Any]:
+    """The parts between matches. Example: `resplit("[,;] ?", "a, b;c")` → `["a", "b", "c"]`"""
     parts, start = [], 0
     for match in pattern.finditer(text):
         parts.append(text[start : match.start()])
