@@ -1,0 +1,153 @@
+"""Reading from ActiveMQ Classic, where acknowledgements belong to the session's transaction."""
+
+from collections import deque
+from collections.abc import Callable, Sequence
+
+from syncpoint.adapter import Message, Unavailable
+from syncpoint_adapters.stomp.connection import Frame
+from syncpoint_adapters.stomp.frames import encode_head
+from syncpoint_adapters.stomp.source import StompSource
+
+UNLIMITED = str(2**30)
+# Half of the 200 messages that a queue loads each time it is woken.
+_HALF_PAGE = 100
+
+
+class AtomicSource(StompSource):
+    def identify(self, messages: Sequence[Message]) -> Sequence[str | None]:
+        return [message.receipt[1] for message in messages]
+
+    def acknowledge(self) -> None:
+        """Add what the commit is to consume to the transaction."""
+        if self.chosen is None:
+            self._acknowledge_first(len(self.held))
+        else:
+            transaction = self._link.transaction()
+            heads = (encode_head("ACK", {"id": ack, "transaction": transaction}) for ack, _ in self.chosen)
+            self._link.connection.write(head + b"\n\0" for head in heads)
+
+    def committed(self) -> None:
+        consumed = set(self.held if self.chosen is None else self.chosen)
+        self.held = [receipt for receipt in self.held if receipt not in consumed]
+
+    def retake_singly(self) -> None:
+        """Hold the chosen messages again, in a way that lets each be acknowledged alone.
+
+        That way is not the usual one because the broker slows down with every message that it sees so.
+        """
+        wanted, count = {broker_id for _, broker_id in self.chosen or ()}, len(self.held)
+        self.release()
+        self.chosen = []
+        if not wanted:
+            return
+        self._subscribe({"ack": "client-individual", "activemq.prefetchSize": str(count)})
+        self._arrives(lambda: len(self._inbox) >= count)
+        while self._inbox:
+            self._took(frame := self._inbox.popleft())
+            self.held.append((frame.headers["ack"], frame.headers["message-id"]))
+        self.chosen = [receipt for receipt in self.held if receipt[1] in wanted]
+        if len(self.chosen) < len(wanted):
+            raise Unavailable(f'another consumer of "{self._address.name}" took some of the held messages.')
+
+    def release(self) -> None:
+        try:
+            first = self._first_out_of_turn()
+        finally:
+            super().release()
+        if first:
+            self._rotate_to(first)
+
+    def _reset(self) -> None:
+        super()._reset()
+        self._acknowledged = ("", 0)
+        self._woken_at = 0
+        self._probed_at = -_HALF_PAGE
+        self._last: Frame | None = None
+
+    def _start(self) -> None:
+        self._window = min(self._read_ahead, max(2000, 2 * (self._card.fetch_unit or 0)))
+        self._subscribe({"ack": "client", "activemq.prefetchSize": str(self._window)})
+
+    def _took(self, frame: Frame) -> None:
+        self._last = frame
+
+    def _patience(self) -> float:
+        return super()._patience() if self._address.topic else self._link.options.quiet
+
+    def _probe(self) -> None:
+        if not self._address.topic and self._delivered - self._probed_at >= _HALF_PAGE:
+            self._probed_at = self._delivered
+            self._link.await_dispatch(self._address)
+        super()._probe()
+
+    def _widen(self) -> None:
+        """Acknowledge inside the transaction, which wakes the queue and makes room in the prefetch.
+
+        An ACK costs the broker the square of its place in the transaction, so one that only has to wake
+        the queue covers a single message.
+        """
+        if not self.held:
+            return
+        done = self._count_acknowledged()
+        if len(self.held) - done >= self._window:
+            self._acknowledge_first(len(self.held))
+        elif self._delivered - self._woken_at >= _HALF_PAGE or not self._link.connection.wait(
+            self._inbox.__len__, 0.005
+        ):
+            self._acknowledge_first(min(done + 1, len(self.held)))
+
+    def _count_acknowledged(self) -> int:
+        transaction, count = self._acknowledged
+        return count if transaction == self._link.transaction() else 0
+
+    def _acknowledge_first(self, count: int) -> None:
+        if count and count > self._count_acknowledged():
+            transaction = self._link.transaction()
+            self._link.connection.send("ACK", {"id": self.held[count - 1][0], "transaction": transaction})
+            self._acknowledged, self._woken_at = (transaction, count), self._delivered
+
+    def _first_out_of_turn(self) -> str | None:
+        """The id of the first message to be returned, if it may land behind others that were returned before.
+
+        By default a queue adds returned messages to the end of its list of returned ones. That keeps their
+        order only if this subscription took the whole list.
+        """
+        last = self._inbox[-1] if self._inbox else self._last
+        if self._address.topic or self._empty_until or not last or "redelivered" not in last.headers:
+            return None
+        if self.held:
+            return self.held[0][1]
+        return self._inbox[0].headers["message-id"] if self._arrives(self._inbox.__len__) else None
+
+    def _rotate_to(self, first: str) -> None:
+        """Take and return the messages that are ahead of `first`, which puts them behind it again."""
+        connection, queue = self._link.connection, self._address.for_send("activemq") | {"ack": "client"}
+        inbox: deque[Frame] = deque()
+        ahead = 0
+
+        def found() -> bool:
+            nonlocal ahead
+            while inbox and inbox[0].headers["message-id"] != first:
+                inbox.popleft()
+                ahead += 1
+            return bool(inbox)
+
+        returned = {"selector": "JMSRedelivered = true", "activemq.prefetchSize": UNLIMITED}
+        counting = connection.subscribe(queue | returned, inbox)
+        # If it does not come, another consumer has it, and there is no one order to keep.
+        misplaced = self._arrives(found) and ahead
+        connection.unsubscribe(counting)
+        if misplaced:
+            taken: deque[Frame] = deque()
+            rotating = connection.subscribe(queue | {"activemq.prefetchSize": str(ahead)}, taken)
+            self._arrives(lambda: len(taken) >= ahead)
+            connection.unsubscribe(rotating)
+
+    def _arrives(self, ready: Callable[[], object]) -> bool:
+        connection, quiet = self._link.connection, self._link.options.quiet
+        if connection.wait_while_busy(ready, quiet):
+            return True
+        if not self._address.topic:
+            self._link.await_dispatch(self._address)
+        self._link.round_trip()
+        return connection.wait_while_busy(ready, self._patience())

@@ -1,0 +1,58 @@
+"""Debian's ActiveMQ Classic, with default policies except on queues named small.*."""
+
+import subprocess
+from pathlib import Path
+
+from tests.servers.process import Daemon, apt_install, write_certificates
+from tests.servers.stomp_client import StompServer
+
+HOME = Path("/usr/share/activemq")
+
+CONFIG = """\
+<beans xmlns="http://www.springframework.org/schema/beans"
+       xmlns:xsi="http://www.w3.org/2001/XMLSchema-instance"
+       xsi:schemaLocation="http://www.springframework.org/schema/beans
+         http://www.springframework.org/schema/beans/spring-beans.xsd
+         http://activemq.apache.org/schema/core http://activemq.apache.org/schema/core/activemq-core.xsd">
+  <broker xmlns="http://activemq.apache.org/schema/core" useJmx="false" schedulerSupport="true"
+          dataDirectory="{folder}/data">
+    <destinationPolicy><policyMap><policyEntries>
+      <policyEntry queue="small.&gt;" memoryLimit="64kb" producerFlowControl="true">
+        <pendingQueuePolicy><vmQueueCursor/></pendingQueuePolicy>
+      </policyEntry>
+    </policyEntries></policyMap></destinationPolicy>
+    <plugins><simpleAuthenticationPlugin anonymousAccessAllowed="true"><users>
+      <authenticationUser username="tester" password="opensesame" groups="users"/>
+    </users></simpleAuthenticationPlugin></plugins>
+    <sslContext><sslContext keyStore="file:{folder}/server.p12" keyStoreType="PKCS12"
+                            keyStorePassword="opensesame"/></sslContext>
+    <transportConnectors>
+      <transportConnector uri="stomp://127.0.0.1:{port}?transport.tcpNoDelay=true"/>
+      <transportConnector uri="stomp+ssl://127.0.0.1:{tls_port}?transport.tcpNoDelay=true"/>
+    </transportConnectors>
+  </broker>
+</beans>
+"""
+
+
+class Server(StompServer):
+    variable = "SYNCPOINT_TEST_ACTIVEMQ_URL"
+    dead_letters = "ActiveMQ.DLQ"
+
+    def destination(self, name):
+        return {"destination": f"/queue/{name}"}
+
+    subscription = destination
+
+    def _launch(self):
+        jar, config = HOME / "bin/activemq.jar", self.folder / "activemq.xml"
+        if not config.exists():
+            apt_install(["activemq", "openssl"], jar.exists, self.variable)
+            write_certificates(self.folder)
+            export = "openssl pkcs12 -export -in server.pem -out server.p12 -passout pass:opensesame"
+            subprocess.run(export.split(), cwd=self.folder, check=True)
+            config.write_text(CONFIG.format(folder=self.folder, port=self.port, tls_port=self._tls_port))
+        folders = [f"-Dactivemq.{name}={self.folder}" for name in ("base", "conf", "data")]
+        java = ["java", "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", f"-Dactivemq.home={HOME}"]
+        command = [*java, *folders, "-jar", jar, "start", f"xbean:file:{config}"]
+        return Daemon(command, self.folder / "server.log", cwd=self.folder)

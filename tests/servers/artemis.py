@@ -1,0 +1,66 @@
+"""Apache Artemis from its Maven artifacts, with the address settings that `artemis create` writes."""
+
+from tests.servers.process import Daemon, maven_jars, write_certificates
+from tests.servers.stomp_client import StompServer
+
+ARTIFACTS = ["org.apache.artemis:artemis-server:2.57.0", "org.apache.artemis:artemis-stomp-protocol:2.57.0"]
+
+CONFIG = """\
+<configuration xmlns="urn:activemq"><core xmlns="urn:activemq:core">
+  <name>tests</name>
+  <security-enabled>false</security-enabled>
+  <jmx-management-enabled>false</jmx-management-enabled>
+  <journal-type>NIO</journal-type>
+  <max-disk-usage>-1</max-disk-usage>
+  <acceptors>
+    <acceptor name="plain">tcp://127.0.0.1:{port}?protocols=STOMP</acceptor>
+    <acceptor name="tls">tcp://127.0.0.1:{tls_port}?protocols=STOMP;sslEnabled=true;{keys}</acceptor>
+  </acceptors>
+  <address-settings>
+    <address-setting match="#">
+      <dead-letter-address>DLQ</dead-letter-address>
+      <redelivery-delay>0</redelivery-delay>
+      <auto-delete-queues>false</auto-delete-queues>
+      <auto-delete-addresses>false</auto-delete-addresses>
+    </address-setting>
+    <address-setting match="small.#">
+      <max-size-bytes>65536</max-size-bytes>
+      <address-full-policy>FAIL</address-full-policy>
+    </address-setting>
+  </address-settings>
+  <addresses><address name="DLQ"><anycast><queue name="DLQ"/></anycast></address></addresses>
+</core></configuration>
+"""
+
+# The artifacts have no command that starts a broker.
+LAUNCHER = """\
+class Launcher {
+    public static void main(String[] arguments) throws Exception {
+        new org.apache.activemq.artemis.core.server.embedded.EmbeddedActiveMQ()
+            .setConfigResourcePath(arguments[0]).start();
+        Thread.currentThread().join();
+    }
+}
+"""
+
+
+class Server(StompServer):
+    variable = "SYNCPOINT_TEST_ARTEMIS_URL"
+    dead_letters = "DLQ"
+
+    def destination(self, name):
+        return {"destination": name, "destination-type": "ANYCAST"}
+
+    def subscription(self, name):
+        return {"destination": name, "subscription-type": "ANYCAST"}
+
+    def _launch(self):
+        jars = maven_jars("artemis", ARTIFACTS, self.variable)
+        config = self.folder / "broker.xml"
+        if not config.exists():
+            write_certificates(self.folder)
+            keys = f"keyStoreType=PEM;keyStorePath={self.folder}/server.pem"
+            config.write_text(CONFIG.format(port=self.port, tls_port=self._tls_port, keys=keys))
+            (self.folder / "Launcher.java").write_text(LAUNCHER)
+        java = ["java", "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-cp", f"{jars}/*"]
+        return Daemon([*java, "Launcher.java", config.as_uri()], self.folder / "server.log", cwd=self.folder)
