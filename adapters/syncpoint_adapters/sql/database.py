@@ -1,0 +1,201 @@
+"""What a dialect provides. Everything outside `postgres` and `sqlite` is written against this."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from syncpoint.adapter import AdapterError
+from syncpoint_adapters.sql.names import quote, quote_all
+
+Row = dict[str, Any]
+
+
+class BadData(AdapterError):
+    """The database turned down a statement for its data. Where that data is a message's, it is to blame."""
+
+
+class MissingParent(BadData):
+    """A foreign key failed, which a later row may put right."""
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    declared: str
+    fit: Callable[[Any], Any]
+    """Turns a value other than None into what is bound, or raises Unfit."""
+    key_types: tuple[type, ...]
+    """The types of the lookup keys that can match."""
+    defaulted: bool = False
+    """Leaving it out of an insert may differ from giving null."""
+    generated: bool = False
+
+
+@dataclass(frozen=True)
+class Table:
+    """A table, a view or a query."""
+
+    label: str
+    """As errors name it."""
+    sql: str
+    """As it stands after FROM."""
+    columns: Mapping[str, Column]
+    key: Sequence[str] = ()
+    query: str | None = None
+
+    @property
+    def order(self) -> str:
+        """The ORDER BY clause for this table under the alias t."""
+        return "ORDER BY " + ", ".join(f"t.{quote(name)}" for name in self.key) if self.key else ""
+
+    @property
+    def selection(self) -> str:
+        return ", ".join(f"t.{quote(name)}" for name in self.columns)
+
+    @property
+    def everything(self) -> str:
+        return self.query or f"SELECT {self.selection} FROM {self.sql} AS t {self.order}"
+
+
+class Batch(NamedTuple):
+    """Rows for one statement. A column that a row lacks is null."""
+
+    columns: Sequence[str]
+    rows: Sequence[Row]
+
+
+class Claim(NamedTuple):
+    """A row that was taken from a queue table."""
+
+    key: tuple[Any, ...]
+    place: Any
+    """Finds this version of the row again."""
+    stamp: str
+    """What the database knows, beyond the content, that tells this row from others with its key."""
+    row: Row
+
+
+class Claims(ABC):
+    """Takes rows from one table. Rows stay claimed until the transaction ends."""
+
+    @abstractmethod
+    def after(self, key: tuple[Any, ...] | None, count: int) -> list[Claim]:
+        """Claim the next rows in key order, passing over those that other sessions hold."""
+
+    @abstractmethod
+    def up_to(self, key: tuple[Any, ...]) -> list[tuple[tuple[Any, ...], Any]]:
+        """The key and place of every row up to this key, in order. Claims nothing."""
+
+    @abstractmethod
+    def at(self, places: Sequence[Any]) -> list[Claim]:
+        """Claim those of these rows that are still there and free."""
+
+    @abstractmethod
+    def delete(self, places: Sequence[Any]) -> int:
+        """Delete those of these claimed rows that have not changed, and count them."""
+
+    @abstractmethod
+    def activity(self) -> object:
+        """A cheap value that stays the same while no other session can have added or freed a row."""
+
+    def regain(self, places: Sequence[Any]) -> bool:
+        """Whether these rows, claimed since a savepoint, are still held after a return to it."""
+        return True
+
+    def release(self) -> None:
+        """The transaction has ended."""
+        return
+
+
+class Database(ABC):
+    """One connection, with a deadline on every call. It raises only the adapter API's errors."""
+
+    parameter: str
+    """What stands before the number of a bound parameter."""
+
+    @abstractmethod
+    def execute(self, sql: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @property
+    @abstractmethod
+    def intact(self) -> bool:
+        """A transaction is open and can commit."""
+
+    @abstractmethod
+    def begin(self) -> None: ...
+
+    @abstractmethod
+    def commit(self) -> None: ...
+
+    @abstractmethod
+    def rollback(self) -> None:
+        """End the transaction, if one is open."""
+
+    def return_to(self, savepoint: str) -> None:
+        """Roll back to a savepoint, keeping the locks of `lock`."""
+        self.execute(f"ROLLBACK TO {savepoint}")
+
+    @abstractmethod
+    def table(self, name: str) -> Table | None:
+        """The user's table or view of this name. The database's own do not count."""
+
+    @abstractmethod
+    def query(self, label: str, text: str) -> Table:
+        """Check a query and describe its result, on a read-only connection."""
+
+    @abstractmethod
+    def stream(self, table: Table) -> Callable[[int], list[Row]]:
+        """Start to read one snapshot, on a read-only connection. The result gives the next rows by count."""
+
+    @abstractmethod
+    def end_stream(self) -> None: ...
+
+    @abstractmethod
+    def find(self, table: Table, column: Column, keys: Sequence[Any]) -> list[tuple[int, Row]]:
+        """The rows that have these fitted keys, each with the index of its key."""
+
+    @abstractmethod
+    def claims(self, table: Table, begin: Callable[[], None]) -> Claims:
+        """`begin` opens the session's transaction, for a dialect whose claims need one."""
+
+    @abstractmethod
+    def check_writable(self, table: Table, upsert: Sequence[str]) -> None: ...
+
+    @abstractmethod
+    def write(self, table: Table, batches: Sequence[Batch], upsert: Sequence[str]) -> None:
+        """Write all, and check deferred constraints. After BadData, the transaction is as it was before."""
+
+    @abstractmethod
+    def create_marker_table(self) -> None:
+        """Make it if it is missing, whatever becomes of the open transaction."""
+
+    @abstractmethod
+    def lock(self, name: str) -> None:
+        """Keep others from locking this name until the open transaction ends."""
+
+
+def insert_statement(table: Table, columns: Sequence[str], values: str, upsert: Sequence[str]) -> str:
+    if not columns:
+        return f"INSERT INTO {table.sql} DEFAULT VALUES"
+    statement = f"INSERT INTO {table.sql} ({quote_all(columns)}) {values}"
+    if not upsert:
+        return statement
+    changes = ", ".join(f"{quote(name)} = excluded.{quote(name)}" for name in columns if name not in upsert)
+    action = f"UPDATE SET {changes}" if changes else "NOTHING"
+    return f"{statement} ON CONFLICT ({quote_all(upsert)}) DO {action}"
+
+
+def bad_upsert_key(table: Table, upsert: Sequence[str]) -> AdapterError:
+    return AdapterError(
+        f"{table.label} has no unique key on ({', '.join(upsert)}). "
+        "In upsert, list exactly the columns of its primary key or of a unique index."
+    )
+
+
+def check_distinct(label: str, names: Sequence[str]) -> None:
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise AdapterError(f'{label} has two columns named "{repeated[0]}". Rename one with AS.')

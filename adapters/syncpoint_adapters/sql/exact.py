@@ -1,0 +1,104 @@
+"""Conversions that keep a value exactly, or refuse it. Databases round and cut without a word."""
+
+import re
+from datetime import date, datetime, time
+from decimal import Decimal
+from typing import Any, Final
+
+import msgspec
+
+NUMBER: Final = re.compile(r"[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d{1,9})?", re.ASCII)
+NUMBERS: Final = (int, Decimal)
+_FINER_THAN_MICROSECONDS = re.compile(r"[.,]\d{6}0*[1-9]")
+_JSON = msgspec.json.Encoder(decimal_format="number")
+
+
+class Unfit(Exception):
+    """The text ends the sentence "The column cannot hold this value: ..."."""
+
+
+def number(value: Any) -> Decimal:
+    if type(value) is Decimal and value.is_finite():
+        return value
+    if type(value) is int:
+        return Decimal(value)
+    if isinstance(value, str | float) and NUMBER.fullmatch(str(value)):
+        return Decimal(str(value))
+    raise Unfit("it is not a number")
+
+
+def with_places(places: int, value: Any) -> Decimal:
+    exact = number(value)
+    _, digits, exponent = exact.as_tuple()
+    excess = -int(exponent) - places
+    if excess > 0 and any(digits[-excess:]):
+        raise Unfit(f"it would be rounded. Use round(x, {places})")
+    return exact
+
+
+def integer(value: Any) -> int:
+    exact = value if type(value) is int else with_places(0, value)
+    if not -(2**63) <= exact < 2**63:
+        raise Unfit("it is out of range")
+    return int(exact)
+
+
+def double(value: Any) -> float:
+    """The binary float that reads back as this number."""
+    exact = number(value)
+    if Decimal(repr(float(exact))) != exact:
+        raise Unfit("a binary float would round it. Round it to 15 digits, or use a column that keeps more")
+    return float(exact)
+
+
+def text(value: Any) -> str:
+    if type(value) is str:
+        if not value.isascii():
+            try:
+                value.encode()
+            except UnicodeEncodeError:
+                raise Unfit("it is not valid Unicode") from None
+        return value
+    if isinstance(value, date | time):
+        return value.isoformat()
+    if type(value) in (int, Decimal, float):
+        exact = number(value)
+        return format(exact, "f") if abs(exact.adjusted()) < 100 else str(exact)
+    raise Unfit("it is not text")
+
+
+def boolean(value: Any) -> bool:
+    if type(value) is bool:
+        return value
+    if value in ("true", "false"):
+        return bool(value == "true")
+    raise Unfit("it is neither true nor false")
+
+
+def binary(value: Any) -> bytes:
+    if isinstance(value, bytes):
+        return value
+    raise Unfit("it is not bytes. Decode or encode it in a rule")
+
+
+def json(value: Any) -> str:
+    try:
+        return _JSON.encode(value).decode()
+    except (TypeError, ValueError, RecursionError) as error:
+        raise Unfit(f"it has no JSON form ({error})") from None
+
+
+def moment(kind: type[date] | type[time], value: Any) -> Any:
+    """A date, datetime or time, from itself or from ISO 8601 text."""
+    if isinstance(value, str):
+        if _FINER_THAN_MICROSECONDS.search(value):
+            raise Unfit("it is finer than a microsecond")
+        try:
+            return kind.fromisoformat(value)
+        except ValueError:
+            raise Unfit(f"it is not an ISO 8601 {kind.__name__}") from None
+    if kind is datetime and type(value) is date:
+        return datetime.combine(value, time())
+    if type(value) is not kind:
+        raise Unfit(f"it is not a {kind.__name__}")
+    return value

@@ -1,0 +1,79 @@
+"""Commit markers, as rows of one table.
+
+A log is written only under its lock, so its rows commit in the order of `seq`, and a reader that goes on from
+the highest `seq` that it has seen misses none.
+"""
+
+from collections.abc import Mapping, Sequence
+
+from syncpoint.adapter import AdapterError, MarkerLog, Unavailable
+from syncpoint_adapters.sql.database import BadData, Database
+from syncpoint_adapters.sql.names import MARKER_TABLE
+from syncpoint_adapters.sql.transaction import Transaction
+
+_VERSION = 1
+_ROWS_PER_STATEMENT = 400
+
+
+class MarkerTable(MarkerLog):
+    def __init__(self, database: Database, transaction: Transaction, name: str) -> None:
+        self._database = database
+        self._transaction = transaction
+        self._name = name
+        self._seen = 0
+        self._pending: tuple[Mapping[str, bytes], Sequence[str]] | None = None
+        database.create_marker_table()
+        newest = f"SELECT coalesce(max(version), 0) FROM {MARKER_TABLE} WHERE log = {database.parameter}1"
+        _check_version(database.execute(newest, [name])[0][0])
+
+    def read(self, *, everything: bool) -> Mapping[str, bytes]:
+        p = self._database.parameter
+        with self._transaction.step():
+            rows = self._database.execute(
+                f"SELECT id, data, seq, version FROM {MARKER_TABLE} "
+                f"WHERE log = {p}1 AND seq > {p}2 ORDER BY seq",
+                [self._name, 0 if everything else self._seen],
+            )
+        if rows:
+            _check_version(max(row[3] for row in rows))
+            self._seen = rows[-1][2]
+        return {row[0]: row[1] for row in rows}
+
+    def lock(self) -> None:
+        with self._transaction.step():
+            self._transaction.begin()
+            self._database.lock(self._name)
+
+    def write(self, add: Mapping[str, bytes], drop: Sequence[str]) -> None:
+        self._pending = dict(add), list(drop)
+
+    def flush(self) -> None:
+        if self._pending is None:
+            return
+        self.lock()
+        added, drop = list(self._pending[0].items()), self._pending[1]
+        p = self._database.parameter
+        for start in range(0, len(drop), _ROWS_PER_STATEMENT):
+            ids = drop[start : start + _ROWS_PER_STATEMENT]
+            marks = ", ".join(f"{p}{n + 2}" for n in range(len(ids)))
+            sql = f"DELETE FROM {MARKER_TABLE} WHERE log = {p}1 AND id IN ({marks})"
+            self._database.execute(sql, [self._name, *ids])
+        for start in range(0, len(added), _ROWS_PER_STATEMENT):
+            values = [part for marker in added[start : start + _ROWS_PER_STATEMENT] for part in marker]
+            marks = ", ".join(f"({_VERSION}, {p}1, {p}{n + 2}, {p}{n + 3})" for n in range(0, len(values), 2))
+            sql = f"INSERT INTO {MARKER_TABLE} (version, log, id, data) VALUES {marks}"
+            try:
+                self._database.execute(sql, [self._name, *values])
+            except BadData as error:
+                raise Unavailable(f"another session has already committed this work: {error}") from None
+
+    def release(self) -> None:
+        self._pending = None
+
+
+def _check_version(version: int) -> None:
+    if version > _VERSION:
+        raise AdapterError(
+            f"{MARKER_TABLE} holds markers of version {version}, and this Syncpoint reads {_VERSION}. "
+            "Upgrade Syncpoint."
+        )

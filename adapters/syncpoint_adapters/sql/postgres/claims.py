@@ -1,0 +1,74 @@
+"""Claiming rows with row locks. A row's place is its partition and ctid, which any change to it moves."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from syncpoint.adapter import AdapterError
+from syncpoint_adapters.sql.database import Claim, Claims, Database, Table
+from syncpoint_adapters.sql.names import quote
+
+
+class RowLocks(Claims):
+    def __init__(
+        self, database: Database, table: Table, casts: Sequence[str], begin: Callable[[], None]
+    ) -> None:
+        """`casts` are the types of the key's columns. Keys travel as text, which every type reads back."""
+        self._execute = database.execute
+        self._table = table
+        self._begin = begin
+        columns = [f"t.{quote(name)}" for name in table.key]
+        self._key = f"({', '.join(columns)})"
+        self._bound = "(" + ", ".join(f"${n}::{cast}" for n, cast in enumerate(casts, 1)) + ")"
+        self._locator = "t.tableoid, t.ctid::text, " + ", ".join(f"{column}::text" for column in columns)
+        self._select = f"SELECT t.xmin::text, {self._locator}, {table.selection} FROM {table.sql} AS t"
+        # Privileges are checked now, not after outputs elsewhere have committed.
+        self._execute(f"EXPLAIN {self._select} FOR UPDATE")
+        self._execute(f"EXPLAIN DELETE FROM {table.sql}")
+
+    def after(self, key: tuple[Any, ...] | None, count: int) -> list[Claim]:
+        self._begin()
+        # A queue's statistics are always stale, and can lead the planner to sort the whole backlog each time.
+        self._execute("SET LOCAL enable_sort = off")
+        condition = f"{self._key} > {self._bound}" if key else "true"
+        claims = self._claim(f"{condition} {self._table.order} LIMIT {count:d}", key or ())
+        self._execute("SET LOCAL enable_sort TO DEFAULT")
+        return claims
+
+    def up_to(self, key: tuple[Any, ...]) -> list[tuple[tuple[Any, ...], Any]]:
+        table = self._table
+        sql = f"SELECT {self._locator} FROM {table.sql} AS t WHERE {self._key} <= {self._bound} {table.order}"
+        return [(row[2:], row[:2]) for row in self._execute(sql, key)]
+
+    def at(self, places: Sequence[Any]) -> list[Claim]:
+        condition = f"t.tableoid = $1::oid AND t.ctid = ANY($2::tid[]) {self._table.order}"
+        return [claim for partition in _by_partition(places) for claim in self._claim(condition, partition)]
+
+    def delete(self, places: Sequence[Any]) -> int:
+        rows = f"FROM {self._table.sql} WHERE tableoid = $1::oid AND ctid = ANY($2::tid[])"
+        delete = f"WITH gone AS (DELETE {rows} RETURNING 1) SELECT count(*) FROM gone"
+        partitions = _by_partition(places)
+        deleted: int = sum(self._execute(delete, partition)[0][0] for partition in partitions)
+        if deleted < len(places) and any(self._execute(f"SELECT 1 {rows} LIMIT 1", p) for p in partitions):
+            raise AdapterError(
+                f"a trigger or a policy keeps rows of {self._table.label} from being deleted, "
+                "so it cannot be a queue."
+            )
+        return deleted
+
+    def activity(self) -> object:
+        return self._execute("SELECT pg_current_snapshot()::text")
+
+    def regain(self, places: Sequence[Any]) -> bool:
+        return len(self.at(places)) == len(places)
+
+    def _claim(self, condition: str, parameters: Sequence[Any]) -> list[Claim]:
+        found = self._execute(f"{self._select} WHERE {condition} FOR UPDATE SKIP LOCKED", parameters)
+        names, start = self._table.columns, 3 + len(self._table.key)
+        return [Claim(r[3:start], r[1:3], r[0], dict(zip(names, r[start:], strict=True))) for r in found]
+
+
+def _by_partition(places: Sequence[tuple[int, str]]) -> list[tuple[int, str]]:
+    ctids: dict[int, list[str]] = {}
+    for partition, ctid in places:
+        ctids.setdefault(partition, []).append(ctid)
+    return [(partition, '{"' + '","'.join(found) + '"}') for partition, found in ctids.items()]

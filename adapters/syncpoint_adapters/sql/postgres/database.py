@@ -1,0 +1,295 @@
+"""The statements that PostgreSQL is sent."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from hashlib import blake2b
+from typing import Any
+
+import psycopg
+from psycopg.pq import TransactionStatus
+from psycopg.types import TypeInfo
+from psycopg.types.array import register_array
+
+from syncpoint.adapter import AdapterError, OutcomeUnknown, Resource
+from syncpoint_adapters.sql import exact
+from syncpoint_adapters.sql.database import (
+    BadData,
+    Batch,
+    Claims,
+    Column,
+    Database,
+    Row,
+    Table,
+    bad_upsert_key,
+    check_distinct,
+    insert_statement,
+)
+from syncpoint_adapters.sql.names import MARKER_TABLE, quote, split_name
+from syncpoint_adapters.sql.options import SqlOptions
+from syncpoint_adapters.sql.postgres.claims import RowLocks
+from syncpoint_adapters.sql.postgres.connection import blame, connect
+from syncpoint_adapters.sql.postgres.types import fitting, register_loaders
+
+_LONGEST_NAME = 63
+
+_RELATION = """
+SELECT c.oid, format('%I.%I', n.nspname, c.relname),
+    (SELECT (indkey::int2[])[0:indnkeyatts - 1] FROM pg_index WHERE indrelid = c.oid AND indisprimary),
+    c.relkind IN ('r', 'p')
+FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+WHERE c.oid = to_regclass($1) AND c.relkind IN ('r', 'p', 'v', 'm', 'f')
+    AND n.nspname NOT IN ('pg_catalog', 'information_schema')
+"""
+_ATTRIBUTES = """
+SELECT attnum, attname, atttypid, atttypmod, atthasdef OR attidentity <> '' OR typtype = 'd',
+    attgenerated <> '' OR attidentity = 'a'
+FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
+WHERE attrelid = $1::oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum
+"""
+# Each step leads from a domain to its base type, or from an array to its element.
+_TYPE_STEPS = """
+WITH RECURSIVE step (depth, id, modifier) AS (
+    SELECT 0, $1::oid, $2::int4
+    UNION ALL
+    SELECT depth + 1, CASE typtype WHEN 'd' THEN typbasetype ELSE typelem END, greatest(modifier, typtypmod)
+    FROM step JOIN pg_type t ON t.oid = id WHERE typtype = 'd' OR typinput = 'array_in'::regproc
+)
+SELECT id, typname, modifier, typtype = 'd', typdelim, format_type(id, modifier), format_type(id, -1)
+FROM step JOIN pg_type t ON t.oid = id ORDER BY depth
+"""
+_MARKERS = f"""
+CREATE TABLE IF NOT EXISTS {MARKER_TABLE} (
+    version integer NOT NULL, log text NOT NULL, id text NOT NULL, data bytea NOT NULL,
+    seq bigint GENERATED ALWAYS AS IDENTITY, PRIMARY KEY (log, id), UNIQUE (log, seq)
+)
+"""
+
+
+@dataclass(frozen=True)
+class _Type:
+    shown: str
+    cast: str
+    """Without a length or a domain: a cast to those cuts text short, where an insert refuses it."""
+    fit: Callable[[Any], Any]
+    key_types: tuple[type, ...]
+
+
+class Postgres(Database):
+    parameter = "$"
+
+    def __init__(self, resource: Resource[SqlOptions], read_only: bool) -> None:
+        self._resource = resource
+        self._read_only = read_only
+        self._connection = connect(resource, read_only)
+        register_loaders(self._connection.adapters)
+        self._types: dict[tuple[int, int], _Type] = {}
+        self._casts: dict[str, str] = {}
+        self._locks: set[int] = set()
+        self._cursor: psycopg.RawServerCursor[Any] | None = None
+
+    def execute(self, sql: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
+        try:
+            cursor = self._connection.execute(sql, parameters or None)
+            return [] if cursor.rownumber is None else cursor.fetchall()
+        except psycopg.Error as error:
+            raise blame(error, self._read_only) from None
+
+    def close(self) -> None:
+        # Closing rolls back too, but later: the next session could still find the rows locked.
+        self._connection.deadline = min(self._connection.deadline, 1.0)
+        try:
+            self.rollback()
+        except AdapterError:
+            pass
+        finally:
+            self._connection.close()
+        if self._cursor:
+            self._cursor.close()
+
+    @property
+    def intact(self) -> bool:
+        return self._connection.pgconn.transaction_status == TransactionStatus.INTRANS
+
+    def begin(self) -> None:
+        self.execute("BEGIN")
+
+    def commit(self) -> None:
+        self._locks.clear()
+        try:
+            self.execute("COMMIT")
+        except AdapterError as error:
+            if self._connection.closed:
+                raise OutcomeUnknown(f"the commit may or may not have happened: {error}") from None
+            raise
+
+    def rollback(self) -> None:
+        self._locks.clear()
+        if self._connection.pgconn.transaction_status != TransactionStatus.IDLE:
+            self.execute("ROLLBACK")
+
+    def return_to(self, savepoint: str) -> None:
+        # The rollback frees locks taken since the savepoint. A session lock bridges the gap.
+        for key in self._locks:
+            self.execute("SELECT pg_advisory_lock($1::int8)", [key])
+        super().return_to(savepoint)
+        for key in self._locks:
+            self.execute("SELECT pg_advisory_xact_lock($1::int8), pg_advisory_unlock($1::int8)", [key])
+
+    def table(self, name: str) -> Table | None:
+        parts = split_name(name)
+        # The server would cut a longer name short, and might find another table.
+        if any(len(part.encode()) > _LONGEST_NAME for part in parts):
+            return None
+        found = self.execute(_RELATION, [".".join(map(quote, parts))])
+        if not found:
+            return None
+        oid, sql, key, plain = found[0]
+        columns = {
+            number: self._column(column, type_oid, modifier, defaulted or not plain, generated)
+            for number, column, type_oid, modifier, defaulted, generated in self.execute(_ATTRIBUTES, [oid])
+        }
+        by_name = {column.name: column for column in columns.values()}
+        return Table(f'the table "{name}"', sql, by_name, [columns[number].name for number in key or ()])
+
+    def query(self, label: str, text: str) -> Table:
+        text = text.rstrip("; \t\r\n")
+        try:
+            result = self._declare(text).pgresult
+        except AdapterError as error:
+            error.args = (f"{label} must be one SELECT statement that works. {error}",)
+            raise
+        assert result is not None
+        fields = [
+            ((result.fname(n) or b"").decode(), result.ftype(n), result.fmod(n))
+            for n in range(result.nfields)
+        ]
+        self.end_stream()
+        check_distinct(label, [field[0] for field in fields])
+        return Table(label, f"(\n{text}\n)", {field[0]: self._column(*field) for field in fields}, query=text)
+
+    def stream(self, table: Table) -> Callable[[int], list[Row]]:
+        cursor = self._declare(table.everything)
+
+        def next_rows(count: int) -> list[Row]:
+            with self._blaming():
+                return [dict(zip(table.columns, row, strict=True)) for row in cursor.fetchmany(count)]
+
+        return next_rows
+
+    def end_stream(self) -> None:
+        self.rollback()
+        if self._cursor:
+            with self._blaming():
+                self._cursor.close()
+            self._cursor = None
+
+    def find(self, table: Table, column: Column, keys: Sequence[Any]) -> list[tuple[int, Row]]:
+        cast = self._casts[column.declared]
+        sql = (
+            f"SELECT k.n - 1, {table.selection} "
+            "FROM json_array_elements_text($1::json) WITH ORDINALITY k (v, n) "
+            f"JOIN {table.sql} AS t ON t.{quote(column.name)} = k.v::{cast} {table.order}"
+        )
+        try:
+            found = self.execute(sql, [exact.json(keys)])
+        except BadData:
+            found = self.execute(sql, [exact.json(self._blank_invalid(keys, cast))])
+        return [(row[0], dict(zip(table.columns, row[1:], strict=True))) for row in found]
+
+    def claims(self, table: Table, begin: Callable[[], None]) -> Claims:
+        return RowLocks(self, table, [self._casts[table.columns[name].declared] for name in table.key], begin)
+
+    def check_writable(self, table: Table, upsert: Sequence[str]) -> None:
+        try:
+            values = f"VALUES ({', '.join('DEFAULT' for _ in upsert)})"
+            self._connection.execute("EXPLAIN " + insert_statement(table, upsert, values, upsert))
+        except psycopg.errors.InvalidColumnReference:
+            raise bad_upsert_key(table, upsert) from None
+        except psycopg.Error as error:
+            raise blame(error, self._read_only) from None
+
+    def write(self, table: Table, batches: Sequence[Batch], upsert: Sequence[str]) -> None:
+        self.execute("SAVEPOINT syncpoint_write; SET CONSTRAINTS ALL DEFERRED")
+        try:
+            for batch in batches:
+                self._insert(table, batch, upsert)
+            self.execute(
+                "SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED; RELEASE syncpoint_write"
+            )
+        except BadData:
+            self.execute("ROLLBACK TO syncpoint_write; RELEASE syncpoint_write")
+            raise
+
+    def create_marker_table(self) -> None:
+        if self.execute("SELECT to_regclass($1) IS NULL", [MARKER_TABLE])[0][0]:
+            with closing(Postgres(self._resource, False)) as other:
+                other.begin()
+                # IF NOT EXISTS alone fails when two sessions race.
+                other.lock("")
+                other.execute(_MARKERS)
+                other.execute("COMMIT")
+
+    def lock(self, name: str) -> None:
+        key = int.from_bytes(blake2b(f"{MARKER_TABLE}:{name}".encode(), digest_size=8).digest(), signed=True)
+        if key not in self._locks:
+            self.execute("SELECT pg_advisory_xact_lock($1::int8)", [key])
+            self._locks.add(key)
+
+    def _insert(self, table: Table, batch: Batch, upsert: Sequence[str]) -> None:
+        # Not COPY, which cannot upsert, and does not work on views or under row security.
+        numbered = list(enumerate((self._casts[table.columns[name].declared] for name in batch.columns), 1))
+        values = "SELECT {} FROM ROWS FROM ({}) AS given ({})".format(
+            ", ".join(f"c{n}::{cast}" for n, cast in numbered),
+            ", ".join(f"json_array_elements_text(${n}::json)" for n, _ in numbered),
+            ", ".join(f"c{n}" for n, _ in numbered),
+        )
+        sql = insert_statement(table, batch.columns, values, upsert)
+        for _ in range(1 if batch.columns else len(batch.rows)):
+            self.execute(sql, [exact.json([row.get(name) for row in batch.rows]) for name in batch.columns])
+
+    def _declare(self, query: str) -> "psycopg.RawServerCursor[Any]":
+        """A cursor takes one statement and only a query. Its raw kind gives % no meaning."""
+        self.execute("BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+        self._cursor = psycopg.RawServerCursor(self._connection, "syncpoint_read", scrollable=False)
+        with self._blaming():
+            return self._cursor.execute(query)
+
+    def _blank_invalid(self, keys: Sequence[Any], cast: str) -> list[Any]:
+        """The keys, with None for each that the type does not take."""
+        try:
+            self.execute(
+                f"SELECT count(v::{cast}) FROM json_array_elements_text($1::json) v", [exact.json(keys)]
+            )
+        except BadData:
+            half = len(keys) // 2
+            return (
+                self._blank_invalid(keys[:half], cast) + self._blank_invalid(keys[half:], cast)
+                if half
+                else [None]
+            )
+        return list(keys)
+
+    def _column(
+        self, name: str, oid: int, modifier: int, defaulted: bool = False, generated: bool = False
+    ) -> Column:
+        if (oid, modifier) not in self._types:
+            self._types[oid, modifier] = self._learn_type(oid, modifier)
+        kind = self._types[oid, modifier]
+        self._casts[kind.shown] = kind.cast
+        return Column(name, kind.shown, kind.fit, kind.key_types, defaulted, generated)
+
+    def _learn_type(self, oid: int, modifier: int) -> _Type:
+        steps = self.execute(_TYPE_STEPS, [oid, modifier])
+        outer, *inner = [step for step in steps if not step[3]]
+        base_oid, base_name, base_modifier, _, delimiter, _, _ = steps[-1]
+        if inner and psycopg.postgres.types.get(outer[0]) is None:
+            register_array(TypeInfo(outer[1], base_oid, outer[0], delimiter=delimiter), self._connection)
+        return _Type(steps[0][5], outer[6], *fitting(base_name, base_modifier, bool(inner)))
+
+    @contextmanager
+    def _blaming(self) -> Iterator[None]:
+        try:
+            yield
+        except psycopg.Error as error:
+            raise blame(error, self._read_only) from None

@@ -1,0 +1,67 @@
+"""An input that keeps its rows: a table or a query, streamed or looked up by key."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from syncpoint.adapter import AdapterError, Message, Source
+from syncpoint_adapters.sql.database import Database, Row, Table
+from syncpoint_adapters.sql.exact import Unfit
+from syncpoint_adapters.sql.names import no_such_column
+from syncpoint_adapters.sql.rows import Pages, to_message
+
+
+class Reader(Source):
+    """It has a read-only connection of its own, so its snapshot outlives the session's commits."""
+
+    def __init__(self, database: Database, describe: Callable[[], Table], lookup_by: str | None) -> None:
+        self._database = database
+        self._describe = describe
+        self._table = describe()
+        if lookup_by is not None and lookup_by not in self._table.columns:
+            raise AdapterError(no_such_column(self._table.label, lookup_by, self._table.columns))
+        self._lookup_by = lookup_by
+        self._next_rows: Callable[[int], list[Row]] | None = None
+        self._pages = Pages()
+        self._count = 0
+        self._ended = False
+
+    def fetch(self, limit: int, wait: float, room: int) -> list[Message]:
+        return self._pages.take(self._read, limit, room)
+
+    def lookup(self, keys: Sequence[Any]) -> Mapping[Any, Sequence[Message]]:
+        if self._lookup_by is None:
+            return super().lookup(keys)
+        column = self._table.columns[self._lookup_by]
+        fitted = {}
+        for key in keys:
+            if type(key) in column.key_types:
+                with suppress(Unfit):
+                    fitted[key] = column.fit(key)
+        asked = list(fitted)
+        found: dict[Any, list[Message]] = {}
+        for index, row in self._database.find(self._table, column, list(fitted.values())) if asked else ():
+            found.setdefault(asked[index], []).append(to_message(row, {column.name: asked[index]}))
+        return found
+
+    def rewind(self) -> None:
+        """Start again, with a new snapshot."""
+        if self._next_rows and not self._ended:
+            self._database.end_stream()
+        self._next_rows, self._pages, self._count, self._ended = None, Pages(), 0, False
+
+    def _read(self, count: int) -> list[Message]:
+        if self._ended:
+            return []
+        if self._next_rows is None:
+            self._table = self._describe()
+            self._next_rows = self._database.stream(self._table)
+        rows = self._next_rows(count)
+        if len(rows) < count:
+            self._ended = True
+            self._database.end_stream()
+        first = self._count + 1
+        self._count += len(rows)
+        if key := self._table.key:
+            return [to_message(row, {name: row[name] for name in key}) for row in rows]
+        return [to_message(row, {"row": number}) for number, row in enumerate(rows, first)]

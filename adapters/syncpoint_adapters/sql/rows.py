@@ -1,0 +1,81 @@
+"""Rows as messages, a page at a time."""
+
+from collections import deque
+from collections.abc import Callable
+from decimal import Decimal
+from typing import Any
+
+import msgspec
+
+from syncpoint.adapter import Message
+from syncpoint_adapters.sql.database import Row
+
+_ENCODER = msgspec.json.Encoder(decimal_format="number")
+_DECODER = msgspec.json.Decoder(float_hook=Decimal)
+_PAGE_BYTES = 4 * 2**20
+_PAGE_ROWS = 2000
+
+
+class Unreadable:
+    """Stands for a stored value that has no form in rules, so that only its row fails."""
+
+    def __init__(self, stored: bytes, why: str) -> None:
+        self.stored = stored
+        self.why = why
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Unreadable) and other.stored == self.stored
+
+
+def read_json(stored: bytes) -> Any:
+    try:
+        return _DECODER.decode(stored)
+    except (ValueError, ArithmeticError, RecursionError) as error:
+        return Unreadable(stored, f"JSON that cannot be read ({error})")
+
+
+def read_number(text: str) -> Decimal | str:
+    """NaN and the infinities stay text: JSON has no form for them, and a sum must not swallow one."""
+    number = Decimal(text)
+    return number if number.is_finite() else str(number)
+
+
+def to_message(row: Row, position: Any, receipt: Any = None) -> Message:
+    try:
+        return Message(_ENCODER.encode(row), position, row, redelivered=True, receipt=receipt)
+    except TypeError:
+        reasons = []
+
+        def as_stored(value: Unreadable) -> bytes:
+            reasons.append(value.why)
+            return value.stored
+
+        body = msgspec.json.Encoder(decimal_format="number", enc_hook=as_stored).encode(row)
+        why = f"the row holds {reasons[0]}"
+        return Message(body, position, redelivered=True, unreadable=why, receipt=receipt)
+
+
+class Pages:
+    """Reads as many rows at a time as their size allows, and keeps those that a fetch had no room for."""
+
+    def __init__(self) -> None:
+        self.spare: deque[Message] = deque()
+        self._rows = 16
+
+    def take(self, read: Callable[[int], list[Message]], limit: int, room: int) -> list[Message]:
+        taken: list[Message] = []
+        while len(taken) < limit and (room > 0 or not taken):
+            if not self.spare:
+                page = read(min(self._rows, limit - len(taken)))
+                if not page:
+                    break
+                size = sum(len(message.body or b"") for message in page)
+                self._rows = max(1, min(_PAGE_ROWS, self._rows * 8, _PAGE_BYTES * len(page) // size))
+                if size <= room and len(taken) + len(page) <= limit:
+                    taken += page
+                    room -= size
+                    continue
+                self.spare.extend(page)
+            taken.append(self.spare.popleft())
+            room -= len(taken[-1].body or b"")
+        return taken

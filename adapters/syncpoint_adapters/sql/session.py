@@ -1,0 +1,120 @@
+"""One transaction at a time over a database's queue tables, outputs and markers."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+
+from syncpoint.adapter import MarkerLog, Session, Source, SourceCard, Target, TargetCard
+from syncpoint_adapters.sql.catalog import Catalog
+from syncpoint_adapters.sql.database import Database
+from syncpoint_adapters.sql.markers import MarkerTable
+from syncpoint_adapters.sql.reader import Reader
+from syncpoint_adapters.sql.table_queue import TableQueue
+from syncpoint_adapters.sql.target import TableTarget
+from syncpoint_adapters.sql.transaction import Transaction
+
+_SAVEPOINT = "syncpoint_burst"
+
+
+class SqlSession(Session):
+    def __init__(self, connect: Callable[[bool], Database], prefix: str) -> None:
+        """`connect` takes whether the connection is to be read-only."""
+        self._connect = connect
+        self._prefix = prefix
+        self._database = connect(False)
+        self._connections = [self._database]
+        self._catalog = Catalog(self._database, prefix)
+        self._transaction = Transaction(self._database)
+        self._readers: list[Reader] = []
+        self._queues: dict[str, TableQueue] = {}
+        self._logs: list[MarkerTable] = []
+        self._warnings: list[tuple[str, str]] = []
+        # The database's savepoint is set by the first put that needs it, so it takes no lock early.
+        self._savepoint_due = True
+        self._claimed_at_savepoint: dict[str, int] | None = None
+
+    def source(self, card: SourceCard) -> Source:
+        query = card.settings.get("query")
+        if not card.keep and query is None:
+            describe = partial(self._catalog.table, card.name)
+            # A transaction's locks do not keep out its own cards, so those of one table share a queue.
+            table = describe().sql
+            if table not in self._queues:
+                self._queues[table] = TableQueue(self._database, self._transaction, describe)
+            return self._queues[table]
+        database = self._connect(True)
+        self._connections.append(database)
+        if query is None:
+            describe = partial(Catalog(database, self._prefix).table, card.name)
+        else:
+            describe = partial(database.query, f'the query "{card.name}"', query)
+        self._readers.append(Reader(database, describe, card.settings.get("lookup_by")))
+        return self._readers[-1]
+
+    def target(self, card: TargetCard) -> Target:
+        return TableTarget(self._database, self._catalog, card, self._writing, self._warn)
+
+    def markers(self, name: str) -> MarkerLog:
+        self._logs.append(MarkerTable(self._database, self._transaction, self._prefix + name))
+        return self._logs[-1]
+
+    def savepoint(self) -> None:
+        self._savepoint_due = True
+
+    def restore(self) -> None:
+        with self._transaction.step():
+            if not self._savepoint_due and self._claimed_at_savepoint is not None:
+                self._database.return_to(_SAVEPOINT)
+                for table, queue in self._queues.items():
+                    queue.regain(self._claimed_at_savepoint.get(table, 0))
+
+    def prepare(self) -> None:
+        # A connection that is found dead here fails for certain; found dead by COMMIT, it leaves doubt.
+        self._transaction.verify()
+
+    def commit(self) -> None:
+        with self._transaction.step():
+            for log in self._logs:
+                log.flush()
+            warnings = [queue.delete_consumed() for queue in self._queues.values()]
+            self._transaction.commit()
+        for warning in filter(None, warnings):
+            self._warn("changed-while-held", warning)
+        self._release()
+
+    def rollback(self) -> None:
+        self._transaction.rollback()
+        self._release()
+        for reader in self._readers:
+            reader.rewind()
+
+    def close(self) -> None:
+        while self._connections:
+            self._connections.pop().close()
+        self._release()
+
+    def take_warnings(self) -> list[tuple[str, str]]:
+        warnings, self._warnings = self._warnings, []
+        return warnings
+
+    def _warn(self, code: str, text: str) -> None:
+        self._warnings.append((code, text))
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        with self._transaction.step():
+            self._transaction.begin()
+            if self._savepoint_due:
+                if self._claimed_at_savepoint is not None:
+                    self._database.execute(f"RELEASE {_SAVEPOINT}")
+                self._database.execute(f"SAVEPOINT {_SAVEPOINT}")
+                self._claimed_at_savepoint = {table: queue.claimed for table, queue in self._queues.items()}
+                self._savepoint_due = False
+            yield
+
+    def _release(self) -> None:
+        self._savepoint_due, self._claimed_at_savepoint = True, None
+        for queue in self._queues.values():
+            queue.release()
+        for log in self._logs:
+            log.release()

@@ -1,0 +1,101 @@
+"""Claiming rows without SQLite's write lock, which would stop every producer.
+
+A lock on a file beside the database lets one session at a time hold rows of a table. It dies with its
+process. Others can still change a held row, so a row's place is its key with all that it held.
+"""
+
+import fcntl
+import os
+from collections.abc import Sequence
+from hashlib import blake2b
+from pathlib import Path
+from typing import Any
+
+from syncpoint.adapter import AdapterError, Unavailable
+from syncpoint_adapters.sql.database import Claim, Claims, Table
+from syncpoint_adapters.sql.names import quote
+from syncpoint_adapters.sql.rows import Unreadable
+from syncpoint_adapters.sql.sqlite.connection import Connection
+from syncpoint_adapters.sql.sqlite.types import read_rows
+
+
+class TableLock(Claims):
+    def __init__(self, connection: Connection, table: Table) -> None:
+        self._connection = connection
+        self._table = table
+        digest = blake2b(table.sql.encode(), digest_size=8).hexdigest()
+        self._file = Path(f"{connection.path}-syncpoint-{digest}.lock")
+        self._lock: int | None = None
+        self._key_at = [list(table.columns).index(name) for name in table.key]
+        self._key = ", ".join(f"t.{quote(name)}" for name in table.key)
+        self._bound = ", ".join("?" for _ in table.key)
+        self._select = f"SELECT {table.selection} FROM {table.sql} AS t"
+        self._is_key = f"WHERE ({self._key}) = ({self._bound})"
+
+    def after(self, key: tuple[Any, ...] | None, count: int) -> list[Claim]:
+        if not self._acquire():
+            return []
+        condition = f"WHERE ({self._key}) > ({self._bound})" if key else ""
+        sql = f"{self._select} {condition} {self._table.order} LIMIT ?"
+        return self._claims(self._connection.execute(sql, [*(key or ()), count]))
+
+    def up_to(self, key: tuple[Any, ...]) -> list[tuple[tuple[Any, ...], Any]]:
+        table = self._table
+        sql = f"SELECT {self._key} FROM {table.sql} AS t WHERE ({self._key}) <= ({self._bound}) {table.order}"
+        return [(self._usable(found), (found, None)) for found in self._connection.execute(sql, key)]
+
+    def at(self, places: Sequence[Any]) -> list[Claim]:
+        return self._claims(self._current(places))
+
+    def delete(self, places: Sequence[Any]) -> int:
+        held = dict(places)
+        unchanged = [key for row in self._current(places) if held.get(key := self._key_of(row)) == row]
+        sql = f"DELETE FROM {self._table.sql} AS t {self._is_key}"
+        if self._connection.execute_many(sql, unchanged) < len(unchanged) and any(
+            held.get(self._key_of(row)) == row for row in self._current(places)
+        ):
+            raise AdapterError(
+                f"a trigger keeps rows of {self._table.label} from being deleted, so it cannot be a queue."
+            )
+        return len(unchanged)
+
+    def activity(self) -> object:
+        # Another session can let go of the lock without a trace in the database.
+        return object() if self._lock is None else self._connection.execute("PRAGMA data_version")
+
+    def release(self) -> None:
+        if self._lock is not None:
+            os.close(self._lock)
+            self._lock = None
+
+    def _acquire(self) -> bool:
+        if self._lock is None:
+            try:
+                self._lock = os.open(self._file, os.O_RDONLY | os.O_CREAT, 0o666)
+                fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                self.release()
+            except OSError as error:
+                self.release()
+                raise Unavailable(f"cannot lock {self._file}: {error.strerror}.") from None
+        return self._lock is not None
+
+    def _current(self, places: Sequence[Any]) -> list[tuple[Any, ...]]:
+        return self._connection.select_each(f"{self._select} {self._is_key}", [key for key, _ in places])
+
+    def _key_of(self, stored: tuple[Any, ...]) -> tuple[Any, ...]:
+        return tuple([stored[index] for index in self._key_at])
+
+    def _usable(self, key: tuple[Any, ...]) -> tuple[Any, ...]:
+        for part in key:
+            if part is None or type(part) is Unreadable:
+                raise AdapterError(
+                    f"a row of {self._table.label} has a primary key that is null or not UTF-8. Correct it."
+                )
+        return key
+
+    def _claims(self, found: list[tuple[Any, ...]]) -> list[Claim]:
+        return [
+            Claim(key := self._usable(self._key_of(stored)), (key, stored), repr(key), row)
+            for stored, row in zip(found, read_rows(self._table, found), strict=True)
+        ]

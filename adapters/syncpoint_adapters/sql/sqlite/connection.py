@@ -1,0 +1,99 @@
+"""Opening a SQLite file, the deadline on every call, and who is to blame for each error."""
+
+import sqlite3
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from syncpoint.adapter import AdapterError, Cause, Resource, Unavailable
+from syncpoint_adapters.sql.database import BadData, MissingParent
+from syncpoint_adapters.sql.options import SqlOptions
+from syncpoint_adapters.sql.sqlite.types import read_text
+
+_OUTAGES: dict[int, Cause] = {
+    sqlite3.SQLITE_BUSY: "timeout",
+    sqlite3.SQLITE_LOCKED: "timeout",
+    sqlite3.SQLITE_INTERRUPT: "timeout",
+    sqlite3.SQLITE_FULL: "full",
+    sqlite3.SQLITE_NOMEM: "full",
+    sqlite3.SQLITE_IOERR: "lost",
+    sqlite3.SQLITE_PROTOCOL: "lost",
+    sqlite3.SQLITE_CANTOPEN: "missing",
+}
+_DATA_FAULTS = (sqlite3.SQLITE_CONSTRAINT, sqlite3.SQLITE_MISMATCH, sqlite3.SQLITE_TOOBIG)
+_STEPS_BETWEEN_CHECKS = 100_000
+_UNSPILLED_KIB = 65_536
+
+
+class Connection:
+    def __init__(self, resource: Resource[SqlOptions], read_only: bool) -> None:
+        options = resource.options
+        self.path = options.sqlite_file(resource.folder)
+        self._deadline = options.deadline
+        self._end = 0.0
+        new = not self.path.exists()
+        if new and not options.create:
+            raise Unavailable(f"{self.path} does not exist. Check the URL, or set create: true.", "missing")
+        mode = "ro" if read_only else "rwc" if new else "rw"
+        with self.call():
+            self.driver = sqlite3.connect(
+                f"{self.path.as_uri()}?mode={mode}",
+                uri=True,
+                timeout=min(self._deadline, 2_000_000),
+                isolation_level=None,
+                check_same_thread=False,
+            )
+        self.driver.text_factory = read_text
+        self.driver.set_progress_handler(lambda: time.monotonic() > self._end, _STEPS_BETWEEN_CHECKS)
+        try:
+            for setting in ("foreign_keys = ON", "synchronous = EXTRA", "temp_store = FILE"):
+                self.execute(f"PRAGMA {setting}")
+            if new:
+                self.execute("PRAGMA journal_mode = WAL")
+            elif not read_only and not self.in_wal_mode:
+                # A transaction that spills into the file locks out readers, such as the map's own lookups.
+                self.execute(f"PRAGMA main.cache_size = -{_UNSPILLED_KIB}")
+        except AdapterError:
+            self.driver.close()
+            raise
+
+    @property
+    def in_wal_mode(self) -> bool:
+        return self.execute("PRAGMA main.journal_mode") == [("wal",)]
+
+    @contextmanager
+    def call(self) -> Iterator[None]:
+        self._end = time.monotonic() + self._deadline
+        try:
+            yield
+        except sqlite3.Error as error:
+            raise self._blame(error) from None
+
+    def execute(self, sql: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
+        with self.call():
+            return self.driver.execute(sql, parameters).fetchall()
+
+    def execute_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> int:
+        with self.call():
+            return self.driver.executemany(sql, rows).rowcount
+
+    def select_each(self, sql: str, keys: Iterable[Sequence[Any]]) -> list[tuple[Any, ...]]:
+        with self.call():
+            cursor = self.driver.cursor()
+            return [row for key in keys for row in cursor.execute(sql, key)]
+
+    def _blame(self, error: sqlite3.Error) -> AdapterError:
+        extended = getattr(error, "sqlite_errorcode", 0)
+        code = extended & 0xFF
+        reason = f"SQLite says: {str(error).rstrip('.')}"
+        if code in _DATA_FAULTS or str(error) in ("malformed JSON", "integer overflow"):
+            return (MissingParent if extended == sqlite3.SQLITE_CONSTRAINT_FOREIGNKEY else BadData)(
+                reason + "."
+            )
+        text = f"{reason} ({self.path})."
+        if _OUTAGES.get(code) == "timeout":
+            text += f" The deadline is {self._deadline:g} s."
+        if code in _OUTAGES:
+            return Unavailable(text, _OUTAGES[code])
+        return Unavailable(text, "missing") if str(error).startswith("no such table") else AdapterError(text)

@@ -1,0 +1,204 @@
+"""The statements that SQLite is sent."""
+
+import sqlite3
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+
+from syncpoint.adapter import AdapterError, OutcomeUnknown, Resource, Unavailable
+from syncpoint_adapters.sql.database import (
+    BadData,
+    Batch,
+    Claims,
+    Column,
+    Database,
+    MissingParent,
+    Row,
+    Table,
+    bad_upsert_key,
+    check_distinct,
+    insert_statement,
+)
+from syncpoint_adapters.sql.names import MARKER_TABLE, quote, split_name
+from syncpoint_adapters.sql.options import SqlOptions
+from syncpoint_adapters.sql.sqlite.claims import TableLock
+from syncpoint_adapters.sql.sqlite.connection import Connection
+from syncpoint_adapters.sql.sqlite.types import fitting, read_rows
+
+_RELATION = """
+SELECT name, type = 'view', sql LIKE '%deferred%' FROM main.sqlite_master
+WHERE name = ? COLLATE NOCASE AND type IN ('table', 'view') AND name NOT LIKE 'sqlite!_%' ESCAPE '!'
+"""
+_COLUMNS = (
+    "SELECT name, type, dflt_value IS NOT NULL, hidden, pk FROM pragma_table_xinfo(?, ?) WHERE hidden <> 1"
+)
+_FOREIGN_KEYS = """
+SELECT f.id, f."table", f."from",
+    coalesce(f."to", (SELECT name FROM pragma_table_info(f."table") WHERE pk = f.seq + 1), '')
+FROM pragma_foreign_key_list(?) AS f ORDER BY f.id, f.seq
+"""
+# AUTOINCREMENT, because SQLite would otherwise use the numbers of dropped markers again.
+_MARKERS = (
+    f"""CREATE TABLE IF NOT EXISTS {MARKER_TABLE} (
+    version INTEGER NOT NULL, log TEXT NOT NULL, id TEXT NOT NULL, data BLOB NOT NULL,
+    seq INTEGER PRIMARY KEY AUTOINCREMENT, UNIQUE (log, id)
+)""",
+    f"CREATE INDEX IF NOT EXISTS {MARKER_TABLE}_order ON {MARKER_TABLE} (log, seq)",
+)
+
+
+class Sqlite(Database):
+    parameter = "?"
+
+    def __init__(self, resource: Resource[SqlOptions], read_only: bool) -> None:
+        self._connection = Connection(resource, read_only)
+        self._cursor: sqlite3.Cursor | None = None
+        self._deferred_keys: dict[str, list[tuple[str, dict[str, str]]]] = {}
+        """By table: each foreign key's parent, and the parent's column for each of the table's own."""
+
+    def execute(self, sql: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
+        return self._connection.execute(sql, parameters)
+
+    def close(self) -> None:
+        with suppress(sqlite3.Error):
+            if self._cursor:
+                self._cursor.close()
+            self._connection.driver.close()
+
+    @property
+    def intact(self) -> bool:
+        return self._connection.driver.in_transaction
+
+    def begin(self) -> None:
+        self.execute("BEGIN IMMEDIATE")
+
+    def commit(self) -> None:
+        try:
+            self.execute("COMMIT")
+        except Unavailable as error:
+            if error.cause == "lost":
+                raise OutcomeUnknown(f"the commit may or may not have happened: {error}") from None
+            raise
+
+    def rollback(self) -> None:
+        if self.intact:
+            self.execute("ROLLBACK")
+
+    def table(self, name: str) -> Table | None:
+        *schema, bare = split_name(name)
+        found = self.execute(_RELATION, [bare]) if schema in ([], ["main"]) else []
+        if not found:
+            return None
+        bare, view, defers = found[0]
+        sql = f"main.{quote(bare)}"
+        keys: dict[int, tuple[str, dict[str, str]]] = {}
+        for number, parent, own, theirs in self.execute(_FOREIGN_KEYS, [bare]) if defers else ():
+            keys.setdefault(number, (parent, {}))[1][own] = theirs
+        self._deferred_keys[sql] = list(keys.values())
+        described = self.execute(_COLUMNS, [bare, "main"])
+        columns = {
+            column: Column(column, declared, *fitting(declared), bool(defaulted or view), bool(generated))
+            for column, declared, defaulted, generated, _ in described
+        }
+        key = [row[0] for row in sorted(described, key=lambda row: row[4]) if row[4]]
+        return Table(f'the table "{name}"', sql, columns, key)
+
+    def query(self, label: str, text: str) -> Table:
+        # A view takes one statement and only a query, and it knows the declared types of its columns.
+        self.execute("DROP VIEW IF EXISTS temp.syncpoint_query")
+        try:
+            self.execute(f"CREATE TEMP VIEW syncpoint_query AS {text}")
+            described = self.execute(_COLUMNS, ["syncpoint_query", "temp"])
+        except AdapterError as error:
+            error.args = (f"{label} must be one SELECT statement that works. {error}",)
+            raise
+        # A view calls the second of two columns "id:1".
+        check_distinct(label, [row[0].removesuffix(":1") for row in described])
+        # Some versions declare every computed column as BLOB.
+        types = {row[0]: "" if row[1] == "BLOB" else row[1] for row in described}
+        columns = {name: Column(name, declared, *fitting(declared)) for name, declared in types.items()}
+        return Table(label, "temp.syncpoint_query", columns, query=text)
+
+    def stream(self, table: Table) -> Callable[[int], list[Row]]:
+        sql = table.everything
+        if not self._connection.in_wal_mode:
+            # Here a reader blocks every commit, so the rows are copied to a temporary file at full speed.
+            columns = ", ".join(f"c{n}" for n in range(len(table.columns)))
+            self.execute(f"CREATE TEMP TABLE syncpoint_snapshot ({columns})")
+            self.execute(f"INSERT INTO temp.syncpoint_snapshot {sql}")
+            sql = "SELECT * FROM temp.syncpoint_snapshot ORDER BY rowid"
+        with self._connection.call():
+            cursor = self._cursor = self._connection.driver.execute(sql)
+
+        def next_rows(count: int) -> list[Row]:
+            with self._connection.call():
+                return read_rows(table, cursor.fetchmany(count))
+
+        return next_rows
+
+    def end_stream(self) -> None:
+        if self._cursor:
+            self._cursor.close()
+            self._cursor = None
+        self.execute("DROP TABLE IF EXISTS temp.syncpoint_snapshot")
+
+    def find(self, table: Table, column: Column, keys: Sequence[Any]) -> list[tuple[int, Row]]:
+        most = self._connection.driver.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER)
+        found = []
+        for start in range(0, len(keys), most):
+            some = keys[start : start + most]
+            values = ", ".join(f"({n}, ?)" for n in range(start, start + len(some)))
+            found += self.execute(
+                f"SELECT k.column1, {table.selection} FROM (VALUES {values}) AS k "
+                f"CROSS JOIN {table.sql} AS t ON t.{quote(column.name)} = k.column2 {table.order}",
+                some,
+            )
+        return list(zip((row[0] for row in found), read_rows(table, (row[1:] for row in found)), strict=True))
+
+    def claims(self, table: Table, begin: Callable[[], None]) -> Claims:
+        return TableLock(self._connection, table)
+
+    def check_writable(self, table: Table, upsert: Sequence[str]) -> None:
+        values = f"VALUES ({', '.join('NULL' for _ in upsert)})"
+        try:
+            self.execute("EXPLAIN " + insert_statement(table, upsert, values, upsert))
+        except AdapterError as error:
+            if "ON CONFLICT clause does not match" in str(error):
+                raise bad_upsert_key(table, upsert) from None
+            raise
+
+    def write(self, table: Table, batches: Sequence[Batch], upsert: Sequence[str]) -> None:
+        self.execute("SAVEPOINT syncpoint_write")
+        try:
+            for columns, rows in batches:
+                sql = insert_statement(table, columns, f"VALUES ({', '.join('?' for _ in columns)})", upsert)
+                self._connection.execute_many(sql, [tuple(map(row.get, columns)) for row in rows])
+            self._check_deferred_keys(table, batches)
+        except BadData as error:
+            if not self.intact:
+                raise AdapterError(
+                    f"{table.label} answered a bad row by rolling back the whole transaction. {error} "
+                    "To refuse only that row, use ABORT in place of ROLLBACK in the trigger or constraint."
+                ) from None
+            self.execute("ROLLBACK TO syncpoint_write")
+            self.execute("RELEASE syncpoint_write")
+            raise
+        self.execute("RELEASE syncpoint_write")
+
+    def create_marker_table(self) -> None:
+        for statement in _MARKERS:
+            self.execute(statement)
+
+    def lock(self, name: str) -> None:
+        """The open transaction already holds the file's only write lock."""
+
+    def _check_deferred_keys(self, table: Table, batches: Sequence[Batch]) -> None:
+        """SQLite checks these only at the commit, where it names no row, or by reading the whole table."""
+        for parent, columns in self._deferred_keys[table.sql]:
+            keys = {tuple(map(row.get, columns)) for batch in batches for row in batch.rows}
+            match = " AND ".join(f"p.{quote(name)} = ?" for name in columns.values())
+            sql = f"SELECT 1 WHERE NOT EXISTS (SELECT 1 FROM main.{quote(parent)} AS p WHERE {match})"
+            if self._connection.select_each(sql, (key for key in keys if None not in key)):
+                raise MissingParent(
+                    f'FOREIGN KEY constraint failed: "{parent}" has no row for this ({", ".join(columns)}).'
+                )

@@ -1,0 +1,146 @@
+"""A table as a queue.
+
+Rows are claimed in key order, each page after the last key seen, so a fetch costs the same however much is
+held. That passes over a row that commits late with a lower key, or that another session gives back. So before
+the queue calls itself empty, it sweeps the keys that it has passed.
+"""
+
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from hashlib import blake2b
+from typing import Any
+
+from syncpoint.adapter import AdapterError, Message, Source, Unavailable
+from syncpoint_adapters.sql.database import Claim, Claims, Database, Table
+from syncpoint_adapters.sql.rows import Pages, to_message
+from syncpoint_adapters.sql.transaction import Transaction
+
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.005, 0.1
+_REST_PER_SWEEP = 10
+"""While it waits, the queue rests this many times as long as its last sweep took."""
+
+
+class TableQueue(Source):
+    def __init__(self, database: Database, transaction: Transaction, describe: Callable[[], Table]) -> None:
+        self._database = database
+        self._transaction = transaction
+        self._describe = describe
+        self._table = describe()
+        self._claims = self._open_claims()
+        self._pages = Pages()
+        self._claimed: dict[tuple[Any, ...], Any] = {}
+        self._consumed: list[Any] = []
+        self._passed_over: deque[Any] = deque()
+        self._last_key: tuple[Any, ...] | None = None
+        self._swept_at: object = None
+        self._next_sweep = 0.0
+
+    def fetch(self, limit: int, wait: float, room: int) -> list[Message]:
+        end = time.monotonic() + wait
+        pause = _FIRST_PAUSE
+        with self._transaction.step():
+            if not self._claimed and (table := self._describe()) is not self._table:
+                self._table = table
+                self._claims = self._open_claims()
+            messages = self._take(limit, room)
+            seen = None
+            while not messages:
+                now = time.monotonic()
+                activity = self._claims.activity()
+                if activity != seen:
+                    seen = activity
+                    messages = self._take(limit, room)
+                if not messages and activity != self._swept_at and now >= min(end, self._next_sweep):
+                    self._sweep(activity)
+                    messages = self._take(limit, room) if self._passed_over else []
+                if messages or now >= end:
+                    break
+                time.sleep(min(pause, end - now))
+                pause = min(pause * 2, _LONGEST_PAUSE)
+        self._consumed += [message.receipt[0] for message in messages]
+        return messages
+
+    def identify(self, messages: Sequence[Message]) -> Sequence[str | None]:
+        return [
+            blake2b(m.receipt[1].encode() + (m.body or b""), digest_size=16).hexdigest() for m in messages
+        ]
+
+    def verify(self) -> None:
+        self._transaction.verify()
+
+    def narrow(self, messages: Sequence[Message]) -> None:
+        self._consumed = [message.receipt[0] for message in messages]
+
+    @property
+    def claimed(self) -> int:
+        return len(self._claimed)
+
+    def regain(self, kept: int) -> None:
+        """Hold on to the rows after the first `kept`, whose locks a return to a savepoint may have freed."""
+        if kept < self.claimed and not self._claims.regain(list(self._claimed.values())[kept:]):
+            raise Unavailable(f"another session took rows that were fetched from {self._table.label}.")
+
+    def delete_consumed(self) -> str | None:
+        """Returns a warning if some rows had changed."""
+        if not self._consumed:
+            return None
+        self._transaction.begin()
+        if changed := len(self._consumed) - self._claims.delete(self._consumed):
+            return (
+                f"{changed} of the rows fetched from {self._table.label} were changed or removed meanwhile. "
+                "A changed row stays, and is delivered again as it is now."
+            )
+        return None
+
+    def release(self) -> None:
+        self._claims.release()
+        self._pages.spare.clear()
+        self._passed_over.clear()
+        self._claimed, self._consumed, self._last_key, self._swept_at = {}, [], None, None
+
+    def _open_claims(self) -> Claims:
+        if not self._table.key:
+            raise AdapterError(
+                f"{self._table.label} has no primary key, so its rows cannot be taken in order and deleted. "
+                "Add one, or read it with on_success: keep."
+            )
+        return self._database.claims(self._table, self._transaction.open)
+
+    def _take(self, limit: int, room: int) -> list[Message]:
+        messages = self._pages.take(self._claim, limit, room)
+        if not self._claimed:
+            self._claims.release()
+            self._transaction.end_if_unused()
+        return messages
+
+    def _claim(self, count: int) -> list[Message]:
+        while self._passed_over:
+            places = [self._passed_over.popleft() for _ in range(min(count, len(self._passed_over)))]
+            if messages := self._hold(self._claims.at(places)):
+                return messages
+        while claims := self._claims.after(self._last_key, count):
+            self._last_key = claims[-1].key
+            if messages := self._hold(claims):
+                return messages
+        return []
+
+    def _hold(self, claims: list[Claim]) -> list[Message]:
+        messages = []
+        for key, place, stamp, row in claims:
+            if key not in self._claimed:
+                self._claimed[key] = place
+                messages.append(
+                    to_message(row, {name: row[name] for name in self._table.key}, (place, stamp))
+                )
+        if messages:
+            self._transaction.used = True
+        return messages
+
+    def _sweep(self, activity: object) -> None:
+        started = time.monotonic()
+        if self._last_key is not None:
+            passed = self._claims.up_to(self._last_key)
+            self._passed_over.extend(place for key, place in passed if key not in self._claimed)
+        self._swept_at = activity
+        self._next_sweep = started + (time.monotonic() - started) * _REST_PER_SWEEP

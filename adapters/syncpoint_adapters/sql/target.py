@@ -1,0 +1,190 @@
+"""An output: rows inserted or upserted in batches, with every refused row named."""
+
+import reprlib
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from functools import cache
+
+from syncpoint.adapter import AdapterError, Message, Refused, Target, TargetCard
+from syncpoint_adapters.sql.catalog import Catalog, MissingTable
+from syncpoint_adapters.sql.database import BadData, Batch, Database, MissingParent, Row, Table
+from syncpoint_adapters.sql.exact import Unfit
+from syncpoint_adapters.sql.names import no_such_column, split_name
+
+_BATCH_ROWS = 5000
+"""Keeps each statement well inside the deadline."""
+
+
+class TableTarget(Target):
+    takes_values = True
+
+    def __init__(
+        self,
+        database: Database,
+        catalog: Catalog,
+        card: TargetCard,
+        writing: Callable[[], AbstractContextManager[None]],
+        warn: Callable[[str, str], None],
+    ) -> None:
+        self._database = database
+        self._catalog = catalog
+        self._card = card
+        self._writing = writing
+        self._warn = warn
+        self._has_warned = False
+        self._upsert: Sequence[str] = card.settings.get("upsert") or ()
+        self._checked: set[str] = set()
+        if not card.routed:
+            self._table(card.name)
+
+    def vet(self, name: str, messages: Sequence[Message]) -> None:
+        if self._card.routed and messages:
+            self._route(name, len(messages))
+        reasons = {i: _not_a_row(m.value) for i, m in enumerate(messages) if not isinstance(m.value, dict)}
+        if reasons:
+            raise Refused(reasons)
+
+    def put(self, name: str, messages: Sequence[Message]) -> None:
+        if not messages:
+            return
+        with self._writing():
+            table = self._route(name, len(messages)) if self._card.routed else self._table(name)
+            rows, reasons = self._fit(table, messages)
+            # No message is blamed by a description of the table that is out of date.
+            if reasons and (fresh := self._catalog.table(name, fresh=True)) is not table:
+                table = fresh
+                rows, reasons = self._fit(table, messages)
+            reasons.update(self._write(table, rows))
+            if reasons:
+                raise Refused(dict(sorted(reasons.items())))
+        if not self._has_warned and any(m.headers or m.key is not None for m in messages):
+            self._has_warned = True
+            advice = "To keep a key or a header, copy it into `body`."
+            self._warn("headers-dropped", f"{table.label} holds only columns. {advice}")
+
+    def _table(self, name: str) -> Table:
+        table = self._catalog.table(name)
+        if name not in self._checked:
+            for column in self._upsert:
+                if column not in table.columns:
+                    raise AdapterError("upsert: " + no_such_column(table.label, column, table.columns))
+            self._database.check_writable(table, self._upsert)
+            self._checked.add(name)
+        return table
+
+    def _route(self, name: str, count: int) -> Table:
+        """The table of a name that came from message data."""
+        start = self._card.name
+        try:
+            if not name.startswith(start) or "." in name[len(start) :]:
+                raise AdapterError(f"{name[:200]!r} must go on from {start!r} without a dot or a schema.")
+            split_name(self._catalog.prefix + name)
+        except AdapterError as error:
+            raise Refused(dict.fromkeys(range(count), str(error))) from None
+        try:
+            return self._table(name)
+        except MissingTable as error:
+            raise Refused(dict.fromkeys(range(count), str(error))) from None
+
+    def _fit(self, table: Table, messages: Sequence[Message]) -> tuple[dict[int, Row], dict[int, str]]:
+        """The rows as they are bound, and why the others cannot be, both by index."""
+        fits = {name: column.fit for name, column in table.columns.items() if not column.generated}
+        unknown = cache(lambda name: no_such_column(table.label, name, table.columns))
+        rows, reasons = {}, {}
+        for index, message in enumerate(messages):
+            values = message.value
+            if not isinstance(values, dict):
+                reasons[index] = _not_a_row(values)
+                continue
+            row = {}
+            try:
+                for name, value in values.items():
+                    fit = fits[name]
+                    row[name] = None if value is None else fit(value)
+            except KeyError:
+                generated = f'{table.label} generates its column "{name}". Leave it out.'
+                reasons[index] = generated if name in table.columns else unknown(name)
+            except Unfit as why:
+                column = f'column "{name}" ({table.columns[name].declared}) of {table.label}'
+                reasons[index] = f"{column} cannot hold {_show(value)}: {why}."
+            else:
+                if self._upsert and (absent := [name for name in self._upsert if row.get(name) is None]):
+                    reasons[index] = f'the row has no value for "{absent[0]}", which is in the upsert key.'
+                else:
+                    rows[index] = row
+        return rows, reasons
+
+    def _write(self, table: Table, rows: Mapping[int, Row]) -> dict[int, str]:
+        """Write the rows that the database takes, and say why it refuses the others."""
+        reasons: dict[int, str] = {}
+        pending = list(rows)
+        while pending:
+            failures = self._sift(table, rows, pending)
+            reasons.update((index, str(error)) for index, error in failures.items())
+            if len(failures) == len(pending):
+                break
+            for index in set(pending) - failures.keys():
+                reasons.pop(index, None)
+            # Taken apart, a burst can fail where it would not as a whole: a row may precede its parent.
+            pending = [index for index in reversed(failures) if isinstance(failures[index], MissingParent)]
+        return reasons
+
+    def _sift(self, table: Table, rows: Mapping[int, Row], indexes: Sequence[int]) -> dict[int, BadData]:
+        """Try all at once. After a failure, go on with one row, and double the number while that works.
+
+        A failed try is at most twice the size of the success before it, so the cost is linear.
+        """
+        failures = {}
+        start, size = 0, len(indexes)
+        while tried := indexes[start : start + size]:
+            try:
+                self._database.write(table, self._batches(table, [rows[i] for i in tried]), self._upsert)
+            except BadData as error:
+                if len(tried) == 1:
+                    failures[tried[0]] = error.with_traceback(None)
+                    start += 1
+                size = 1
+            else:
+                start += size
+                size *= 2
+        return failures
+
+    def _batches(self, table: Table, rows: Sequence[Row]) -> list[Batch]:
+        """Runs of neighbouring rows that one statement can write as it would write them singly."""
+        upsert = self._upsert
+        matter = {name for name, column in table.columns.items() if upsert or column.defaulted}
+        batches = []
+        run: list[Row] = []
+        names: set[str] = set()
+        keys: set[object] = set()
+
+        def end_run() -> None:
+            batches.append(Batch([name for name in table.columns if name in names], run.copy()))
+            for gathered in (run, names, keys):
+                gathered.clear()
+
+        for row in rows:
+            key = tuple([row[name] for name in upsert]) if upsert else None
+            same = row.keys() == names
+            if run and (
+                len(run) == _BATCH_ROWS or key in keys or not (same or matter.isdisjoint(row.keys() ^ names))
+            ):
+                end_run()
+                same = False
+            if not same:
+                names.update(row)
+            if upsert:
+                keys.add(key)
+            run.append(row)
+        end_run()
+        return batches
+
+
+def _not_a_row(value: object) -> str:
+    return f"a row must be a mapping of columns to values, not {_show(value)}."
+
+
+def _show(value: object) -> str:
+    if isinstance(value, int) and value.bit_length() > 256:
+        return "so long a number"
+    return reprlib.repr(value) if isinstance(value, str | bytes | list | dict) else str(value)[:80]

@@ -1,0 +1,22 @@
+import pytest
+
+from tests.adapters.sql.databases import PostgresDatabase, SqliteDatabase
+
+
+@pytest.fixture
+def pg(postgres, tmp_path):
+    database = PostgresDatabase(postgres, tmp_path)
+    yield database
+    database.close()
+
+
+@pytest.fixture
+def lite(tmp_path):
+    database = SqliteDatabase(tmp_path)
+    yield database
+    database.close()
+
+
+@pytest.fixture(params=["pg", "lite"])
+def db(request):
+    return request.getfixturevalue(request.param)
