@@ -109,9 +109,10 @@ class FileSource(Source):
         return [f"{self._fingerprint}:{message.position}" for message in messages]
 
     def backlog(self) -> int | None:
-        if self._batches is None or not self._read or not (offset := self._stream.tell()):
-            return None
-        unread = max(self._stamp.size - offset, 0) * self._read // offset
+        if not self._fill():
+            return 0
+        offset = self._stream.tell()
+        unread = max(self._stamp.size - offset, 0) * self._read // max(offset, 1)
         return self._read - self._fetched + unread
 
     def prepare(self) -> None:

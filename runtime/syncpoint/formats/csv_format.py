@@ -1,8 +1,8 @@
 """CSV. In a file, each row is a message; on a queue, a message is a whole document."""
 
 import io
-from collections.abc import Iterator
-from itertools import repeat
+from collections.abc import Callable, Iterator
+from functools import lru_cache
 from operator import attrgetter
 from typing import Any, BinaryIO
 
@@ -49,25 +49,29 @@ class Csv(BodyFormat):
             raise AdapterError(f"{name}, {fault}") from None
         if header:
             fields = Fields(self.options, header.decimal_commas)
-            for records in Splitter(rest, header.dialect, self.charset, limit, header.last_line + 1):
+            for records in Splitter(rest, header, self.charset, limit):
                 if batch := self._messages(records, header, fields):
                     yield batch
 
     def _messages(self, records: Records, header: Header, fields: Fields) -> list[Message]:
-        is_even = set(map(len, records.cells)) == {len(header.names)}
-        if not (is_even and all(map(str.strip, map("".join, records.cells)))):
-            records = self._evened(records, header)
-        rows: list[dict[str, Any]] = list(map(dict, map(zip, repeat(header.names), records.cells)))
+        columns = records.columns
+        if columns is None:
+            is_even = set(map(len, records.cells)) == {len(header.names)}
+            if not (is_even and all(map(str.strip, map("".join, records.cells)))):
+                records = self._evened(records, header)
+            if not records.cells:
+                return sorted(records.broken, key=attrgetter("position"))
+            columns = list(zip(*records.cells, strict=True))
+        by_name = dict(zip(header.names, columns, strict=True))
+        faults: dict[int, str] = {}
+        for name, kind in self.options.fields.items():
+            if kind != "text":
+                by_name[name] = fields.column(name, by_name[name], faults)
+        rows = _row_maker(len(columns))(zip(*by_name.values(), strict=True), *by_name)
         for index in header.unused:
             for row in rows:
                 if not row[header.names[index]].strip():
                     del row[header.names[index]]
-        faults: dict[int, str] = {}
-        for name, kind in self.options.fields.items():
-            if kind != "text":
-                typed = fields.column(name, [row[name] for row in rows], faults)
-                for row, cell in zip(rows, typed, strict=True):
-                    row[name] = cell
         bodies = map(self.charset.to_body, records.bodies) if self.charset.wide else records.bodies
         batch = list(map(Message, bodies, records.lines, rows))
         for index, reason in faults.items():
@@ -104,6 +108,18 @@ class Csv(BodyFormat):
                 raise AdapterError(str(fault)) from None
         line_end = header.line_end.encode() if header else b"\n"
         return CsvWriter(self.options, self.charset, header, line_lead(existing, self.charset, line_end))
+
+
+@lru_cache(maxsize=32)
+def _row_maker(width: int) -> Callable[..., list[dict[str, Any]]]:
+    """A function of rows and names. A dict display is twice as quick as `dict(zip(...))`."""
+    if width > 100:
+        return lambda rows, *names: [dict(zip(names, row, strict=True)) for row in rows]
+    # Only the width goes into the code. The names, which come from the file, are arguments.
+    names, cells = (", ".join(f"{letter}{n}" for n in range(width)) for letter in "nc")
+    pairs = ", ".join(f"n{n}: c{n}" for n in range(width))
+    maker: Callable[..., Any] = eval(f"lambda rows, {names}: [{{{pairs}}} for {cells}, in rows]")
+    return maker
 
 
 def _ragged(count: int, needed: int, body: bytes, header: Header) -> str:

@@ -11,10 +11,12 @@ from typing import NamedTuple
 
 from syncpoint.formats.blocks import Overlong, too_large
 from syncpoint.formats.charset import Charset
-from syncpoint.formats.csv_records import Dialect
 from syncpoint.formats.fields import suggestion
 from syncpoint.formats.options import FormatOptions
 from syncpoint.formats.spellings import shown
+
+# The csv module has one limit for the whole process, of 128 KiB. `message_size` is checked before it runs.
+csv.field_size_limit(2**31 - 1)
 
 # On a tie the comma loses, because it is the one most often found inside cells.
 _DELIMITERS = "\t;|,"
@@ -27,6 +29,12 @@ _SAMPLE_ROWS = 100
 class HeaderFault(ValueError):
     def __init__(self, line: int, reason: str) -> None:
         super().__init__(f"line {line}: {reason}")
+
+
+class Dialect(NamedTuple):
+    delimiter: str
+    spaced: bool
+    """Spaces after a delimiter are not part of the cell."""
 
 
 @dataclass(frozen=True)
@@ -139,13 +147,17 @@ def _below_titles(rows: list[_Row]) -> _Row:
     for index, row in enumerate(rows[:-1]):
         if row.filled == widest or (len(row.cells) >= width and row.filled > 2):
             break
-        set_off = rows[index + 1].line > row.last_line + 1
+        is_narrow = len(row.cells) < width or row.filled * 2 <= width
+        set_off = is_narrow and rows[index + 1].line > row.last_line + 1
         if set_off or (start == index and row.filled == 1 and row.cells[0].strip()):
             start = index + 1
     table = rows[start:]
     is_table = sum(row.filled > 1 for row in table) * 2 > len(table) and len(table) >= min(start, 2)
     first = rows[start].cells
     is_named = rows[start].filled > 1 and any(cell.strip()[:1].isalpha() for cell in first)
+    if any(row.filled > 1 for row in rows[:start]):
+        # One of those could be the header itself, so this row must not look like data at all.
+        is_named = is_named and all(any(map(str.isalpha, cell)) for cell in first if cell.strip())
     return rows[start] if is_table and is_named else rows[0]
 
 

@@ -5,23 +5,15 @@ import re
 from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import repeat
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from syncpoint.adapter import Message
 from syncpoint.formats.blocks import Overlong
 from syncpoint.formats.charset import Charset
-
-# The csv module has one limit for the whole process, of 128 KiB. `message_size` is checked before it runs.
-csv.field_size_limit(2**31 - 1)
+from syncpoint.formats.csv_header import Header
 
 _UNCLOSED = 'a quote opens and is never properly closed. Close it, and write a quote inside a cell as "".'
 _STRAY = 'text follows a closing quote. Quote the whole cell, and write a quote inside it as "".'
-
-
-class Dialect(NamedTuple):
-    delimiter: str
-    spaced: bool = False
-    """Spaces after a delimiter are not part of the cell."""
 
 
 class Records(NamedTuple):
@@ -29,18 +21,25 @@ class Records(NamedTuple):
     bodies: list[bytes]
     cells: list[list[str]]
     broken: list[Message]
+    columns: Sequence[Sequence[Any]] | None = None
+    """In place of `cells`, when no row is ragged or empty."""
 
 
 class Splitter:
     def __init__(
-        self, blocks: Iterator[bytes | Overlong], dialect: Dialect, charset: Charset, limit: int, line: int
+        self,
+        blocks: Iterator[bytes | Overlong],
+        header: Header,
+        charset: Charset,
+        limit: int,
     ) -> None:
         self._blocks = blocks
         self._ahead: deque[bytes | Overlong] = deque()
-        self._dialect = dialect
+        self._dialect = dialect = header.dialect
+        self._width = len(header.names)
         self._charset = charset
         self._limit = limit
-        self._line = line
+        self._line = header.last_line + 1
         self._unclosed_until = 0
         mark, pad = re.escape(dialect.delimiter), " *+" if dialect.spaced else ""
         quoted = r'"(?:[^"]++|"")*+'
@@ -54,7 +53,7 @@ class Splitter:
                 yield Records([], [], [], [block.message(self._line, self._limit)])
                 self._line += 1
             else:
-                yield self._line_each(block) or self._one_by_one(block)
+                yield self._unquoted(block) or self._line_each(block) or self._one_by_one(block)
 
     def _take(self) -> bytes | Overlong | None:
         return self._ahead.popleft() if self._ahead else next(self._blocks, None)
@@ -63,6 +62,23 @@ class Splitter:
         delimiter, spaced = self._dialect
         texts = map(bytes.decode, lines, repeat(self._charset.working))
         return list(csv.reader(texts, delimiter=delimiter, skipinitialspace=spaced, strict=True))
+
+    def _unquoted(self, block: bytes) -> Records | None:
+        """One split for the whole block, which makes no list for each row."""
+        if b'"' in block or self._dialect.spaced or self._charset.working != "utf-8":
+            return None
+        lines, mark = block.splitlines(), self._dialect.delimiter.encode()
+        if set(map(bytes.count, lines, repeat(mark))) != {self._width - 1}:
+            return None
+        try:
+            cells = mark.join(lines).decode().split(self._dialect.delimiter)
+        except UnicodeError:
+            return None
+        columns = [cells[index :: self._width] for index in range(self._width)]
+        if not all(map(str.strip, columns[0])):
+            return None
+        self._line += len(lines)
+        return Records(range(self._line - len(lines), self._line), lines, [], [], columns)
 
     def _line_each(self, block: bytes) -> Records | None:
         lines = block.splitlines()

@@ -21,6 +21,9 @@ _ANY_FORMULA = re.compile("\0" + _STARTS_FORMULA)
 _PLAIN_VALUE = r"[+-]? ?[\d.,' ]*(?:\d[eE][+-]?\d+|%)?|\+[\d ()./-]+|-+"
 _FORMULA = re.compile(rf"(?={_STARTS_FORMULA})(?! *+(?:{_PLAIN_VALUE})\Z)")
 
+# Alone on a line, such a cell would read as an empty row, or as several cells.
+_UNCLEAR_ALONE = re.compile(r'|[^",;\t|]*+[,;\t|][^"]*')
+
 
 class CsvWriter(RecordWriter):
     def __init__(self, options: FormatOptions, charset: Charset, header: Header | None, lead: bytes) -> None:
@@ -82,7 +85,7 @@ class CsvWriter(RecordWriter):
             cells.append(texts)
             escaped += count
         if len(columns) == 1:
-            cells = [[text or '""' for text in cells[0]]]
+            cells = [[f'"{text}"' if _UNCLEAR_ALONE.fullmatch(text) else text for text in cells[0]]]
         text = self._line_end.join([*map(self._delimiter.join, zip(*cells, strict=True)), ""])
         data = self._charset.encode(text).removeprefix(self._charset.mark)
         self._columns, self._has_header = columns, True
@@ -132,18 +135,23 @@ def _by_column(rows: Sequence[dict[Any, Any]], columns: tuple[str, ...]) -> list
     return table
 
 
+def _loose(name: Any) -> str:
+    """An earlier run may have escaped the name in the header."""
+    return folded(str(name).removeprefix("'"))
+
+
 def _places(keys: tuple[Any, ...], columns: tuple[str, ...]) -> dict[str, Any]:
     """The key of a row that fills each column."""
     known = set(columns)
     places = {key: key for key in keys if key in known}
     if len(places) < len(keys):
-        free = {folded(str(name)): name for name in columns if name not in places}
+        free = {_loose(name): name for name in columns if name not in places}
         for key in keys:
             if key not in known:
-                if folded(str(key)) not in free:
+                if _loose(key) not in free:
                     raise ValueError(
                         f"the file has no column {shown(key)}.{suggestion(str(key), free.values())} Columns "
                         "come from the file's header, else from `fields`, else from the first row."
                     )
-                places[free.pop(folded(str(key)))] = key
+                places[free.pop(_loose(key))] = key
     return places

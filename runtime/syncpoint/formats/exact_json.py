@@ -100,11 +100,13 @@ def _why_malformed(body: bytes, error: msgspec.DecodeError) -> str:
         return "it is empty, which is not valid JSON."
     why = str(error).removeprefix("JSON is malformed: ").replace("Input data was truncated", "it ends early")
     at = re.search(r"\(byte (\d+)\)", why)
-    if at and b"\n" in body.strip():
+    if at:
         offset = int(at[1])
         line, column = body.count(b"\n", 0, offset) + 1, offset - body.rfind(b"\n", 0, offset)
-        why = why.replace(at[0], f"(its line {line}, column {column})")
-        if why.startswith("trailing characters"):
+        place = f"its line {line}, column {column}" if b"\n" in body.strip() else f"column {column}"
+        near = body[offset : offset + 12].partition(b"\n")[0].decode(errors="replace")
+        why = why.replace(at[0], f"at {near!r} ({place})")
+        if why.startswith("trailing characters") and line > 1:
             why += ". For one value on each line of a file, set `format: jsonl`"
     return f"it is not valid JSON: {why}."
 

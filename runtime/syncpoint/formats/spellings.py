@@ -7,6 +7,7 @@ from decimal import Decimal
 _SIGNED = re.compile(r"\((?P<owed>.+)\)|(?P<trailing>.+)-|(?P<sign>[+-]?) ?(?P<digits>.+)")
 _SCIENTIFIC = re.compile(r"(.+)([eE][+-]?\d{1,4})", re.ASCII)
 _SAME = str.maketrans("\u00a0\u202f\u2009\u2019\u2212", "   '-")
+_SAME |= {full_width: full_width - 0xFEE0 for full_width in range(0xFF0B, 0xFF1A)}
 _NUMBERS = {
     name: re.compile(rf"(\d*|[1-9]\d{{0,2}}([{group} '])(?:\d{{2,3}}\2)*\d{{3}})(?:[{mark}](\d*))?", re.ASCII)
     for name, mark, group in (("point", ".", ","), ("comma", ",", "."))

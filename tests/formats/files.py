@@ -1,0 +1,39 @@
+"""Reading and writing whole files in memory."""
+
+import io
+
+from syncpoint.adapter import Message
+from syncpoint.formats import FormatOptions, make_format
+
+
+def format_for(name, **options):
+    return make_format(FormatOptions(name=name, **options))
+
+
+def records(name, data, **options):
+    data = data.encode() if isinstance(data, str) else data
+    return [m for batch in format_for(name, **options).read(io.BytesIO(data), "in") for m in batch]
+
+
+def read(name, data, **options):
+    """The values, and the reasons by line."""
+    messages = records(name, data, **options)
+    values, reasons = format_for(name, **options).decode(messages)
+    good = [value for index, value in enumerate(values) if index not in reasons]
+    return good, {messages[index].position: reason for index, reason in reasons.items()}
+
+
+def write(name, items, existing=None, single=False, **options):
+    """Items are messages, bodies or rows."""
+    messages = [
+        item
+        if isinstance(item, Message)
+        else Message(item)
+        if isinstance(item, bytes)
+        else Message(b"", value=item)
+        for item in items
+    ]
+    stream = None if existing is None else io.BytesIO(existing)
+    writer = format_for(name, **options).writer(stream, single)
+    kept = existing[: stream.tell()] if stream else b""
+    return kept + writer.write(messages) + writer.ending()
