@@ -2,10 +2,10 @@
 
 import contextlib
 import itertools
-import logging
 import os
 import socket
 import subprocess
+import warnings
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -45,7 +45,6 @@ class Server:
         self._erlang_port, self._epmd_port = free_port(), free_port()
         self.url = os.environ.get(VARIABLE, f"amqp://guest:guest@127.0.0.1:{self._ports['port']}")
         self.port = urlsplit(self.url).port or 5672
-        logging.getLogger("pika").setLevel(logging.CRITICAL)
 
     @property
     def stomp_url(self):
@@ -107,7 +106,9 @@ class Server:
     @contextlib.contextmanager
     def channel(self):
         """A blocking pika channel on a connection of its own."""
-        with pika.BlockingConnection(pika.URLParameters(self.url)) as connection:
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            connection = pika.BlockingConnection(pika.URLParameters(self.url))
+        with connection:
             yield connection.channel()
 
     def declare(self, name, quorum=False, arguments=None):

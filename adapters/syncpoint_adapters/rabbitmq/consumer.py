@@ -174,6 +174,7 @@ class Consumer(Channel):
         self.revoked = True
 
     def close(self) -> None:
+        # Else `check` would refuse the call.
         self.revoked = False
         super().close()
 

@@ -179,6 +179,8 @@ def _decimal(value: Decimal) -> bytes | None:
     if isinstance(exponent, str) or not -255 <= exponent <= 0 or len(digits) > 10:
         return None
     whole = int(Decimal((sign, digits, 0)))
+    if sign and not whole:
+        return None
     return _DECIMAL.pack(-exponent, whole) if -(2**31) <= whole < 2**31 else None
 
 

@@ -36,7 +36,7 @@ class RabbitMQOptions(ResourceOptions):
     def _check_url(cls, url: str) -> str:
         try:
             parts = urlsplit(url)
-            sound = parts.scheme in _PORTS and parts.hostname and parts.port != 0
+            sound = parts.scheme in _PORTS and (parts.hostname or "").encode("idna") and parts.port != 0
         except ValueError:
             sound = False
         # An @ in the path is a password with a bare slash, whose start would be shown as the port.

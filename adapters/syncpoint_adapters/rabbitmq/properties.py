@@ -128,7 +128,7 @@ class Writer:
         for name in _FLAGS:
             if name in found:
                 parts.append(found[name])
-                parts = after if name == "id" else parts
+                parts = after if name == "id" and has_id else parts
         return b"".join(before), b"".join(after)
 
     def _property(self, name: str, value: Any) -> bytes | None:

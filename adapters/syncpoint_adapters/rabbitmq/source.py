@@ -72,17 +72,22 @@ class RabbitMQSource(Source):
         self._held, self._tags, self._chosen = [], [], None
         if consumer is None:
             return
-        with contextlib.suppress(ChannelClosed):
+        try:
             if consumer.received and not consumer.interrupted:
                 consumer.flush_acknowledgements()
                 self._guard(consumer)
                 self._sweep(consumer)
-        self._leave(consumer)
+        except Unavailable:
+            # A channel that the server has ended has given its messages back already.
+            if not consumer.interrupted:
+                raise
+        finally:
+            self._republisher.close()
+            self._leave(consumer)
 
     def close(self) -> None:
         with contextlib.suppress(Unavailable):
             self.rollback()
-        self._republisher.close()
 
     def _fetch(self, consumer: Consumer, limit: int, until: float, room: int) -> list[Message]:
         while True:
@@ -98,6 +103,7 @@ class RabbitMQSource(Source):
                     self._guarded = consumer.received
             if self._guarded < consumer.received and consumer.returns:
                 self._guard(consumer)
+                self._republisher.close()
             with self._connection.changed:
                 if messages := self._take(consumer, limit, room):
                     return messages
@@ -188,8 +194,10 @@ class RabbitMQSource(Source):
 
     def _leave(self, consumer: Consumer) -> None:
         """A quorum queue hears of a close late, and would give the next consumer newer messages first."""
-        unsettled = consumer.received > consumer.acknowledged and not consumer.interrupted
-        before = consumer.status() if unsettled else None
+        before = None
+        if consumer.received > consumer.acknowledged and not consumer.interrupted:
+            with contextlib.suppress(ChannelClosed):
+                before = self._topology.status(self._queue)
         consumer.close()
         until = time.monotonic() + _LONGEST_LEAVING
         while before and time.monotonic() < until:
