@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from datetime import date, datetime, time
 from decimal import Decimal
+from operator import itemgetter
 from typing import Any
 
 from syncpoint.formats.options import FieldType, FormatOptions
@@ -81,7 +82,14 @@ class Fields:
             faults = {}
             for index, value in enumerate(values):
                 if value is not None:
-                    rows, wrong = self._rows(value if isinstance(value, list) else [value])
+                    rows = value if isinstance(value, list) else [value]
+                    wrong = {
+                        n: f"`fields` needs an object, but it is {kind_of(row)}."
+                        for n, row in enumerate(rows)
+                        if not isinstance(row, dict)
+                    }
+                    if not wrong:
+                        rows, wrong = self._rows(rows)
                     values[index] = rows if isinstance(value, list) else rows[0]
                     if wrong:
                         item = f"item {min(wrong) + 1}: " if isinstance(value, list) else ""
@@ -91,13 +99,12 @@ class Fields:
 
     def _rows(self, rows: list[Any]) -> tuple[list[Any], dict[int, str]]:
         faults: dict[int, str] = {}
-        if set(map(type, rows)) != {dict}:
-            for index, row in enumerate(rows):
-                if not isinstance(row, dict):
-                    return rows, {index: f"`fields` needs an object, but it is {kind_of(row)}."}
         typed = rows
         for name in self._options.fields:
-            cells = [row.get(name, _ABSENT) for row in rows]
+            try:
+                cells = list(map(itemgetter(name), rows))
+            except KeyError:
+                cells = [row.get(name, _ABSENT) for row in rows]
             column = self.column(name, cells, faults)
             if column is cells:
                 continue
