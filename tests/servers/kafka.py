@@ -93,7 +93,7 @@ class Server:
         # Kafka makes or loads its logs of offsets and transactions on first use.
         self.transactional_producer("warm-up")
         with contextlib.closing(Consumer(self.settings({"group.id": "warm-up"}))) as consumer:
-            consumer.committed([TopicPartition("warm-up", 0)], PATIENCE)
+            wait_until(lambda: self._has_offsets_log(consumer), "the group coordinator")
 
     def kill(self):
         self._must_be_ours()
@@ -174,6 +174,10 @@ class Server:
             return {place.partition: answer.result().offset for place, answer in answers.items()}
         except KafkaException:
             return {}
+
+    def _has_offsets_log(self, consumer):
+        with contextlib.suppress(KafkaException):
+            return consumer.committed([TopicPartition("warm-up", 0)], PATIENCE)
 
     def _is_stable(self, name, written):
         stable = self.ends(name, IsolationLevel.READ_COMMITTED)

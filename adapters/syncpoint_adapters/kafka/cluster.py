@@ -1,0 +1,155 @@
+"""What a session asks the cluster about its topics and groups."""
+
+import time
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection, TopicPartition
+from confluent_kafka.admin import ConfigResource, NewTopic, OffsetSpec, ResourceType  # type: ignore[attr-defined]
+
+from syncpoint.adapter import AdapterError, Resource, Unavailable
+from syncpoint_adapters.kafka.connection import connect, make_client
+from syncpoint_adapters.kafka.errors import MISSING, TIMED_OUT, is_lasting, sort, timed_out
+from syncpoint_adapters.kafka.options import KafkaOptions, name_fault
+
+T = TypeVar("T")
+
+Offsets = dict[int, int]
+"""An offset for each partition of one topic."""
+
+
+@dataclass(frozen=True)
+class TopicRules:
+    """What a topic demands of a record."""
+
+    largest_batch: int
+    needs_key: bool
+
+
+class Cluster:
+    def __init__(self, resource: Resource[KafkaOptions]) -> None:
+        self.resource = resource
+        self.options = resource.options
+        self.deadline = resource.options.deadline
+        self._admin = connect(resource)
+
+    def client(self, kind: Callable[[dict[str, Any]], T], settings: Mapping[str, Any]) -> T:
+        return make_client(kind, self.resource, settings)
+
+    def warm_up(self, client: Any, topic: str) -> None:
+        """Connect a new client, which would otherwise wait up to a second before it seeks its coordinator."""
+        # The first answer makes it drop its connection to the bootstrap address, so ask twice.
+        for _ in range(2):
+            client.list_topics(topic, self.deadline)
+
+    def close(self) -> None:
+        self._admin.__exit__(None, None, None)
+
+    def partitions(self, topic: str) -> list[int]:
+        """The topic's partitions; none if it does not exist."""
+        try:
+            return [partition.id for partition in self._describe(topic).partitions]
+        except Unavailable as failure:
+            if failure.cause == "missing":
+                return []
+            raise
+
+    def topic_id(self, topic: str) -> str:
+        """It changes when the topic is deleted and made again."""
+        return str(self._describe(topic).topic_id)
+
+    def require(self, topic: str, may_create: bool = True) -> list[int]:
+        """The partitions of a topic that a card names, which is made if the resource says so."""
+        if fault := name_fault(topic):
+            raise AdapterError(fault)
+        if partitions := self.partitions(topic):
+            return partitions
+        if may_create and self.options.create:
+            return self.create(topic, self.options.partitions, {})
+        way_out = "Create it" if self.options.create else "Create it, or give the resource create: true"
+        raise Unavailable(f"the Kafka topic {topic} does not exist. {way_out}.", "missing")
+
+    def create(self, topic: str, partitions: int | None, config: dict[str, str]) -> list[int]:
+        def make(seconds: float) -> None:
+            new = NewTopic(topic, partitions or -1, self.options.replicas or -1, config=config)
+            try:
+                self._admin.create_topics([new], request_timeout=seconds)[topic].result(seconds)
+            except KafkaException as failure:
+                if failure.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
+                    raise
+
+        self.ask(f"create the topic {topic}", make)
+        until = time.monotonic() + self.deadline
+        while not (made := self.partitions(topic)):
+            if time.monotonic() > until:
+                raise Unavailable(f"the new Kafka topic {topic} did not appear in time.", "timeout")
+            time.sleep(0.01)
+        return made
+
+    def rules(self, topic: str) -> TopicRules:
+        def describe(seconds: float) -> TopicRules:
+            subject = ConfigResource(ResourceType.TOPIC, topic)
+            config = self._admin.describe_configs([subject], request_timeout=seconds)[subject].result(seconds)
+            return TopicRules(
+                int(config["max.message.bytes"].value), "compact" in config["cleanup.policy"].value
+            )
+
+        return self.ask(f"describe the settings of the topic {topic}", describe)
+
+    def first_offsets(self, topic: str, partitions: Collection[int]) -> Offsets:
+        return self._offsets(topic, partitions, OffsetSpec.earliest, IsolationLevel.READ_UNCOMMITTED)
+
+    def stable_ends(self, topic: str, partitions: Collection[int]) -> Offsets:
+        """Where reading must stop: at the first record of the oldest open transaction."""
+        return self._offsets(topic, partitions, OffsetSpec.latest, IsolationLevel.READ_COMMITTED)
+
+    def written_ends(self, topic: str, partitions: Collection[int]) -> Offsets:
+        return self._offsets(topic, partitions, OffsetSpec.latest, IsolationLevel.READ_UNCOMMITTED)
+
+    def group(self, name: str) -> tuple[str, set[str]]:
+        """The name of the group's state, and the ids of its members."""
+
+        def describe(seconds: float) -> tuple[str, set[str]]:
+            found = self._admin.describe_consumer_groups([name], request_timeout=seconds)[name].result(
+                seconds
+            )
+            return found.state.name, {member.member_id for member in found.members}
+
+        return self.ask(f"describe the group {name}", describe)
+
+    def ask(self, doing: str, question: Callable[[float], T]) -> T:
+        """Ask until the deadline, since leaders and coordinators move in a healthy cluster too."""
+        until = time.monotonic() + self.deadline
+        pause = 0.005
+        while True:
+            # Errors wait in the client's queue until it is polled.
+            self._admin.poll(0)
+            try:
+                return question(max(until - time.monotonic(), 0.01))
+            except KafkaException as failure:
+                error: KafkaError = failure.args[0]
+            except TimeoutError:
+                error = timed_out().args[0]
+            final = error.code() in MISSING or error.code() in TIMED_OUT or is_lasting(error)
+            if final or time.monotonic() + pause > until:
+                raise sort(error, doing)
+            time.sleep(pause)
+            pause = min(pause * 2, 0.5)
+
+    def _describe(self, topic: str) -> Any:
+        def describe(seconds: float) -> Any:
+            answers = self._admin.describe_topics(TopicCollection([topic]), request_timeout=seconds)
+            return answers[topic].result(seconds)
+
+        return self.ask(f"find the topic {topic}", describe)
+
+    def _offsets(
+        self, topic: str, partitions: Collection[int], which: Callable[[], Any], level: IsolationLevel
+    ) -> Offsets:
+        def look_up(seconds: float) -> Offsets:
+            wanted = {TopicPartition(topic, partition): which() for partition in partitions}
+            answers = self._admin.list_offsets(wanted, isolation_level=level, request_timeout=seconds)
+            return {place.partition: answer.result(seconds).offset for place, answer in answers.items()}
+
+        return self.ask(f"read the offsets of the topic {topic}", look_up) if partitions else {}

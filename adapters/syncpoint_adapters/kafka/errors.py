@@ -1,0 +1,103 @@
+"""Sorting the client's errors by blame, and giving a deadline to the calls that take none."""
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from typing import TypeVar
+
+from confluent_kafka import KafkaError, KafkaException
+
+from syncpoint.adapter import AdapterError, Cause, Unavailable
+
+T = TypeVar("T")
+
+MISSING = frozenset(
+    {KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError.UNKNOWN_TOPIC_ID, KafkaError._UNKNOWN_TOPIC}
+)
+DENIED = frozenset(
+    {
+        KafkaError.TOPIC_AUTHORIZATION_FAILED,
+        KafkaError.GROUP_AUTHORIZATION_FAILED,
+        KafkaError.CLUSTER_AUTHORIZATION_FAILED,
+        KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
+    }
+)
+TIMED_OUT = frozenset(
+    {
+        KafkaError._TIMED_OUT,
+        KafkaError._TIMED_OUT_QUEUE,
+        KafkaError._MSG_TIMED_OUT,
+        KafkaError.REQUEST_TIMED_OUT,
+    }
+)
+
+_CAUSES: dict[int, Cause] = {
+    **dict.fromkeys(MISSING, "missing"),
+    **dict.fromkeys(TIMED_OUT, "timeout"),
+    KafkaError._AUTHENTICATION: "login",
+    KafkaError.SASL_AUTHENTICATION_FAILED: "login",
+    KafkaError._SSL: "tls",
+    KafkaError._RESOLVE: "name",
+}
+
+# Trying again cannot help with these. Each has its way out.
+_LASTING = {
+    **dict.fromkeys(DENIED, "Grant the user the rights that docs/adapters/kafka.md lists."),
+    KafkaError.INVALID_SESSION_TIMEOUT: "Set session_timeout within the broker's group.*.session.timeout.ms.",
+    KafkaError.INVALID_TRANSACTION_TIMEOUT: "Lower transaction_timeout to the broker's limit.",
+    KafkaError.INCONSISTENT_GROUP_PROTOCOL: "Another kind of program uses this group. Rename the map.",
+    KafkaError.INVALID_REPLICATION_FACTOR: "Set replicas to no more than the number of brokers.",
+    KafkaError.INVALID_PARTITIONS: "Change the resource's partitions.",
+    KafkaError.POLICY_VIOLATION: "Change the resource's partitions or replicas, or make the topic yourself.",
+    KafkaError.TOPIC_EXCEPTION: "Choose another topic.",
+    KafkaError._BAD_COMPRESSION: "The topic holds a damaged batch. Move the group's offset past it.",
+    KafkaError._BAD_MSG: "The topic holds a damaged batch. Move the group's offset past it.",
+}
+
+
+def sort(error: KafkaError, doing: str) -> AdapterError:
+    """`doing` ends the sentence "Kafka could not ..."."""
+    text = f"Kafka could not {doing}: {error.str().rstrip('.')}."
+    if error.code() in _LASTING:
+        return AdapterError(f"{text} {_LASTING[error.code()]}")
+    return Unavailable(text, _CAUSES.get(error.code(), "lost"))
+
+
+def is_lasting(error: KafkaError) -> bool:
+    return error.code() in _LASTING
+
+
+@contextlib.contextmanager
+def sorting(doing: str) -> Iterator[None]:
+    try:
+        yield
+    except KafkaException as failure:
+        raise sort(failure.args[0], doing) from None
+
+
+def timed_out() -> KafkaException:
+    return KafkaException(KafkaError(KafkaError._TIMED_OUT, "no answer came in time"))
+
+
+def within(seconds: float, call: Callable[[], T]) -> T:
+    """The call's result. Past the deadline it is left to end by itself, and cannot hold up an exit."""
+    outcome: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(call())
+        except Exception as failure:
+            outcome.set_exception(failure)
+
+    threading.Thread(target=run, name="syncpoint-kafka", daemon=True).start()
+    try:
+        return outcome.result(seconds)
+    except TimeoutError:
+        raise timed_out() from None
+
+
+def let_go(close: Callable[[], object], seconds: float) -> None:
+    """Close a client, which would wait long for a broker that is gone."""
+    with contextlib.suppress(Exception):
+        within(seconds, close)

@@ -1,0 +1,78 @@
+"""Commit markers, in a compacted topic for each log.
+
+With a topic of its own, a log is never held up by the open transaction of another map.
+"""
+
+import contextlib
+import hashlib
+import re
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+
+from syncpoint.adapter import AdapterError, MarkerLog, Message
+from syncpoint_adapters.kafka.cluster import Cluster, Offsets
+from syncpoint_adapters.kafka.reader import Reader
+from syncpoint_adapters.kafka.writer import Writer, taken_over
+
+MARKER_TOPICS = "syncpoint.markers."
+
+_FORMAT = {"syncpoint-markers": "1"}
+# Only closed segments are compacted, and all that is not must be read at every start.
+_TOPIC_SETTINGS = {
+    "cleanup.policy": "compact",
+    "segment.bytes": str(16 * 2**20),
+    "segment.ms": "3600000",
+    "delete.retention.ms": "3600000",
+    "max.message.bytes": "1048588",
+}
+
+
+class KafkaMarkers(MarkerLog):
+    def __init__(self, cluster: Cluster, name: str) -> None:
+        self._cluster = cluster
+        readable = re.sub(r"[^A-Za-z0-9-]+", "-", name)[:100]
+        digest = hashlib.sha256(name.encode()).hexdigest()[:16]
+        self._topic = f"{cluster.options.prefix}{MARKER_TOPICS}{readable}.{digest}"
+        self._partitions = cluster.partitions(self._topic) or cluster.create(self._topic, 1, _TOPIC_SETTINGS)
+        self._largest_batch = cluster.rules(self._topic).largest_batch
+        # Fence before reading, so that the earlier writer can add nothing to what is read.
+        self.writer = Writer(cluster, self._topic, self._unchanged)
+
+    def read(self, *, everything: bool) -> Mapping[str, bytes]:
+        markers: dict[str, bytes] = {}
+        for name, data in self._changes(self._cluster.first_offsets(self._topic, self._partitions)):
+            if data is None:
+                markers.pop(name, None)
+            else:
+                markers[name] = data
+        return markers
+
+    def write(self, add: Mapping[str, bytes], drop: Sequence[str]) -> None:
+        changes = {**dict.fromkeys(drop), **add}
+        records = [Message(data, key=name, headers=_FORMAT) for name, data in changes.items()]
+        self.writer.send(self._topic, records, self._largest_batch)
+
+    @contextlib.contextmanager
+    def _unchanged(self) -> Iterator[None]:
+        """A restart fences like any new writer, so it must not hide a successor's commit from the engine."""
+        ends = self._cluster.written_ends(self._topic, self._partitions)
+        yield
+        if list(self._changes(ends)):
+            raise taken_over()
+
+    def _changes(self, starts: Offsets) -> Iterator[tuple[str, bytes | None]]:
+        # Not the stable end, which lags behind a commit that has only just been confirmed.
+        ends = self._cluster.written_ends(self._topic, self._partitions)
+        reader = Reader(self._cluster, self._topic, self._topic)
+        try:
+            reader.seek(starts)
+            while records := reader.take_before(ends, sys.maxsize, sys.maxsize):
+                for record in records:
+                    if record.headers != _FORMAT or not isinstance(record.key, str):
+                        raise AdapterError(
+                            f"the Kafka topic {self._topic} holds markers of a newer Syncpoint, or records "
+                            "of another program. Upgrade Syncpoint, and let nothing else write there."
+                        )
+                    yield record.key, record.body
+        finally:
+            reader.close(self._cluster.deadline)

@@ -1,0 +1,168 @@
+"""The puts of a session: what each topic refuses, and which record is to blame when a batch fails."""
+
+from collections.abc import Sequence
+
+from syncpoint.adapter import AdapterError, Message, Refused, Target, TargetCard, Unavailable
+from syncpoint_adapters.kafka.cluster import Cluster, TopicRules
+from syncpoint_adapters.kafka.markers import MARKER_TOPICS
+from syncpoint_adapters.kafka.options import name_fault
+from syncpoint_adapters.kafka.records import BATCH_OVERHEAD, record_size, to_headers
+from syncpoint_adapters.kafka.source import KafkaSource
+from syncpoint_adapters.kafka.writer import BatchRefused, Writer
+
+# Puts are kept until the broker has them, in case one must be blamed. These bound that memory.
+_MOST_UNCONFIRMED = 20_000
+_MOST_UNCONFIRMED_BYTES = 16 * 2**20
+
+_BARE_OVERHEAD = 320
+"""More than a batch adds to a record whose only headers are its id and its timestamp."""
+
+
+class Outbox:
+    def __init__(self, cluster: Cluster, writer: Writer) -> None:
+        self._cluster = cluster
+        self.writer = writer
+        self._rules: dict[str, TopicRules] = {}
+        self._unconfirmed: list[tuple[int, str, Sequence[Message]]] = []
+        self._unconfirmed_bytes = 0
+        self._count = 0
+        self._refused = False
+
+    def rules(self, topic: str) -> TopicRules:
+        if topic not in self._rules:
+            self._cluster.require(topic)
+            self._rules[topic] = self._cluster.rules(topic)
+        return self._rules[topic]
+
+    def faults(self, topic: str, messages: Sequence[Message]) -> dict[int, str]:
+        known = self.rules(topic)
+        if not (faults := _faults(topic, known, messages)):
+            return faults
+        # The topic may have been changed to take them.
+        self._rules[topic] = self._cluster.rules(topic)
+        return faults if self._rules[topic] == known else _faults(topic, self._rules[topic], messages)
+
+    def put(self, topic: str, messages: Sequence[Message]) -> None:
+        largest_batch = self.rules(topic).largest_batch
+        self._unconfirmed.append((self._count, topic, tuple(messages)))
+        self._count += len(messages)
+        self._unconfirmed_bytes += sum([len(message.body or b"") for message in messages])
+        try:
+            self.writer.send(topic, messages, largest_batch)
+        except BatchRefused as refusal:
+            raise self._blame(refusal) from None
+        waiting = self._count - self._unconfirmed[0][0]
+        if waiting > _MOST_UNCONFIRMED or self._unconfirmed_bytes > _MOST_UNCONFIRMED_BYTES:
+            self.confirm()
+
+    def confirm(self, holders: Sequence[KafkaSource] = ()) -> None:
+        """Wait until the broker has every put, and meanwhile add these sources' offsets."""
+        if self._refused:
+            raise AdapterError("Kafka refused part of this transaction, so it can only be rolled back.")
+        try:
+            for source in holders:
+                self.writer.consume(source)
+            self.writer.flush()
+        except BatchRefused as refusal:
+            raise self._blame(refusal) from None
+        self._unconfirmed, self._unconfirmed_bytes = [], 0
+
+    def reset(self) -> None:
+        self._unconfirmed, self._unconfirmed_bytes, self._count = [], 0, 0
+        self._refused = False
+
+    def _blame(self, refusal: BatchRefused) -> AdapterError:
+        """A batch fails whole, and takes the transaction with it. Find the records that fail alone."""
+        self._refused = True
+        self.writer.restart()
+        before, self._rules = self._rules, {}
+        reasons: dict[int, str] = {}
+        for first, topic, messages in self._unconfirmed:
+            faults = _faults(topic, self.rules(topic), messages)
+            reasons |= {first + index: fault for index, fault in faults.items()}
+        if not reasons and self._rules.items() <= before.items():
+            for first, topic, messages in self._unconfirmed:
+                reasons |= self._try_out(first, topic, messages)
+        if reasons:
+            return Refused(reasons)
+        return Unavailable(
+            f"Kafka refused a batch ({refusal}), but none of its records. Was a topic changed?"
+        )
+
+    def _try_out(self, first: int, topic: str, messages: Sequence[Message]) -> dict[int, str]:
+        """Send the records in a transaction that is then aborted, and halve them while that fails."""
+        try:
+            self.writer.send(topic, messages, self.rules(topic).largest_batch)
+            self.writer.flush()
+        except BatchRefused as refusal:
+            self.writer.restart()
+            if len(messages) == 1:
+                return {first: f"the Kafka topic {topic} refused the record: {refusal}."}
+            half = len(messages) // 2
+            early = self._try_out(first, topic, messages[:half])
+            return early | self._try_out(first + half, topic, messages[half:])
+        self.writer.abort()
+        return {}
+
+
+def _faults(topic: str, rules: TopicRules, messages: Sequence[Message]) -> dict[int, str]:
+    faults = {}
+    surely_fits = rules.largest_batch - _BARE_OVERHEAD
+    for index, message in enumerate(messages):
+        key, name = message.key or "", message.id or ""
+        if rules.needs_key and message.key is None:
+            faults[index] = f"the Kafka topic {topic} is compacted, so every record needs a key."
+        elif (
+            message.headers
+            or (message.properties and message.properties.keys() != {"timestamp"})
+            or not (key.isascii() and name.isascii())
+            or len(message.body or b"") + len(key) + len(name) > surely_fits
+        ) and (fault := _fault(topic, rules.largest_batch, message)):
+            faults[index] = fault
+    return faults
+
+
+def _fault(topic: str, limit: int, message: Message) -> str | None:
+    if message.headers and "\0" in "".join(message.headers):
+        return "a header's name holds a NUL character, where the Kafka client would cut it."
+    try:
+        size = BATCH_OVERHEAD + record_size(message, to_headers(message))
+    except UnicodeEncodeError:
+        return "the key, the id or a header holds text that is not valid Unicode."
+    if size > limit:
+        return (
+            f"the record takes {size:,} bytes with its key and headers, and the Kafka topic {topic} takes "
+            f"at most {limit:,}. Raise the topic's max.message.bytes."
+        )
+    return None
+
+
+class KafkaTarget(Target):
+    def __init__(self, outbox: Outbox, prefix: str, card: TargetCard) -> None:
+        self._outbox, self._prefix, self._routed = outbox, prefix, card.routed
+
+    def vet(self, name: str, messages: Sequence[Message]) -> None:
+        topic = self._prefix + name
+        if self._routed and (fault := self._route_fault(topic)):
+            faults = dict.fromkeys(range(len(messages)), fault)
+        else:
+            faults = self._outbox.faults(topic, messages)
+        if faults:
+            raise Refused(faults)
+
+    def put(self, name: str, messages: Sequence[Message]) -> None:
+        if messages:
+            self._outbox.put(self._prefix + name, messages)
+
+    def _route_fault(self, topic: str) -> str | None:
+        if fault := name_fault(topic):
+            return fault
+        if topic.startswith(("__", self._prefix + MARKER_TOPICS)):
+            return f"the Kafka topic {topic} is internal, and takes no routed records."
+        try:
+            self._outbox.rules(topic)
+        except Unavailable as failure:
+            if failure.cause != "missing":
+                raise
+            return str(failure)
+        return None

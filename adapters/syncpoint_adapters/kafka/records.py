@@ -1,0 +1,122 @@
+"""Messages as Kafka records, and back."""
+
+import functools
+import operator
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from confluent_kafka import Message as Record
+
+from syncpoint.adapter import Message, Properties, Repeated, fold, from_text, text_or_bytes, to_text, unfold
+
+Headers = list[tuple[str, str | bytes | None]]
+
+BATCH_OVERHEAD = 61
+"""The bytes of a record batch that come before its records."""
+
+# The timestamp is not among them: retention counts from a record's own, so an old one could have the record
+# deleted before anyone reads it.
+_NATIVE = frozenset({"key", "null_body"})
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_YEAR_10000 = 253_402_300_800_000
+
+# For a header name that is not UTF-8, the client sets an error and still returns a list with a null pointer
+# in it. Python's optimised method calls miss that and crash; a call through methodcaller raises SystemError.
+_read_headers = operator.methodcaller("headers")
+
+
+def to_message(record: Record) -> Message:
+    key = record.key()
+    timestamp = record.timestamp()[1]
+    message = Message(
+        record.value(),
+        {"partition": record.partition(), "offset": record.offset()},
+        key=None if key is None else text_or_bytes(key),
+        properties=_written_at(timestamp),
+        redelivered=True,
+        receipt=timestamp,
+    )
+    try:
+        pairs = _read_headers(record)
+    except (SystemError, UnicodeDecodeError):
+        message.unreadable = "the name of a header is not UTF-8, so the record's headers cannot be read."
+        return message
+    if pairs:
+        message.headers = from_text(_gather(pairs))
+        unfold(message)
+    return message
+
+
+def to_headers(message: Message) -> Headers:
+    """Values are bytes, since the client cuts text at a NUL. Raises UnicodeEncodeError for broken text."""
+    headers = fold(message, _NATIVE)
+    pairs: Headers = [(name, value.encode()) for name, value in headers.items() if type(value) is str]
+    if len(pairs) == len(headers):
+        return pairs
+    # What is forwarded from Kafka always has a timestamp, and seldom another typed value.
+    name, last = next(reversed(headers.items()))
+    if len(pairs) == len(headers) - 1 and type(last) is datetime:
+        return pairs + _time_headers(name, last, last.utcoffset())
+    return _typed_headers(headers)
+
+
+def record_size(message: Message, headers: Headers) -> int:
+    """The bytes of the record as the first of a batch. Raises UnicodeEncodeError for broken text."""
+    # Attributes, timestamp delta and offset delta take a byte each.
+    size = 3 + _field_size(message.key) + _field_size(message.body) + _varint_size(len(headers))
+    for name, value in headers:
+        size += _field_size(name) + _field_size(value)
+    return _varint_size(size) + size
+
+
+def _typed_headers(headers: dict[str, Any]) -> Headers:
+    return [
+        (name, item.encode() if isinstance(item, str) else item)
+        for name, value in to_text(headers, _is_native).items()
+        for item in (value if isinstance(value, Repeated) else (value,))
+    ]
+
+
+def _field_size(value: str | bytes | None) -> int:
+    length = len(value.encode() if isinstance(value, str) else value or b"")
+    return _varint_size(length) + length
+
+
+def _varint_size(number: int) -> int:
+    return number.bit_length() // 7 + 1
+
+
+def _gather(pairs: Any) -> dict[str, Any]:
+    headers: dict[str, Any] = {}
+    for name, data in pairs:
+        value = None if data is None else text_or_bytes(data)
+        if name not in headers:
+            headers[name] = value
+        elif isinstance(headers[name], Repeated):
+            headers[name].append(value)
+        else:
+            headers[name] = Repeated((headers[name], value))
+    return headers
+
+
+def _is_native(value: Any) -> bool:
+    """Whether a header comes back from Kafka's bare bytes as the same value."""
+    if isinstance(value, Repeated):
+        return len(value) > 1 and all(not isinstance(item, list) and _is_native(item) for item in value)
+    if isinstance(value, bytes):
+        return isinstance(text_or_bytes(value), bytes)
+    return value is None or isinstance(value, str)
+
+
+# Neighbouring records mostly share a millisecond, which makes these two caches worth having.
+@functools.lru_cache(maxsize=64)
+def _written_at(milliseconds: int) -> Properties | None:
+    if not 0 <= milliseconds < _YEAR_10000:
+        return None
+    return {"timestamp": _EPOCH + timedelta(milliseconds=milliseconds)}
+
+
+@functools.lru_cache(maxsize=64)
+def _time_headers(name: str, time: datetime, _offset: timedelta | None) -> Headers:
+    """The offset is in the cache's key because one instant in two zones compares equal."""
+    return _typed_headers({name: time})

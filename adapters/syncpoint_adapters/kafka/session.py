@@ -1,0 +1,129 @@
+"""One unit of commit: the puts, the markers and the sources' offsets, in one Kafka transaction."""
+
+import contextlib
+
+from syncpoint.adapter import (
+    AdapterError,
+    MarkerLog,
+    Resource,
+    Session,
+    Source,
+    SourceCard,
+    Target,
+    TargetCard,
+)
+from syncpoint_adapters.kafka.cluster import Cluster
+from syncpoint_adapters.kafka.leases import Lease, abandoned_leases, lease
+from syncpoint_adapters.kafka.markers import KafkaMarkers
+from syncpoint_adapters.kafka.options import KafkaOptions
+from syncpoint_adapters.kafka.outbox import KafkaTarget, Outbox
+from syncpoint_adapters.kafka.source import KafkaSource
+from syncpoint_adapters.kafka.writer import Writer
+
+_LONGEST_GOODBYE = 3.0
+
+
+class KafkaSession(Session):
+    def __init__(self, resource: Resource[KafkaOptions]) -> None:
+        self._resource = resource
+        self._cluster = Cluster(resource)
+        self._goodbye = min(resource.options.deadline, _LONGEST_GOODBYE)
+        self._sources: list[KafkaSource] = []
+        self._outbox: Outbox | None = None
+        self._lease: Lease | None = None
+        self._markers: KafkaMarkers | None = None
+        self._warnings: dict[tuple[str, str], None] = {}
+        self._closed = False
+
+    def source(self, card: SourceCard) -> Source:
+        topic = self._resource.options.prefix + card.name
+        if not card.keep:
+            if any(other.topic == topic and other.consumes for other in self._sources):
+                raise AdapterError(
+                    f"two inputs consume the Kafka topic {topic}, but a map has only one offset in each "
+                    "partition. Let both outputs read one input."
+                )
+            self._end_abandoned_transactions()
+        self._sources.append(KafkaSource(self._cluster, card, self._warn))
+        return self._sources[-1]
+
+    def target(self, card: TargetCard) -> Target:
+        prefix = self._resource.options.prefix
+        outbox = self._open_outbox()
+        if not card.routed:
+            outbox.rules(prefix + card.name)
+        return KafkaTarget(outbox, prefix, card)
+
+    def markers(self, name: str) -> MarkerLog:
+        if self._markers:
+            raise AdapterError("a Kafka transaction can write only one log of commit markers.")
+        outbox = self._open_outbox()
+        self._markers = KafkaMarkers(self._cluster, name)
+        self._close_writer()
+        outbox.writer = self._markers.writer
+        return self._markers
+
+    def prepare(self) -> None:
+        holders = [source for source in self._sources if source.has_offsets]
+        # Two sources are two members of the group, which only a transaction commits as one.
+        if len(holders) > 1 or (self._outbox and self._outbox.writer.is_open):
+            self._open_outbox().confirm([source for source in holders if not source.in_transaction])
+        elif self._outbox:
+            self._outbox.confirm()
+
+    def commit(self) -> None:
+        self.prepare()
+        if self._outbox and self._outbox.writer.is_open:
+            self._outbox.writer.commit()
+            self._outbox.reset()
+        elif holder := next((source for source in self._sources if source.has_offsets), None):
+            holder.commit_alone()
+        for source in self._sources:
+            source.release()
+
+    def rollback(self) -> None:
+        if self._outbox:
+            self._outbox.writer.abort()
+            self._outbox.reset()
+        for source in self._sources:
+            source.rewind()
+
+    def close(self) -> None:
+        if self._closed:
+            return
+        self._closed = True
+        self._close_writer()
+        for source in self._sources:
+            source.close(self._goodbye)
+        self._cluster.close()
+
+    def take_warnings(self) -> list[tuple[str, str]]:
+        warnings, self._warnings = list(self._warnings), {}
+        return warnings
+
+    def _warn(self, code: str, message: str) -> None:
+        self._warnings[code, message] = None
+
+    def _open_outbox(self) -> Outbox:
+        if self._outbox is None:
+            self._lease = self._lease or lease(self._resource)
+            self._outbox = Outbox(self._cluster, Writer(self._cluster, self._lease.transactional_id))
+            self._end_abandoned_transactions()
+        return self._outbox
+
+    def _close_writer(self) -> None:
+        if self._outbox:
+            self._outbox.writer.close(self._goodbye)
+        if self._lease:
+            with contextlib.suppress(OSError):
+                self._lease.give_back(clean=self._outbox is not None and not self._outbox.writer.is_open)
+            self._lease = None
+
+    def _end_abandoned_transactions(self) -> None:
+        for abandoned in abandoned_leases(self._resource):
+            ended = False
+            try:
+                Writer(self._cluster, abandoned.transactional_id).close(self._goodbye)
+                ended = True
+            finally:
+                abandoned.give_back(clean=ended)

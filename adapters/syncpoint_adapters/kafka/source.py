@@ -1,0 +1,219 @@
+"""A topic as an input: which records a card holds, and whether they are still its own."""
+
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from confluent_kafka import KafkaError, KafkaException, TopicPartition
+
+from syncpoint.adapter import Message, OutcomeUnknown, Source, SourceCard, Unavailable
+from syncpoint_adapters.kafka.cluster import Cluster, Offsets
+from syncpoint_adapters.kafka.errors import DENIED, MISSING, sort
+from syncpoint_adapters.kafka.group import Assignment, Member
+from syncpoint_adapters.kafka.reader import Reader
+
+TAKEN_AWAY = frozenset(
+    {
+        KafkaError.UNKNOWN_MEMBER_ID,
+        KafkaError.ILLEGAL_GENERATION,
+        KafkaError.REBALANCE_IN_PROGRESS,
+        KafkaError._ASSIGNMENT_LOST,
+    }
+)
+
+_GLANCE = 0.05
+_COMMIT_GRACE = 1.0
+
+
+class KafkaSource(Source):
+    def __init__(self, cluster: Cluster, card: SourceCard, warn: Callable[[str, str], None]) -> None:
+        self._cluster, self._warn, self._group = cluster, warn, card.consumer
+        self.topic = cluster.options.prefix + card.name
+        self._partitions = cluster.require(self.topic, may_create=not card.keep)
+        self._topic_id = cluster.topic_id(self.topic)
+        self._reader = Reader(cluster, self.topic, card.consumer)
+        self._member = None if card.keep else Member(cluster, self.topic, card.consumer)
+        self.consumes = not card.keep
+        self._assignment: Assignment | None = None
+        self._positioned = False
+        self._held_from: Offsets = {}
+        self._held_to: Offsets = {}
+        self._stuck_at: Offsets = {}
+        self.in_transaction = False
+        """The open transaction has the offsets of all that is held."""
+
+    @property
+    def has_offsets(self) -> bool:
+        """Whether a commit has anything to consume here."""
+        return self.consumes and bool(self._held_to)
+
+    def fetch(self, limit: int, wait: float, room: int) -> list[Message]:
+        until = time.monotonic() + wait
+        while True:
+            if not self._position():
+                if time.monotonic() < until:
+                    continue
+                self._warn(
+                    "group-busy",
+                    f"{self.topic} was not read: another worker of {self._group} is holding its records.",
+                )
+                return []
+            left = max(until, self._trusted_from()) - time.monotonic()
+            messages = self._reader.take(limit, room, min(max(left, 0), _GLANCE))
+            if not messages and left <= 0:
+                messages = self._take_the_rest(limit, room)
+            if messages or left <= 0:
+                self._hold(messages)
+                return messages
+
+    def identify(self, messages: Sequence[Message]) -> Sequence[str | None]:
+        # The timestamp tells a record from the one that had its offset before the topic was recreated.
+        return [
+            f"{self.topic}:{message.position['partition']}:{message.position['offset']}:{message.receipt}"
+            for message in messages
+        ]
+
+    def verify(self) -> None:
+        if self._member and self._held_to and not self._member.is_in_group(self._title()):
+            raise self.taken_away()
+
+    def backlog(self) -> int | None:
+        reached = self._reader.reached
+        if not reached:
+            return None
+        ends = self._cluster.stable_ends(self.topic, reached)
+        if not self._reader.has_more(ends):
+            return 0
+        return sum(max(end - reached[partition], 0) for partition, end in ends.items())
+
+    def claim(self) -> tuple[list[TopicPartition], Any]:
+        """The offsets that consume the held records, and the proof that this worker may commit them."""
+        proof = self._title().proof
+        self._check_topic()
+        return [TopicPartition(self.topic, *end) for end in self._held_to.items()], proof
+
+    def commit_alone(self) -> None:
+        assert self._member
+        offsets, _ = self.claim()
+        try:
+            error = self._member.commit(offsets)
+        except KafkaException as failure:
+            error = failure.args[0]
+            if error.code() in TAKEN_AWAY:
+                raise self.taken_away() from None
+            if error.code() in DENIED or error.code() in MISSING:
+                raise sort(error, f"commit the offsets of {self.topic}") from None
+        if error is not None:
+            raise OutcomeUnknown(f"Kafka did not confirm the offsets of {self.topic}: {error.str()}.")
+
+    def release(self) -> None:
+        """Forget the held records, after a commit or a rewind."""
+        self._held_from, self._held_to = {}, {}
+        self.in_transaction = False
+        if self._member:
+            self._member.holding = False
+            self._member.keep_up()
+
+    def rewind(self) -> None:
+        # Aborting a transaction does not move a consumer back.
+        if self._held_from:
+            self._reader.seek(self._reader.reached | self._held_from)
+        self.release()
+
+    def taken_away(self) -> Unavailable:
+        return Unavailable(
+            f"the Kafka group {self._group} took {self.topic} from this worker, so the records that it held "
+            "will be read again. If this repeats, raise the resource's session_timeout."
+        )
+
+    def close(self, seconds: float) -> None:
+        if self._member:
+            self._member.close(seconds)
+        self._reader.close(seconds)
+
+    def _hold(self, messages: list[Message]) -> None:
+        self.in_transaction = False
+        ends = self._held_to
+        for message in messages:
+            partition = message.position["partition"]
+            if partition not in ends:
+                self._held_from[partition] = message.position["offset"]
+            ends[partition] = message.position["offset"] + 1
+        if self._member:
+            self._member.holding = bool(ends)
+
+    def _check_topic(self) -> None:
+        """The client reads on at the same offset in a new topic of the same name, and so skips its start."""
+        if self._cluster.topic_id(self.topic) != self._topic_id:
+            raise Unavailable(
+                f"the Kafka topic {self.topic} was deleted and made again while it was being read."
+            )
+
+    def _title(self) -> Assignment:
+        """The assignment under which the held records are this worker's."""
+        self._position()
+        assert self._assignment
+        return self._assignment
+
+    def _position(self) -> bool:
+        """Point the reader at this worker's share. False if that is not known yet."""
+        if self._member is None:
+            if not self._positioned:
+                self._reader.seek(self._starts(self._partitions))
+                self._positioned = True
+            return True
+        before, now = self._assignment, self._member.await_assignment()
+        if now is None and self._held_from:
+            raise self.taken_away()
+        if now is not None and now is not before:
+            starts = self._starts(sorted(now.partitions))
+            # Held records outlast a rebalance only if their partitions came straight back, untouched.
+            for partition, first in self._held_from.items():
+                if not before or now.losses > before.losses or starts.get(partition, first + 1) > first:
+                    raise self.taken_away()
+            self._reader.seek(starts | self._held_to)
+            self._assignment = now
+        return now is not None
+
+    def _starts(self, partitions: list[int]) -> Offsets:
+        starts = self._cluster.first_offsets(self.topic, partitions)
+        committed = self._reader.committed(partitions)
+        ends = self._cluster.written_ends(self.topic, committed)
+        for partition, offset in committed.items():
+            # One offset past the last record may be just its transaction's marker.
+            if offset + 1 < starts[partition]:
+                self._warn(
+                    "records-deleted",
+                    f"Kafka deleted offsets {offset} to {starts[partition] - 1} of partition {partition} of "
+                    f"{self.topic} before {self._group} read them. Check the topic's retention.",
+                )
+            if starts[partition] <= offset <= ends[partition]:
+                starts[partition] = offset
+        return starts
+
+    def _trusted_from(self) -> float:
+        """When a share of the topic can be called empty: the rest may have gone to a worker already dead."""
+        share = self._assignment
+        if self._member and share and not self._held_to and len(share.partitions) < len(self._partitions):
+            return share.since + self._member.missed_after
+        return 0.0
+
+    def _take_the_rest(self, limit: int, room: int) -> list[Message]:
+        """Ask the broker where the topic ends, and return nothing only if the reader is there."""
+        partitions = list(self._reader.reached)
+        written = self._cluster.written_ends(self.topic, partitions)
+        if written == self._reader.reached:
+            return []
+        self._check_topic()
+        until = time.monotonic() + _COMMIT_GRACE
+        while True:
+            stable = self._cluster.stable_ends(self.topic, partitions)
+            if messages := self._reader.take_before(stable, limit, room):
+                return messages
+            # A producer hears that it has committed just before its records can be read. So wait a moment
+            # for a transaction that looks open, but only once for each.
+            stuck = {partition: end for partition, end in stable.items() if end < written[partition]}
+            if stuck.items() <= self._stuck_at.items() or time.monotonic() > until:
+                self._stuck_at = stuck
+                return []
+            time.sleep(0.005)

@@ -1,0 +1,228 @@
+"""One transactional producer: what it has sent, and what became of it."""
+
+import contextlib
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from confluent_kafka import KafkaError, KafkaException, Producer
+
+from syncpoint.adapter import AdapterError, Message, OutcomeUnknown, Unavailable
+from syncpoint_adapters.kafka.cluster import Cluster
+from syncpoint_adapters.kafka.errors import let_go, sort, sorting, timed_out
+from syncpoint_adapters.kafka.records import BATCH_OVERHEAD, record_size, to_headers
+from syncpoint_adapters.kafka.source import TAKEN_AWAY, KafkaSource
+
+_BATCH_SIZE = 1_000_000
+_LONGEST_DELTAS = 16
+"""What a record can grow by when it is not the first of its batch."""
+
+_FENCED = frozenset({KafkaError._FENCED, KafkaError.PRODUCER_FENCED, KafkaError.INVALID_PRODUCER_EPOCH})
+_RECORD_FAULTS = frozenset(
+    {KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE, KafkaError.INVALID_RECORD}
+)
+
+# When a fatal error comes together with a delivery report, the client raises SystemError in its place.
+_FATAL = KafkaError(KafkaError._FATAL)
+
+_SETTINGS = {
+    "partitioner": "murmur2_random",
+    "linger.ms": 1,
+    "batch.size": _BATCH_SIZE,
+    # Only a topic's own limit refuses a record, and the outbox bounds the queue.
+    "message.max.bytes": 1_000_000_000,
+    "queue.buffering.max.messages": 0,
+    "queue.buffering.max.kbytes": 2**31 - 1,
+    "delivery.report.only.error": True,
+}
+
+
+Guard = Callable[[], contextlib.AbstractContextManager[None]]
+
+
+def taken_over() -> AdapterError:
+    # Not Unavailable: this worker would reconnect, and the two would fence each other for ever.
+    return AdapterError(
+        "another worker took over this map's commit markers on Kafka, so this one has stopped. "
+        "Run a map with delivery: exactly_once in one place at a time."
+    )
+
+
+class BatchRefused(AdapterError):
+    """The broker turned a batch down for what is in it, and does not say for which record."""
+
+
+class Writer:
+    def __init__(self, cluster: Cluster, transactional_id: str, guard: Guard | None = None) -> None:
+        """Fence the id's last producer and end its transaction.
+
+        An id that workers contend for has a `guard`, which raises if another committed during a restart.
+        """
+        self._cluster, self._transactional_id, self._guard = cluster, transactional_id, guard
+        self._failures: list[KafkaError] = []
+        self._began: float | None = None
+        self._topics: set[str] = set()
+        self._queued_bytes: Counter[str] = Counter()
+        self._producer = self._start()
+
+    @property
+    def is_open(self) -> bool:
+        return self._began is not None
+
+    def send(self, topic: str, messages: Sequence[Message], largest_batch: int) -> None:
+        produce = self._producer.produce
+        try:
+            self._begin()
+            if topic not in self._topics:
+                # Left to itself, the client can take a second to look a new topic up.
+                self._producer.list_topics(topic, self._cluster.deadline)
+                self._topics.add(topic)
+            for message in messages:
+                headers = to_headers(message)
+                if largest_batch < _BATCH_SIZE:
+                    self._make_room(topic, record_size(message, headers) + _LONGEST_DELTAS, largest_batch)
+                produce(topic, message.body, message.key, headers=headers)
+        except KafkaException as failure:
+            raise self._explain(failure.args[0], f"write to the topic {topic}") from None
+
+    def flush(self) -> None:
+        try:
+            if self._producer.flush(self._cluster.deadline):
+                raise timed_out()
+        except KafkaException as failure:
+            self._failures.append(failure.args[0])
+        except SystemError:
+            self._failures.append(_FATAL)
+        if self._failures:
+            raise self._explain(self._failures[0], f"write to {', '.join(sorted(self._topics)[:5])}")
+        self._queued_bytes.clear()
+
+    def consume(self, source: KafkaSource) -> None:
+        """Add the source's held records to the transaction."""
+        offsets, proof = source.claim()
+        try:
+            self._begin()
+            self._repeat(lambda seconds: self._producer.send_offsets_to_transaction(offsets, proof, seconds))
+        except KafkaException as failure:
+            if failure.args[0].code() in TAKEN_AWAY:
+                raise source.taken_away() from None
+            raise self._explain(failure.args[0], f"add the offsets of {source.topic} to the commit") from None
+        source.in_transaction = True
+
+    def commit(self) -> None:
+        if self._is_overdue():
+            raise self._overdue()
+        try:
+            self._repeat(self._producer.commit_transaction)
+        except KafkaException as failure:
+            error = failure.args[0]
+            if self._guard and error.code() in _FENCED and not self._is_overdue():
+                raise self._explain(error, "commit") from None
+            # Even a refusal may be the answer to a repeat, after a first try that went through.
+            raise OutcomeUnknown(f"Kafka did not confirm the commit: {error.str()}.") from None
+        self._began = None
+
+    def abort(self) -> None:
+        if self.is_open:
+            try:
+                self._repeat(self._producer.abort_transaction)
+            except KafkaException as failure:
+                raise self._explain(failure.args[0], "roll back") from None
+            except SystemError:
+                raise self._explain(_FATAL, "roll back") from None
+        self._began = None
+        self._failures.clear()
+        self._queued_bytes.clear()
+
+    def restart(self) -> None:
+        """Abort, and go on with a new producer: a refused batch leaves a gap in the old one's sequence."""
+        with (self._guard or contextlib.nullcontext)():
+            self.abort()
+            self._producer = self._start()
+        self._topics.clear()
+
+    def close(self, seconds: float) -> None:
+        """Afterwards `is_open` tells whether a transaction may have been left behind."""
+
+        def finish() -> None:
+            # Not Producer.close(), which has no deadline and warns on standard error.
+            producer = self._producer
+            del self._producer
+            if self.is_open:
+                producer.abort_transaction(seconds)
+                self._began = None
+
+        let_go(finish, seconds)
+
+    def _start(self) -> Producer:
+        failures: list[KafkaError] = []
+        self._failures = failures
+        producer = self._cluster.client(
+            Producer,
+            {
+                "transactional.id": self._transactional_id,
+                "transaction.timeout.ms": round(self._cluster.options.transaction_timeout * 1000),
+                "on_delivery": lambda error, _: failures.append(error),
+                **_SETTINGS,
+            },
+        )
+        with sorting("start a transactional producer"):
+            self._cluster.warm_up(producer, "__transaction_state")
+            producer.init_transactions(self._cluster.deadline)
+        return producer
+
+    def _begin(self) -> None:
+        if not self.is_open:
+            self._producer.begin_transaction()
+            self._began = time.monotonic()
+
+    def _make_room(self, topic: str, size: int, largest_batch: int) -> None:
+        """The client has one batch size for all topics, so queue no more than a smaller topic takes."""
+        if BATCH_OVERHEAD + self._queued_bytes[topic] + size > largest_batch:
+            self.flush()
+        self._queued_bytes[topic] += size
+
+    def _repeat(self, call: Callable[[float], Any]) -> None:
+        until = time.monotonic() + self._cluster.deadline
+        while True:
+            try:
+                call(max(until - time.monotonic(), 0.01))
+                return
+            except KafkaException as failure:
+                if not failure.args[0].retriable() or time.monotonic() >= until:
+                    raise
+            time.sleep(0.01)
+
+    def _is_overdue(self) -> bool:
+        timeout = self._cluster.options.transaction_timeout
+        return self._began is not None and time.monotonic() - self._began > timeout
+
+    def _overdue(self) -> Unavailable:
+        return Unavailable(
+            "a Kafka transaction stayed open too long, and is rolled back. If the cluster is well, "
+            "commit fewer messages at a time, or raise the resource's transaction_timeout.",
+            "timeout",
+        )
+
+    def _explain(self, error: KafkaError, doing: str) -> AdapterError:
+        error = self._cause() or error
+        if error.code() in _RECORD_FAULTS:
+            return BatchRefused(error.str())
+        # The broker also fences a producer whose transaction it has timed out.
+        if self._is_overdue():
+            return self._overdue()
+        if self._guard and error.code() in _FENCED:
+            return taken_over()
+        return sort(error, doing)
+
+    def _cause(self) -> KafkaError | None:
+        """What broke the open transaction. Other calls report only an effect, such as a purged queue."""
+        try:
+            if self.is_open:
+                self._producer.begin_transaction()
+        except KafkaException as failure:
+            error: KafkaError = failure.args[0]
+            if error.fatal() or error.txn_requires_abort():
+                return error
+        return None

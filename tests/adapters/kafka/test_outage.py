@@ -1,0 +1,41 @@
+from concurrent.futures import ThreadPoolExecutor
+
+from syncpoint.adapter import Message, OutcomeUnknown, Unavailable
+from tests.adapters.kafka.rig import ROOM, bodies, commit, numbered, take, take_all
+
+
+def test_killed_broker_gives_honest_errors_and_loses_and_doubles_nothing(rig):
+    origin, name, other, idle = rig.topic(numbered(range(6))), rig.topic(), rig.topic([b"1"]), rig.topic()
+    copying, writing, consuming, watching = (rig.open(deadline=2) for _ in range(4))
+    source, target = rig.source(copying, origin), rig.target(copying, name)
+    late = rig.target(writing, name)
+    consumed = rig.source(consuming, other)
+    watched = rig.source(watching, idle, keep=True)
+    assert take_all(watched) == []
+    take(consumed, 1)
+    target.put(name, take(source, 2))
+    commit(copying)
+    target.put(name, take(source, 2))
+    copying.prepare()
+
+    def write():
+        late.put(name, [Message(b"late")])
+        commit(writing)
+
+    rig.server.kill()
+    try:
+        calls = [copying.commit, consuming.commit, write, lambda: watched.fetch(1, 0, ROOM)]
+        # Side by side, since each waits for its deadline.
+        with ThreadPoolExecutor(len(calls)) as threads:
+            failures = [type(done.exception()) for done in [threads.submit(call) for call in calls]]
+            list(threads.map(lambda session: session.close(), rig.sessions))
+    finally:
+        rig.server.start()
+    assert failures == [OutcomeUnknown, Unavailable, Unavailable, Unavailable]
+
+    session = rig.open()
+    source, target = rig.source(session, origin), rig.target(session, name)
+    target.put(name, take_all(source))
+    commit(session)
+    assert rig.server.drain(name) == numbered(range(6))
+    assert bodies(rig.waiting(origin)) == []
