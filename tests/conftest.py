@@ -1,11 +1,14 @@
-"""Session-wide servers. Each starts when a test first asks for it."""
+"""A scratch project for each test, and servers that start when a test first asks for them."""
 
 import importlib
 import shutil
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
 import pytest
+
+from tests.workspace import Workspace
 
 
 def server_fixture(name):
@@ -29,3 +32,10 @@ kafka = server_fixture("kafka")
 activemq = server_fixture("activemq")
 artemis = server_fixture("artemis")
 postgres = server_fixture("postgres")
+
+
+@pytest.fixture
+def space(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with closing(Workspace(tmp_path)) as workspace:
+        yield workspace

@@ -22,6 +22,7 @@ class SqlAdapter(Adapter[SqlOptions]):
             single_writer=resource.options.is_sqlite,
             partial_commit=True,
             identity="all",
+            reuses_identities=resource.options.is_sqlite,
             markers="shared",
             card_settings=frozenset({"query", "lookup_by", "upsert"}),
         )

@@ -1,7 +1,16 @@
 """The public adapter API. Start with `contract.py`."""
 
-from syncpoint.adapter.cards import Format, RecordWriter, Resource, SourceCard, TargetCard
-from syncpoint.adapter.contract import Adapter, Capabilities, MarkerLog, Session, Source, Target
+from syncpoint.adapter.cards import Format, Lock, RecordWriter, Resource, SourceCard, Store, TargetCard
+from syncpoint.adapter.contract import (
+    Adapter,
+    Capabilities,
+    Failure,
+    MarkerLog,
+    Session,
+    Source,
+    Target,
+    Work,
+)
 from syncpoint.adapter.envelope import fold, from_text, to_text, unfold
 from syncpoint.adapter.errors import AdapterError, Cause, OutcomeUnknown, Refused, Unavailable, unreachable
 from syncpoint.adapter.message import REDRIVEN, UNPARSED, Message, Properties, Repeated, text_or_bytes
@@ -15,7 +24,9 @@ __all__ = [
     "Capabilities",
     "Cause",
     "Duration",
+    "Failure",
     "Format",
+    "Lock",
     "MarkerLog",
     "Message",
     "OutcomeUnknown",
@@ -30,10 +41,12 @@ __all__ = [
     "Size",
     "Source",
     "SourceCard",
+    "Store",
     "Target",
     "TargetCard",
     "Tls",
     "Unavailable",
+    "Work",
     "fold",
     "from_text",
     "text_or_bytes",

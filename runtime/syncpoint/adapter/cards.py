@@ -12,6 +12,34 @@ from syncpoint.adapter.options import ResourceOptions
 OptionsT = TypeVar("OptionsT", bound=ResourceOptions)
 
 
+class Store(ABC):
+    """Small durable records in the engine's state, which hosts may share. Calls raise Unavailable.
+
+    Start each key with the adapter's name, and put a version in each value.
+    """
+
+    @abstractmethod
+    def read(self, prefix: str) -> dict[str, bytes]:
+        """The records whose keys start with this."""
+
+    @abstractmethod
+    def write(self, records: Mapping[str, bytes | None]) -> None:
+        """Set them all, or none. None deletes a record."""
+
+    @abstractmethod
+    def lock(self, key: str) -> "Lock | None":
+        """Take a lock that ends with its process, unless someone holds it."""
+
+
+class Lock(ABC):
+    @abstractmethod
+    def verify(self) -> None:
+        """Raise Unavailable if the lock has been lost, as with the connection to a shared state."""
+
+    @abstractmethod
+    def release(self) -> None: ...
+
+
 @dataclass(frozen=True)
 class Resource(Generic[OptionsT]):
     name: str
@@ -20,6 +48,8 @@ class Resource(Generic[OptionsT]):
     """Where relative paths start: the project's folder, or for `file` the map's."""
     state: Path
     """The state folder. It may not exist yet."""
+    store: Store | None = None
+    """Always there when the engine made the resource."""
 
 
 class RecordWriter(ABC):
@@ -68,7 +98,8 @@ class Format(ABC):
 
     @abstractmethod
     def writer(self, existing: BinaryIO | None, single: bool) -> RecordWriter:
-        """A writer for a new file, or one that goes on from the `existing` content."""
+        """A writer for a new file, or one that goes on from the `existing` content. That stream is left
+        where the new bytes belong."""
 
 
 @dataclass(frozen=True)
@@ -80,6 +111,13 @@ class SourceCard:
     """The map's name, for consumer groups and durable subscriptions."""
     keep: bool = False
     """The engine will only roll back: a peek, a dry run, `on_success: keep`. Create and change nothing."""
+    resume: bool = False
+    """The engine will `claim`, commit and `conclude`, so progress must be stored. With `keep`, that is
+    all that may change."""
+    restart: bool = False
+    """The user asked to forget any stored progress and read from the top."""
+    retries: int = 0
+    """For a source that counts tries itself."""
     fetch_unit: int | None = None
     quantity: int | None = None
     """The most that will be fetched before the session is closed. Read no further ahead than this."""
@@ -99,5 +137,8 @@ class TargetCard:
     on_success: Literal["create", "create_on_content", "append", "replace"] = "create"
     single: bool = False
     """The card builds at most one message a run for each name."""
+    work: str | None = None
+    """The `Work.id` that the run reads. An earlier run with the same id was interrupted, and this one
+    goes on from it: a file that it created or replaced is extended."""
     settings: Mapping[str, Any] = field(default_factory=dict)
     """Those of `Capabilities.card_settings` that the card states."""

@@ -8,7 +8,7 @@ the resource's `deadline`, and raises nothing but the errors in `errors.py`. Aft
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, Literal
 
@@ -21,10 +21,17 @@ from syncpoint.adapter.message import Message
 class Capabilities:
     """What a resource can do. The plan, `explain` and the conformance suite all rest on this being true."""
 
-    kind: Literal["queue", "table", "file"] = "queue"
+    kind: Literal["queue", "table", "file", "service"] = "queue"
     """A queue carries bytes with an id, key, headers and properties, and is consumed by default. A table
     holds rows, and a commit consumes the fetched ones unless the card keeps them. A file holds records, and
-    is consumed whole or not at all."""
+    is consumed whole or not at all. A service takes requests, cannot be read, and answers `Target.call`;
+    data in its routed names is percent-encoded."""
+    work: Literal["none", "resumable", "claimed"] = "none"
+    """Whether a run reads one piece of `Work`. "resumable" is a named file, which can be read on from where
+    an interrupted run stopped. "claimed" is the next of many, such as a file of a folder: it is consumed by
+    default, and starts a run. For a file, `Message.position` is an integer that rises."""
+    counts_tries: bool = False
+    """The source itself keeps its messages' tries and failures, told through `Source.conclude`."""
     remote: bool = True
     """It is a server: markers there need `delivery: exactly_once`, and a lost session is worth reopening."""
     atomic: bool = False
@@ -41,6 +48,9 @@ class Capabilities:
     """`Source.narrow` works."""
     identity: Literal["none", "some", "all"] = "none"
     """Which consumed messages `Source.identify` can name."""
+    reuses_identities: bool = False
+    """A later message can, by chance, get an earlier one's identity. A marker could then skip it, so
+    markers are used only when the map demands them."""
     confirms_acks: bool = True
     """Once a commit returns, the consumed messages never come back."""
     markers: Literal["none", "exclusive", "shared"] = "none"
@@ -52,13 +62,71 @@ class Capabilities:
     needs_map_name: bool = False
     """An input stores progress on the server under the map's name, so the map must state one."""
     card_settings: frozenset[str] = frozenset()
-    """Which of correlation_id, message_id, query, lookup_by and upsert a card may state."""
+    """Which of the settings that belong to an adapter, such as correlation_id or query, a card may state."""
     assumption: str | None = None
     """Set while these capabilities depend on a server that `Adapter.discover` has not yet seen. It ends
     the sentence "Exactly once only if ...", and names the option that settles it."""
 
 
+@dataclass(frozen=True)
+class Work:
+    """What one run reads: a file, or a bundle of entries."""
+
+    id: str
+    """Durable before `claim` returns. It stays the same until the work is finished, through crashes and
+    retries, and is never used again: reading the same file anew is other work."""
+    name: str
+    """For people, such as the file's path."""
+    verified: bool = False
+    """`Source.note_verified` has been called for it, and its content is still the same."""
+
+
+@dataclass(frozen=True)
+class Failure:
+    """The work is to blame for a failed run."""
+
+    reason: str
+    messages: Sequence[Message] = ()
+    """Those that are to blame, where that is known."""
+
+
 class Source(ABC):
+    def claim(self, wait: float) -> Work | None:
+        """Choose this run's work, interrupted work first, waiting up to `wait` seconds for some. No other
+        session gets it while this one lives. Fetches then give its uncommitted messages and never wait.
+
+        Called before any fetch, on a source with `work`. Without `SourceCard.resume` it changes nothing,
+        and a fetch that comes with no claim makes one.
+        """
+        raise AdapterError("this resource has no work to claim.")
+
+    def waiting(self) -> tuple[int, str | None]:
+        """For "claimed" work: how many pieces could be claimed one after the other, the claimed one aside,
+        and why others are held back, such as a gap in a sequence."""
+        return 0, None
+
+    def scan(self) -> Iterator[list[Message]]:
+        """All of the claimed file from its top, in small batches. It does not move the fetch position."""
+        raise AdapterError("this resource cannot be read twice.")
+
+    def note_verified(self) -> None:
+        """Durably note that the claimed work passed the card's `verify` rules."""
+        return
+
+    def conclude(self, failure: Failure | None) -> Literal["finished", "open", "failed"]:
+        """The run is over, and the session has committed or rolled back. Not called if nobody is to blame
+        for a failure.
+
+        Without a failure, work that was read to its end, or that is kept, is "finished" and leaves no
+        progress behind; other work stays "open". With one, the work is set aside as "failed", with its
+        progress, or stays "open" if it is kept or has tries left.
+        """
+        return "finished"
+
+    def retry(self, work_id: str) -> None:
+        """Put failed work back, ahead of all that waits. Do nothing if it is not there."""
+        return
+
     @abstractmethod
     def fetch(self, limit: int, wait: float, room: int) -> list[Message]:
         """Hold and return the next messages, in order: at most `limit`, and no more once their bodies
@@ -109,8 +177,13 @@ class Target(ABC):
     def put(self, name: str, messages: Sequence[Message]) -> None:
         """Add vetted messages to the session's next commit, in order.
 
-        With savepoints, the engine calls `Session.restore` after a Refused.
+        With savepoints, the engine calls `Session.restore` after a Refused. Without a transaction, stop at
+        the first refusal and set `delivered`: the engine rolls back, and goes on from there.
         """
+
+    def call(self, name: str, messages: Sequence[Message]) -> Sequence[Message | str]:
+        """For a service: send vetted requests now, and give each one's reply, or why it is to blame."""
+        raise AdapterError("this resource does not answer calls.")
 
 
 class MarkerLog(ABC):
@@ -164,7 +237,8 @@ class Session(ABC):
         raise AdapterError("this resource has no savepoints.")
 
     def prepare(self) -> None:
-        """Do all that can fail short of committing. Called after the last put of every commit."""
+        """Do all that can fail short of committing. Called after a commit's last put, and before
+        `MarkerLog.write`."""
         return
 
     @abstractmethod
@@ -178,6 +252,10 @@ class Session(ABC):
     @abstractmethod
     def close(self) -> None:
         """Roll back what is open and let go of everything. Never raises, and may be called twice."""
+
+    def work_finished(self) -> None:
+        """The work named by `TargetCard.work` will not be gone on with."""
+        return
 
     def take_warnings(self) -> list[tuple[str, str]]:
         """The (code, message) of each warning since the last call."""
@@ -196,6 +274,17 @@ class Adapter(ABC, Generic[OptionsT]):
     def capabilities(self, resource: Resource[OptionsT]) -> Capabilities:
         """Opens no connection."""
 
+    def source_capabilities(
+        self, resource: Resource[OptionsT], name: str, settings: Mapping[str, Any]
+    ) -> Capabilities:
+        """For an input whose name or settings make it another kind of source. Opens no connection."""
+        return self.capabilities(resource)
+
+    def stamp(self, resource: Resource[OptionsT], card: SourceCard) -> tuple[Hashable, bool] | None:
+        """For a kept input that may be cached between runs: a cheap value that changes with its content,
+        and whether it has settled since it last changed."""
+        return None
+
     def review(self, resource: Resource[OptionsT], card: SourceCard | TargetCard) -> str | None:
         """What is wrong with this card's name or settings, if anything. Opens no connection."""
         return None
@@ -203,6 +292,10 @@ class Adapter(ABC, Generic[OptionsT]):
     def discover(self, resource: Resource[OptionsT]) -> Resource[OptionsT]:
         """Ask the server what `Capabilities.assumption` left open, and return the resource with it stated."""
         return resource
+
+    def broadcasts(self, resource: Resource[OptionsT], name: str) -> bool:
+        """Whether every reader of this name gets each message, so that a redrive to it needs `--to`."""
+        return False
 
     def advice(self, resource: Resource[OptionsT]) -> list[str]:
         """What `doctor` should tell the operator about dangers that no client can see."""

@@ -25,8 +25,10 @@ class Unavailable(AdapterError):
     the session, and may open another.
     """
 
-    def __init__(self, message: str, cause: Cause = "lost") -> None:
+    def __init__(self, message: str, cause: Cause = "lost", retry_after: float = 0) -> None:
         super().__init__(message)
+        self.retry_after = retry_after
+        """The engine waits at least this many seconds before it tries again."""
         self.cause: Cause = cause
 
 

@@ -57,6 +57,9 @@ class Message(msgspec.Struct, gc=False):
     """Why the source could not read this record. The engine rejects it and goes on."""
     receipt: Any = None
     """The source's own handle, such as a delivery tag."""
+    request: Mapping[str, Any] | None = None
+    """For a service: whichever of "method" (text), "path" (text, already percent-encoded) and "query" (a
+    mapping of rule values) the card built."""
 
 
 def text_or_bytes(data: bytes) -> str | bytes:

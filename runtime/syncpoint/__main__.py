@@ -1,0 +1,3 @@
+from syncpoint.cli import main
+
+main()

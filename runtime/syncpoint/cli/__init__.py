@@ -1,0 +1,55 @@
+"""The command line. Commands import the engine inside their bodies, so that `--help` answers at once."""
+
+from typing import Annotated
+
+import typer
+
+from syncpoint.cli import deferred, doctor, errors, maps, outbound, queues, running, starting, testing
+from syncpoint.cli.common import ProjectOption, chosen, reporting_errors, start_logging
+
+app = typer.Typer(
+    help="Move and transform messages between brokers, databases and files, in transactions.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+for command in (
+    starting.init,
+    maps.check,
+    maps.explain,
+    running.run,
+    queues.put,
+    queues.peek,
+    queues.get,
+    doctor.doctor,
+):
+    app.command()(command)
+app.add_typer(errors.app, name="errors")
+for group in (deferred, outbound, testing):
+    group.register(app)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"syncpoint {version('syncpoint')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    project: ProjectOption = None,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    chosen.project = project
+
+
+def main() -> None:
+    start_logging()
+    with reporting_errors():
+        app(prog_name="syncpoint")

@@ -1,0 +1,7 @@
+"""`submit` and `deferred`."""
+
+import typer
+
+
+def register(app: typer.Typer) -> None:
+    pass

@@ -1,0 +1,7 @@
+"""`outbound`."""
+
+import typer
+
+
+def register(app: typer.Typer) -> None:
+    pass

@@ -1,0 +1,50 @@
+"""Messages on standard output."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from syncpoint.adapter import Message, text_or_bytes
+from syncpoint.adapter.message import to_base64
+from syncpoint.cli.common import printable
+from syncpoint.formats import to_json
+
+
+def message_json(message: Message) -> dict[str, Any]:
+    document: dict[str, Any] = {"id": message.id, "key": None, "headers": _plain(dict(message.headers or {}))}
+    if message.properties:
+        document["properties"] = message.properties
+    body = None if message.body is None else text_or_bytes(message.body)
+    for name, value in (("key", message.key), ("body", body)):
+        document |= {f"{name}_base64": to_base64(value)} if isinstance(value, bytes) else {name: value}
+    return document
+
+
+def _plain(value: Any) -> Any:
+    """Adapters keep a header's exact wire type in subclasses, which JSON has no use for."""
+    if isinstance(value, dict):
+        return {name: _plain(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_plain, value))
+    if isinstance(value, bytes):
+        return to_base64(value)
+    if isinstance(value, float):
+        return float(value) if value - value == 0 else str(value)
+    return int(value) if isinstance(value, int) and not isinstance(value, bool) else value
+
+
+def print_bodies(messages: Sequence[Message]) -> None:
+    bodies = [message.body or b"" for message in messages]
+    if sys.stdout.isatty():
+        bodies = [printable(body.decode(errors="backslashreplace")).encode() for body in bodies]
+    _print_lines(bodies)
+
+
+def print_json(messages: Sequence[Message]) -> None:
+    _print_lines([to_json(message_json(message)) for message in messages])
+
+
+def _print_lines(lines: Sequence[bytes]) -> None:
+    sys.stdout.flush()
+    sys.stdout.buffer.writelines(line + b"\n" for line in lines)
+    sys.stdout.buffer.flush()

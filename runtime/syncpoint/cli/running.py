@@ -1,0 +1,90 @@
+"""`run`: one run of each map, and its summary."""
+
+import signal
+import sys
+from contextlib import closing
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from syncpoint.cli.common import JsonOption, ProjectOption, counted, say, say_json
+from syncpoint.cli.maps import MapsArgument, SetOption, load
+from syncpoint.engine.report import Report
+
+if TYPE_CHECKING:
+    from syncpoint.engine.control import Control
+    from syncpoint.plan.model import Plan
+
+
+def run(
+    maps: MapsArgument,
+    as_json: JsonOption = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the outputs and change nothing.")] = False,
+    overrides: SetOption = None,
+    project: ProjectOption = None,
+) -> None:
+    """Run each map once."""
+    from syncpoint.cli.watching import Watcher
+    from syncpoint.engine.control import Control
+
+    control, worst = Control(), 0
+    loaded = [load(name, project, overrides) for name in maps]
+    _stop_on_signals(control)
+    for each in loaded:
+        with closing(Watcher(each.name, collects=as_json)) as watcher:
+            report = each.run(dry_run=dry_run, control=control, observer=watcher)
+        if as_json:
+            document = report.to_dict()
+            for card, messages in watcher.collected.items():
+                document["outputs"][card]["messages"] = messages
+            say_json(document)
+        else:
+            _summarize(report, each.plan, dry_run)
+        if report.error:
+            say(report.error, "red", err=True)
+        worst = max(worst, int(report.exit_code))
+        if control.stop:
+            break
+    sys.exit(worst)
+
+
+def _stop_on_signals(control: "Control") -> None:
+    def handle(number: int, _frame: object) -> None:
+        control.stop = True
+        # A second signal ends the process at once, which is as safe as a crash.
+        signal.signal(number, signal.SIG_DFL)
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, handle)
+
+
+def _summarize(report: Report, plan: "Plan", dry: bool) -> None:
+    outcome = "dry run, nothing changed" if dry and not report.error else report.status
+    say(
+        f"{report.map}: {outcome}, {counted(report.bursts, 'burst')} in {report.seconds:.2f}s",
+        "red" if report.error else "green",
+    )
+    width = max(map(len, [*report.inputs, *report.outputs]))
+    for name, counts in report.inputs.items():
+        parts = {
+            "committed": counts.committed,
+            "filtered": counts.filtered,
+            "rejected": counts.rejected,
+            "rolled back": counts.rolled_back,
+        }
+        fates = " + ".join(f"{count:,} {fate}" for fate, count in parts.items() if count)
+        read = f"{counts.read:,} read from {plan.inputs[name].endpoint}"
+        say(f"  {name:{width}}  {read} = {fates}" if fates else f"  {name:{width}}  {read}")
+    for name, written in report.outputs.items():
+        if destination := plan.outputs[name].destination:
+            say(f"  {name:{width}}  {written.written:,} written to {destination}")
+    for rejected in report.rejections:
+        say(rejected.reason, "yellow")
+        say(f"    The message {'would be' if dry else 'was'} moved to {rejected.error_queue}.")
+    unlisted = sum(counts.rejected for counts in report.inputs.values()) - len(report.rejections)
+    if unlisted > 0:
+        say(
+            f"And {unlisted:,} more. See them with: syncpoint errors list {report.rejections[-1].error_queue}"
+        )
+    for warning in report.warnings:
+        say(f"warning: {warning.message} [{warning.code}]", "yellow")

@@ -1,0 +1,7 @@
+"""`test` and `crash-test`."""
+
+import typer
+
+
+def register(app: typer.Typer) -> None:
+    pass

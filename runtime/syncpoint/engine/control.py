@@ -1,0 +1,91 @@
+"""How the outside steers and watches a run, and the clocks that it must obey."""
+
+import logging
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from syncpoint.adapter import Message
+from syncpoint.engine.failure import RunFailure, Stopped
+from syncpoint.engine.report import Report, RunWarning
+from syncpoint.plan.model import Plan, Transaction
+
+log = logging.getLogger("syncpoint")
+
+SLICE = 0.25
+"""No wait is longer than this without a look at the stop flag and the timeouts."""
+
+
+@dataclass
+class Control:
+    """Plain flags, so that a signal handler or another thread can set them."""
+
+    stop: bool = False
+    """Roll back what is open and end the run as failed."""
+    finish: bool = False
+    """Fetch nothing more, and commit what is in hand."""
+
+
+class Observer:
+    """Override what you want to see. Each method is called on the run's own thread."""
+
+    def progress(self, read: int, waiting: Callable[[], int | None]) -> None:
+        """A burst was fetched. `waiting` asks the sources how many are left, which may cost a round trip."""
+
+    def would_write(self, card: str, address: str, messages: Sequence[Message]) -> None:
+        """A dry run built these."""
+
+    def step(self, name: str) -> None:
+        """The commit is at this step, such as "before commit of local:out"."""
+
+
+class Conduct:
+    """What every part of a run shares: the flags, the transactions' clocks, and the report."""
+
+    def __init__(self, plan: Plan, control: Control, observer: Observer, dry: bool = False) -> None:
+        self.control, self.observer, self.dry = control, observer, dry
+        self.report = Report(plan.name, "", {}, {})
+        self.adopt(plan)
+
+    def adopt(self, plan: Plan) -> None:
+        self.plan = plan
+        self._timed = {card: t for t in plan.transactions if t.timeout for card in t.cards}
+        self._deadlines: dict[Transaction, float] = {}
+
+    def begin(self, card: str) -> None:
+        if (transaction := self._timed.get(card)) and transaction not in self._deadlines:
+            self._deadlines[transaction] = time.monotonic() + (transaction.timeout or 0)
+
+    def end(self, cards: Iterable[str]) -> None:
+        for card in cards:
+            if card in self._timed:
+                self._deadlines.pop(self._timed[card], None)
+
+    def check(self) -> None:
+        if self.control.stop:
+            raise Stopped
+        for transaction, deadline in self._deadlines.items():
+            if time.monotonic() >= deadline:
+                raise RunFailure(
+                    f"the transaction of {', '.join(transaction.cards)} timed out: its "
+                    f"transaction_timeout is {transaction.timeout:g}s."
+                )
+
+    def pause(self, seconds: float) -> None:
+        until = time.monotonic() + seconds
+        self.check()
+        while (left := until - time.monotonic()) > 0:
+            time.sleep(min(left, SLICE))
+            self.check()
+
+    def warn(self, code: str, card: str | None, message: str, may_fail: bool = True) -> None:
+        """`may_fail` is false once it is too late to fail: the work has been committed or given back."""
+        warnings = self.report.warnings
+        warning = RunWarning(code, card, self.plan.source.project.redact(message))
+        same = next((i for i, old in enumerate(warnings) if (old.code, old.card) == (code, card)), None)
+        if same is None:
+            warnings.append(warning)
+        else:
+            warnings[same] = warning
+        if may_fail and card and self.plan.card(card).settings.warnings == "fail":
+            raise RunFailure(f'"{card}" has warnings: fail, and warned {code}: {message}')

@@ -1,0 +1,124 @@
+"""Ids, keys, headers and properties, as rules see them and as rules set them."""
+
+from collections.abc import Mapping
+from datetime import UTC, date, datetime, time
+from decimal import Decimal
+from typing import Any, cast
+
+from msgspec.structs import replace
+
+from syncpoint.adapter import Message, Properties, Repeated
+from syncpoint.adapter.options import parse_duration
+from syncpoint.plan.templates import PROPERTY_NAMES
+from syncpoint.problems import did_you_mean
+
+_MAX_HEADER_DEPTH = 20
+
+
+class BadEnvelope(ValueError):
+    pass
+
+
+def describe(message: Message, attempt: int) -> dict[str, Any]:
+    """The value of `meta(...)`."""
+    properties: dict[str, Any] = dict(message.properties or {})
+    if "expiry" in properties:
+        properties["expiry"] = Decimal(properties["expiry"]) / 1000
+    return {
+        "id": message.id,
+        "key": message.key,
+        "headers": _without_floats(dict(message.headers or {})),
+        "correlation_id": properties.get("correlation_id"),
+        "properties": properties,
+        "attempt": attempt,
+        "redelivered": message.redelivered,
+        "position": message.position,
+    }
+
+
+def _without_floats(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _without_floats(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return (Repeated if isinstance(value, Repeated) else list)(map(_without_floats, value))
+    if isinstance(value, float):
+        return Decimal(repr(float(value)))
+    return int(value) if isinstance(value, int) and not isinstance(value, bool) else value
+
+
+def inherited(message: Message) -> Message:
+    """What follows an item into a message that is built from it."""
+    correlation_id = message.properties.get("correlation_id") if message.properties else None
+    properties: Properties | None = None if correlation_id is None else {"correlation_id": correlation_id}
+    return Message(b"", message.position, key=message.key, headers=message.headers, properties=properties)
+
+
+def overridden(message: Message, stated: Mapping[str, Any]) -> Message:
+    """`stated` holds what the card's `key`, `headers` and `properties` gave. Raises BadEnvelope."""
+    changes: dict[str, Any] = {}
+    if "key" in stated:
+        key = stated["key"]
+        changes["key"] = key if key is None or isinstance(key, bytes) else _text(key, "the key")
+    if "headers" in stated:
+        headers = dict(message.headers or {})
+        for name, value in _mapping(stated["headers"], "headers").items():
+            if value is None:
+                headers.pop(name, None)
+            else:
+                headers[_text(name, "the name of a header")] = _header(value, 0)
+        changes["headers"] = headers or None
+    if "properties" in stated:
+        properties: dict[str, Any] = dict(message.properties or {})
+        for name, value in _mapping(stated["properties"], "properties").items():
+            properties[name] = None if value is None else _property(name, value)
+        if "message_id" in properties:
+            changes["id"] = properties.pop("message_id")
+        changes["properties"] = (
+            cast(Properties, {n: v for n, v in properties.items() if v is not None}) or None
+        )
+    return replace(message, **changes)
+
+
+def _mapping(value: Any, setting: str) -> Mapping[Any, Any]:
+    if not isinstance(value, dict):
+        raise BadEnvelope(f'"{setting}" must give a mapping of names to values')
+    return value
+
+
+def _text(value: Any, what: str) -> str:
+    if isinstance(value, date | time):
+        return value.isoformat()
+    if isinstance(value, bool) or not isinstance(value, str | int | Decimal):
+        raise BadEnvelope(f"{what} must be text or a number")
+    return str(value)
+
+
+def _header(value: Any, depth: int) -> Any:
+    if depth > _MAX_HEADER_DEPTH:
+        raise BadEnvelope(f"a header is nested deeper than {_MAX_HEADER_DEPTH} levels")
+    if isinstance(value, dict):
+        return {_text(name, "a name in a header"): _header(item, depth + 1) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return (Repeated if isinstance(value, Repeated) else list)(_header(item, depth + 1) for item in value)
+    if value is None or isinstance(value, int | Decimal | bytes | datetime):
+        return value
+    return _text(value, "a header")
+
+
+def _property(name: str, value: Any) -> Any:
+    if name not in PROPERTY_NAMES:
+        raise BadEnvelope(f'there is no property "{name}"{did_you_mean(str(name), PROPERTY_NAMES)}')
+    try:
+        if name == "expiry":
+            return round(parse_duration(value) * 1000)
+        if name == "timestamp":
+            moment = value if isinstance(value, datetime) else datetime.fromisoformat(str(value))
+            return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+    except ValueError:
+        example = "a duration such as 30s" if name == "expiry" else "a date and time"
+        raise BadEnvelope(f"the {name} must be {example}") from None
+    if name == "priority":
+        if type(value) is not int or not 0 <= value <= 255:
+            raise BadEnvelope("the priority must be a whole number from 0 to 255")
+        return value
+    return _text(value, f"the {name}")

@@ -1,0 +1,196 @@
+"""An input card during a run: fetching within its budgets and limits, and keeping count."""
+
+import math
+import time
+from collections.abc import Sequence
+from operator import attrgetter
+
+from syncpoint.adapter import Message
+from syncpoint.engine.batch import Batch, Batches
+from syncpoint.engine.control import SLICE, Conduct
+from syncpoint.engine.failure import RunFailure
+from syncpoint.engine.report import InputCounts
+from syncpoint.engine.session import LiveLink
+from syncpoint.plan.model import Input
+
+_CHUNK = 20_000
+"""The most asked for in one call, so that a long read still heeds a stop."""
+_BODY = attrgetter("body")
+
+
+def size_of(messages: Sequence[Message]) -> int:
+    return sum(map(len, filter(None, map(_BODY, messages))))
+
+
+class Feed:
+    def __init__(self, card: Input, link: LiveLink, conduct: Conduct, batches: Batches) -> None:
+        self.card, self.link, self._conduct, self._all_batches = card, link, conduct, batches
+        self.siblings: list[Feed] = [self]
+        """The feeds of its transaction, which share the limits."""
+        self.batches: list[Batch] = []
+        self.read = self.held = self.held_size = 0
+        self.ended = False
+        self.caught_up: float | None = None
+        """When the source last showed that it had nothing more to redeliver."""
+        self._ahead: list[Message] = []
+        self._settled = InputCounts()
+        self._passed = InputCounts()
+        """Records of a file or query that the run is done with, but whose transaction is still open."""
+
+    @property
+    def awaits_first(self) -> bool:
+        """The run blocks for this card's first message."""
+        settings = self.card.settings
+        if settings.listen is None:
+            return self.card.drives and self.card.endpoint.capabilities.kind == "queue"
+        return self.card.is_queue and settings.listen == math.inf and settings.quantity is None
+
+    @property
+    def has_fetched_ahead(self) -> bool:
+        return bool(self._ahead)
+
+    def poll(self, wait: float, most: int | None = None) -> bool:
+        """Whether there is work. What is fetched to find out is kept for the next `fetch`."""
+        if not self._ahead:
+            count_room, size_room = self._room()
+            asked = int(min(self._wanted(most), count_room, _CHUNK))
+            self._ahead = self.link.fetch(self.card.name, asked, wait, size_room)
+        return bool(self._ahead)
+
+    def _wanted(self, most: int | None) -> float:
+        settings = self.card.settings
+        left = settings.quantity - self.read if settings.quantity else math.inf
+        return min(left, settings.fetch_unit or math.inf, most or math.inf)
+
+    def _room(self) -> tuple[float, int]:
+        """How many more messages, and how many more bytes, the limits allow."""
+        limits = self._conduct.plan.limits
+        size = limits.held_size - sum(feed.held_size for feed in self.siblings)
+        if not self.card.is_queue:
+            return math.inf, size
+        in_transaction = limits.held_messages - sum(feed.held for feed in self.siblings)
+        return min(in_transaction, self.card.card.most_held - self.held), size
+
+    def _budget(self) -> float:
+        listen = self.card.settings.listen
+        return 0 if listen is None or self.awaits_first or not self.card.is_queue else listen
+
+    def fetch(self, most: int | None = None) -> Batch | None:
+        """The next batch, if the card has any more. `most` overrides a larger fetch_unit."""
+        if self.ended:
+            return None
+        wanted, (count_room, size_room) = self._wanted(most), self._room()
+        messages, self._ahead = self._ahead, []
+        size, until = size_of(messages), time.monotonic() + self._budget()
+        batch = None
+        try:
+            while len(messages) < min(wanted, count_room) and size < size_room and not self._finishing():
+                asked = int(min(min(wanted, count_room) - len(messages), _CHUNK))
+                wait = min(SLICE, max(0.0, until - time.monotonic()))
+                more = self.link.fetch(self.card.name, asked, wait, size_room - size)
+                messages += more
+                size += size_of(more)
+                if not more or not more[-1].redelivered:
+                    self.caught_up = time.time()
+                self._conduct.check()
+                if not more and time.monotonic() >= until:
+                    break
+        finally:
+            # Also on failure, so that the report accounts for what was fetched.
+            if messages:
+                batch = self._hold(messages, size)
+        at_limit = len(messages) < wanted and (len(messages) >= count_room or size >= size_room)
+        self.ended = not self.card.bursts or not messages or self.read == self.card.settings.quantity
+        if at_limit:
+            self._meet_limit()
+        elif not self.card.bursts and len(messages) == self.card.settings.fetch_unit:
+            self._note_leftovers()
+        return batch
+
+    def _finishing(self) -> bool:
+        # A file or a table has no place to stop at: the next run would start from its top.
+        return self._conduct.control.finish and self.card.is_queue and self.card.drives
+
+    def _hold(self, messages: list[Message], size: int) -> Batch:
+        source = self.link.sources[self.card.name]
+        batch = Batch(self.card, source, messages, size, self._all_batches.next_number, self.read)
+        self.batches.append(batch)
+        self._all_batches.add(batch)
+        self.read += len(messages)
+        self.held += len(messages) if self.card.is_queue else 0
+        self.held_size += size
+        return batch
+
+    def backlog(self) -> int | None:
+        if self.ended:
+            return 0
+        waiting = self.link.backlog(self.card.name)
+        quantity = self.card.settings.quantity
+        return min(quantity - self.read, waiting) if quantity and waiting is not None else waiting
+
+    def _meet_limit(self) -> None:
+        card, plan = self.card, self._conduct.plan
+        retained = any(output.integral for output in plan.outputs.values())
+        freed_by_burst = card.scope != "map" and card.consumed and not self._conduct.dry
+        if card.bursts and not retained and (freed_by_burst or not card.is_queue):
+            # An empty fetch here says only that the card's siblings took all the room.
+            self.ended = self.read == card.settings.quantity
+            return
+        self.ended = True
+        limit = f"{plan.limits.held_size:,} bytes" if self._room()[1] <= 0 else f"{self.held:,} messages"
+        way_out = 'Use "card_mode: burst" with "adapter_scope: burst", or raise "limits".'
+        if not card.is_queue or card.is_table:
+            if self.link.fetch(card.name, 1, 0, 1):
+                raise RunFailure(
+                    f"{card.endpoint} is larger than one transaction can hold ({limit}). {way_out}"
+                )
+        elif self.link.backlog(card.name) != 0:
+            if card.settings.quantity:
+                raise RunFailure(f'the quantity of "{card.name}" cannot be held in {limit}. {way_out}')
+            message = f"The transaction is full at {limit}; the rest stays on {card.endpoint}. {way_out}"
+            self._conduct.warn("left-on-queue", card.name, message)
+
+    def _note_leftovers(self) -> None:
+        if self.read != self.card.settings.quantity and self.link.backlog(self.card.name) != 0:
+            message = (
+                f"An integral card fetches once, so all after the first {self.read:,} stay on "
+                f'{self.card.endpoint}. "card_mode: burst" reads them too.'
+            )
+            self._conduct.warn("left-on-queue", self.card.name, message)
+
+    def held_batches(self) -> list[Batch]:
+        return [batch for batch in self.batches if batch.state == "held"]
+
+    def settle(self, committed: bool) -> None:
+        for batch in self.held_batches():
+            batch.state = "committed" if committed else "rolled_back"
+        passed = self._passed
+        self._settled.add(passed if committed else InputCounts(passed.read, rolled_back=passed.read))
+        self._passed = InputCounts()
+        if committed and not (self.card.is_queue and not self.card.consumed):
+            self.held = 0
+            if not any(output.integral for output in self._conduct.plan.outputs.values()):
+                self.held_size = 0
+
+    def let_go(self, batch: Batch) -> None:
+        """No output needs the batch any more. Keep only its counts, unless it may yet be blamed."""
+        if batch.state == "held" and self.card.is_queue:
+            batch.values = []
+            return
+        if batch.state == "held":
+            self.held_size -= batch.size
+        elif not self.card.is_queue:
+            self.held_size = 0
+        (self._passed if batch.state == "held" else self._settled).add(batch.counts())
+        self.batches.remove(batch)
+        self._all_batches.remove(batch)
+
+    def forget(self) -> None:
+        """The run has no burst, so reference data that was read counts for nothing."""
+        self.batches, self.read = [], 0
+
+    def counts(self) -> InputCounts:
+        total = InputCounts()
+        for part in (self._settled, *(batch.counts() for batch in self.batches)):
+            total.add(part)
+        return total

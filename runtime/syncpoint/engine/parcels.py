@@ -1,0 +1,135 @@
+"""From built items and rejections to the messages that a target is given."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from hashlib import blake2b
+from itertools import repeat
+from typing import Any
+
+from msgspec.structs import replace
+
+from syncpoint.adapter import Message, Properties
+from syncpoint.engine.batch import Batch, Batches
+from syncpoint.engine.burst import Blamed, Burst
+from syncpoint.engine.feed import size_of
+from syncpoint.engine.items import Items
+from syncpoint.engine.rejects import rejected_message
+from syncpoint.engine.spool import Parcel
+from syncpoint.formats import Verbatim
+from syncpoint.plan.model import Destination, Link, Output
+
+
+def output_parcels(
+    burst: Burst, output: Output, end: Destination, link: Link, as_values: bool
+) -> Iterator[Parcel]:
+    items = burst.lists[output.name]
+    messages = _messages(burst, output, end, items, as_values)
+    source = output.root if output.root in link.marked else None
+    if not end.card.routed:
+        yield _parcel(end, end.card.name, messages, items.numbers, source, burst.everything)
+        return
+    by_name: dict[str, list[int]] = {}
+    for index, address in enumerate(burst.routes[output.name][: len(messages)]):
+        by_name.setdefault(str(address).removeprefix(f"{end.endpoint.resource}:"), []).append(index)
+    for name, indexes in by_name.items():
+        numbers = [items.numbers[index] for index in indexes]
+        yield _parcel(end, name, [messages[index] for index in indexes], numbers, source, burst.everything)
+
+
+def error_parcel(batch: Batch, numbers: Sequence[int], link: Link, map_name: str, batches: Batches) -> Parcel:
+    end, now = batch.card.error_queue, datetime.now(UTC)
+    assert end is not None
+    messages = [
+        rejected_message(batch.message(n), batch.rejected[n], batch.card, map_name, now) for n in numbers
+    ]
+    source = batch.card.name if batch.card.name in link.marked else None
+    return _parcel(end, end.card.name, messages, numbers, source, batches)
+
+
+def _parcel(
+    end: Destination,
+    name: str,
+    messages: Sequence[Message],
+    numbers: Sequence[int],
+    source: str | None,
+    batches: Batches,
+) -> Parcel:
+    parcel = Parcel(end, name, messages, numbers, size_of(messages))
+    if source:
+        parcel.source, parcel.marks = source, batches.column(numbers, lambda batch: batch.marks)
+        origins = batches.column(numbers, lambda batch: batch.messages)
+        again = [
+            mark for mark, origin in zip(parcel.marks, origins, strict=True) if origin and origin.redelivered
+        ]
+        parcel.redelivered = frozenset(filter(None, again))
+    return parcel
+
+
+def _messages(
+    burst: Burst, output: Output, end: Destination, items: Items, as_values: bool
+) -> Sequence[Message]:
+    if as_values:
+        return [Message(None, None, value) for value in items.values]
+    to_queue = end.endpoint.capabilities.kind == "queue"
+    if items.intact and output.passes_unchanged(items.intact):
+        if not to_queue or (output.keeps_id and all(message.id for message in items.envelopes)):
+            return items.envelopes
+        ids = _ids(burst, output, items)
+        return [
+            message if output.keeps_id and message.id else replace(message, id=new or message.id)
+            for message, new in zip(items.envelopes, ids, strict=True)
+        ]
+    bodies = _encode(burst, output, items)
+    if not to_queue:
+        return list(map(Message, bodies, repeat(None), items.values))
+    ids = _ids(burst, output, items)
+    typed: Properties = {"content_type": output.format.content_type}
+    messages = []
+    for body, value, new, old in zip(bodies, items.values, ids, items.envelopes, strict=True):
+        properties: Properties | None = None if type(value) in (bytes, Verbatim) else typed
+        if items.whole_envelopes:
+            properties = _own_properties(old, properties, is_reencoded=items.intact is not None)
+            new = old.id or new
+        elif old.properties and "correlation_id" in old.properties:
+            properties = {**(properties or {}), "correlation_id": old.properties["correlation_id"]}
+        is_null = items.intact is not None and old.body is None
+        messages.append(
+            Message(
+                None if is_null else body, id=new, key=old.key, headers=old.headers, properties=properties
+            )
+        )
+    return messages
+
+
+def _own_properties(envelope: Message, typed: Properties | None, is_reencoded: bool) -> Properties | None:
+    own, content = envelope.properties or {}, typed or {}
+    return ({**own, **content} if is_reencoded else {**content, **own}) or None
+
+
+def _encode(burst: Burst, output: Output, items: Items) -> list[bytes]:
+    bodies, faults = output.format.encode(items.values)
+    limit = burst.plan.limits.message_size
+    if max(map(len, bodies), default=0) > limit:
+        over = f"it is over the message_size limit of {limit:,} bytes"
+        faults |= {index: over for index, body in enumerate(bodies) if len(body) > limit}
+    if faults:
+        reasons = {index: f'"{output.name}" cannot write its message: {why}' for index, why in faults.items()}
+        raise Blamed.at(output.place, reasons, items.numbers)
+    return bodies
+
+
+def _ids(burst: Burst, output: Output, items: Items) -> Sequence[str | None]:
+    """The same on every repeat of the input message, so that a receiver can de-duplicate."""
+    seeds: list[Any] = burst.everything.column(items.numbers, lambda batch: batch.seeds)
+    prefix = f"{burst.plan.name}\0{output.name}\0".encode()
+    if output.root and not burst.plan.inputs[output.root].bursts and not output.integral:
+        # An integral input feeds every burst, and each builds other messages from it.
+        prefix += b"%d\0" % burst.run["burst"]
+    if len(set(items.numbers)) < len(seeds):
+        seen: Counter[int] = Counter()
+        for index, number in enumerate(items.numbers):
+            if seeds[index] and seen[number]:
+                seeds[index] = b"%b\0%d" % (seeds[index], seen[number])
+            seen[number] += 1
+    return [seed and blake2b(prefix + seed, digest_size=16).hexdigest() for seed in seeds]

@@ -1,0 +1,286 @@
+"""One link of the plan, live: its adapter session, and everything about making one commit happen.
+
+A session that holds no input messages can be lost and opened again without the run noticing: what it was
+to write is still in the outbox. One that holds messages cannot, since they have gone back to their source.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from syncpoint.adapter import (
+    AdapterError,
+    MarkerLog,
+    Message,
+    OutcomeUnknown,
+    Refused,
+    Session,
+    Source,
+    Target,
+    Unavailable,
+)
+from syncpoint.engine.control import Conduct
+from syncpoint.engine.failure import RunFailure, resource_failure
+from syncpoint.engine.markers import Ledger
+from syncpoint.engine.outbox import Outbox, Sent
+from syncpoint.engine.reconnect import Patience, is_misconfigured
+from syncpoint.engine.spool import Parcel
+from syncpoint.plan.model import Destination, Link
+
+T = TypeVar("T")
+
+
+class MessagesRefused(Exception):
+    def __init__(self, where: object, reasons: Mapping[int, str]) -> None:
+        self.reasons = {number: f"{where} refused it: {why.rstrip('.')}" for number, why in reasons.items()}
+        """By the number of the input message."""
+
+
+class LiveLink:
+    def __init__(self, link: Link, conduct: Conduct) -> None:
+        self.link, self._conduct = link, conduct
+        plan, self._capabilities = conduct.plan, link.connector.capabilities
+        owners = [*link.inputs, *(plan.card(end.owner) for end in link.destinations)]
+        self.reconnect = next((card.settings.reconnect for card in owners if card.settings.reconnect), None)
+        self.cards = [card.name for card in owners]
+        self.ledger = Ledger([plan.inputs[name] for name in link.marked]) if link.markers else None
+        self._eager = self._capabilities.savepoints and not conduct.dry
+        keeps_copy = not conduct.dry and (self._capabilities.remote or not self._eager)
+        self.outbox = Outbox(link.connector.resource.state, self.ledger, keeps_copy)
+        self.sources: dict[str, Source] = {}
+        self.targets: dict[Destination, Target] = {}
+        self.holding = False
+        self._session: Session | None = None
+        self._log: MarkerLog | None = None
+        self._in_step = self._eager
+        """The session has been given all that the outbox has accepted."""
+        self._has_savepoint = self._reopened = False
+        self._doubt: OutcomeUnknown | None = None
+
+    # Reaching the resource
+
+    def open(self) -> None:
+        if self.link.inputs or not self._conduct.dry:
+            self._persist(lambda _: None)
+
+    def _connect(self) -> Session:
+        link, dry = self.link, self._conduct.dry
+        session = self._session = link.connector.adapter.open(link.connector.resource)
+        self.sources = {
+            card.name: session.source(replace(card.card, keep=True) if dry else card.card)
+            for card in link.inputs
+        }
+        self.targets = {end: session.target(end.card) for end in link.destinations if not dry}
+        if link.markers and self.ledger and not dry:
+            self._log = session.markers(link.markers)
+            self.ledger.read(self._log, everything=True)
+        return session
+
+    def _persist(self, action: Callable[[Session], T]) -> T:
+        """Do something on the session, opening another and trying again while that is safe."""
+        patience = Patience(self.reconnect, self._conduct.pause)
+        while True:
+            connected = self._session is not None
+            try:
+                session = self._session or self._connect()
+                connected = True
+                return action(session)
+            except Refused:
+                raise
+            except AdapterError as error:
+                self.outbox.delivered += error.delivered
+                if isinstance(error, OutcomeUnknown):
+                    self._doubt = error
+                hopeless = not isinstance(error, Unavailable | OutcomeUnknown) or (
+                    is_misconfigured(error) and not connected and not self.outbox
+                )
+                can_retry = self._capabilities.remote and not self.holding and not hopeless
+                self._disconnect()
+                failure = resource_failure(self.link, self._doubt or error)
+                redacted = self._conduct.plan.source.project.redact(str(failure))
+                try:
+                    if not (can_retry and patience.wait_or_give_up(redacted)):
+                        raise failure from error
+                except RunFailure:
+                    if self._doubt:
+                        raise failure from error
+                    raise
+
+    def _disconnect(self) -> None:
+        if self._session is not None:
+            self._session.close()
+            self.pass_on_warnings(may_fail=False)
+        self._session, self._has_savepoint, self._reopened = None, False, True
+        self._in_step = self._eager and not self.outbox
+
+    def pass_on_warnings(self, may_fail: bool = True) -> None:
+        for code, message in self._session.take_warnings() if self._session else ():
+            self._conduct.warn(code, self.cards[0], message, may_fail)
+
+    # Reading
+
+    def fetch(self, card: str, limit: int, wait: float, room: int) -> list[Message]:
+        messages = self._persist(lambda _: self.sources[card].fetch(limit, wait, room))
+        self.holding = self.holding or bool(messages)
+        return messages
+
+    def backlog(self, card: str) -> int | None:
+        return self._persist(lambda _: self.sources[card].backlog())
+
+    def lookup(self, card: str, keys: Sequence[Any]) -> Mapping[Any, Sequence[Message]]:
+        return self._persist(lambda _: self.sources[card].lookup(keys))
+
+    # Writing
+
+    def takes_values(self, end: Destination) -> bool:
+        return self._persist(lambda _: self.targets[end].takes_values)
+
+    def stage(self, parcel: Parcel) -> None:
+        """Raises MessagesRefused, after which the burst's parcels must be taken back."""
+        if not self._conduct.dry:
+            self._persist(lambda session: self._stage(session, parcel))
+        self.outbox.fresh.append(parcel)
+
+    def _stage(self, session: Session, parcel: Parcel) -> None:
+        where = f"{parcel.destination.endpoint.resource}:{parcel.name}"
+        try:
+            if parcel.messages:
+                self.targets[parcel.destination].vet(parcel.name, parcel.messages)
+        except Refused as error:
+            raise MessagesRefused(
+                where, {parcel.numbers[i]: why for i, why in error.reasons.items()}
+            ) from None
+        if not self._eager:
+            return
+        if self.ledger and self._log and parcel.redelivered and self._capabilities.markers == "shared":
+            self.ledger.read(self._log)
+        again = [] if self._in_step else self.outbox.fresh
+        self._catch_up()
+        if not self._has_savepoint:
+            session.savepoint()
+            self._has_savepoint = True
+        try:
+            for each in (*again, parcel):
+                self.outbox.put_fresh(each, self.targets)
+        except Refused as error:
+            reasons = self.outbox.refused(error)
+            session.restore()
+            self.outbox.take_back()
+            raise MessagesRefused(where, reasons) from None
+
+    def _catch_up(self) -> None:
+        if not self._in_step:
+            try:
+                self.outbox.put_accepted(self.targets)
+            except Refused as error:
+                if self._eager:
+                    raise AdapterError(
+                        f"it now refuses a message that it had taken before: {error}"
+                    ) from error
+                raise
+            self._in_step = True
+
+    def accept(self) -> None:
+        """The burst stands: what it staged can no longer be taken back."""
+        for parcel in self.outbox.fresh if self._conduct.dry else ():
+            if parcel.messages and not parcel.destination.is_error_queue:
+                address = f"{parcel.destination.endpoint.resource}:{parcel.name}"
+                self._conduct.observer.would_write(parcel.destination.owner, address, parcel.messages)
+        self.outbox.accept()
+        self._has_savepoint = False
+
+    def take_back(self) -> None:
+        if self._has_savepoint and self.outbox.fresh:
+            self._persist(lambda session: session.restore() if self._has_savepoint else None)
+        self.outbox.take_back()
+
+    def discard_writes(self) -> bool:
+        """Drop all that is staged and go on holding the inputs, if that can be done."""
+        if not self.holding:
+            self.rollback()
+            return True
+        if self._session is None or (self._eager and self.outbox.has_accepted):
+            return False
+        if not self._eager and self._in_step:
+            return False
+        self.take_back()
+        self.outbox.clear()
+        return True
+
+    # Settling
+
+    @property
+    def is_due(self) -> bool:
+        return bool(self.outbox) or (self.holding and any(card.consumed for card in self.link.inputs))
+
+    def prepare(self) -> None:
+        """Do what can fail, where that shows nothing and blocks nobody."""
+        if self._eager or (self._capabilities.transactional and self._capabilities.remote):
+            self._refusable(self._prepare)
+
+    def _prepare(self, session: Session) -> None:
+        self._catch_up()
+        session.prepare()
+
+    def commit(self, verify_sources: Callable[[Link], None]) -> Sent:
+        sent = self._refusable(lambda session: self._commit(session, verify_sources))
+        if self.ledger:
+            self.ledger.committed(sent.skipped)
+        self._reset()
+        self._reopened = False
+        return sent
+
+    def _commit(self, session: Session, verify_sources: Callable[[Link], None]) -> Sent:
+        landed = None
+        if self.ledger and self._log:
+            shared = self._capabilities.markers == "shared"
+            if shared:
+                self._log.lock()
+                self.ledger.read(self._log)
+            landed = self.ledger.last_write_landed() if self._doubt else None
+            if landed:
+                session.rollback()
+                return self.outbox.sent
+            if self.outbox and (shared or self._reopened):
+                # With the log locked, whoever gets these messages later must see this commit's marker.
+                verify_sources(self.link)
+            sent = self.outbox.sent
+            if self._in_step and self.ledger.known(sent.redelivered - sent.skipped):
+                raise Unavailable("another worker has written some of these messages.")
+        if self._doubt and landed is None:
+            message = (
+                f"A commit on {self.link} had an unknown outcome and was repeated: it may hold duplicates."
+            )
+            self._conduct.warn("possible-duplicates", self.cards[0], message, may_fail=False)
+        elif self._doubt:
+            self._doubt = None
+        if not self._in_step:
+            self._prepare(session)
+        if self.ledger and self._log:
+            self.ledger.write(self._log, self.outbox.sent.marks)
+        session.commit()
+        return self.outbox.sent
+
+    def _refusable(self, action: Callable[[Session], T]) -> T:
+        try:
+            return self._persist(action)
+        except Refused as error:
+            self.outbox.delivered += error.delivered
+            raise MessagesRefused(self.link, self.outbox.refused(error)) from None
+
+    def rollback(self) -> None:
+        """Never fails: closing the session rolls back too."""
+        try:
+            if self._session and (self.holding or self.outbox or self._has_savepoint):
+                self._session.rollback()
+        except AdapterError:
+            self._disconnect()
+        self._reset()
+
+    def _reset(self) -> None:
+        self.outbox.clear()
+        self.holding, self._has_savepoint, self._doubt, self._in_step = False, False, None, self._eager
+
+    def close(self) -> None:
+        self._disconnect()
+        self._reset()

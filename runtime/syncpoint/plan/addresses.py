@@ -1,0 +1,32 @@
+"""From `resource:name` to an endpoint."""
+
+from pathlib import Path
+
+from syncpoint.plan.model import Endpoint
+from syncpoint.problems import did_you_mean
+from syncpoint.settings.project import PROJECT_FILE, Project
+
+
+class BadAddress(ValueError):
+    pass
+
+
+def resolve(address: str, project: Project, files: Path, partial: bool = False) -> Endpoint:
+    """`partial` allows an empty name. Raises BadAddress, or MapError for the resource's own settings."""
+    resource, colon, name = address.partition(":")
+    if "://" in address and resource != "file":
+        # Not echoed: a URL may hold a password.
+        raise BadAddress(
+            f"an address is resource:name, not a URL. Name the URL under resources in {PROJECT_FILE}."
+        )
+    if not colon:
+        guess = "file" if "." in Path(address).name[-6:] else "local"
+        raise BadAddress(f'an address is resource:name. Did you mean "{guess}:{address}"?')
+    if resource not in project.resource_names:
+        hint = did_you_mean(resource, project.resource_names) or (
+            f" Add it under resources in {PROJECT_FILE}, or use one of: {', '.join(project.resource_names)}."
+        )
+        raise BadAddress(f'there is no resource "{resource}".{hint}')
+    if not partial and (not name or name != name.strip()):
+        raise BadAddress(f'the address needs a name straight after "{resource}:".')
+    return Endpoint(project.connector(resource, files), name)

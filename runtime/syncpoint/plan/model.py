@@ -1,0 +1,188 @@
+"""The plan: everything about a map that can be decided without touching a resource."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from syncpoint.adapter import Capabilities, Format, SourceCard, TargetCard
+from syncpoint.plan.schemas import Schema
+from syncpoint.problems import Place, Problem
+from syncpoint.rules import CompiledCard
+from syncpoint.settings.maps import MapSource
+from syncpoint.settings.models import InputCard, Limits, OutputCard, Scope
+from syncpoint.settings.project import Connector
+
+Guarantee = Literal["exactly_once", "at_least_once", "may_lose"]
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    connector: Connector
+    name: str
+
+    @property
+    def resource(self) -> str:
+        return self.connector.resource.name
+
+    @property
+    def capabilities(self) -> Capabilities:
+        return self.connector.capabilities
+
+    def __str__(self) -> str:
+        return f"{self.resource}:{self.name}"
+
+
+@dataclass(frozen=True, eq=False)
+class Destination:
+    """Where an output card or an error queue writes."""
+
+    endpoint: Endpoint
+    card: TargetCard
+    owner: str
+    """The output, or the input whose error queue this is."""
+    is_error_queue: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.endpoint}…" if self.card.routed else str(self.endpoint)
+
+
+@dataclass(frozen=True, eq=False)
+class Input:
+    name: str
+    place: Place
+    settings: InputCard
+    endpoint: Endpoint
+    card: SourceCard
+    schema: Schema | None
+    error_queue: Destination | None
+
+    @property
+    def scope(self) -> Scope:
+        return self.settings.adapter_scope
+
+    @property
+    def bursts(self) -> bool:
+        return self.settings.card_mode == "burst"
+
+    @property
+    def consumed(self) -> bool:
+        return not self.card.keep
+
+    @property
+    def is_queue(self) -> bool:
+        """Its messages are held one by one on the resource, and count against the limits."""
+        kind = self.endpoint.capabilities.kind
+        return kind == "queue" or (kind == "table" and self.consumed)
+
+    @property
+    def is_table(self) -> bool:
+        return bool(self.settings.index_by or self.settings.lookup_by)
+
+    @property
+    def drives(self) -> bool:
+        """Its messages are the map's work, so having some is a reason for a burst."""
+        return self.bursts or (self.is_queue and not self.is_table)
+
+
+@dataclass(frozen=True, eq=False)
+class Output:
+    name: str
+    place: Place
+    settings: OutputCard
+    destination: Destination | None
+    format: Format
+    schema: Schema | None
+    scope: Scope
+    integral: bool
+    """Built once, after the last burst of a map that may have several."""
+    rules: CompiledCard
+    cards: Mapping[str, str]
+    """The card behind each name that the rules read."""
+    driver: str | None
+    """The list card that `for` goes through."""
+    forwards: bool
+    keeps_id: bool
+    """A forwarded message keeps its id. Not so if another card may forward it to the same place."""
+    root: str | None
+    """The input from exactly one of whose messages each of this card's messages descends."""
+    needs: frozenset[str]
+    """Every input that it reads, directly or through earlier outputs."""
+
+    def passes_unchanged(self, source: Input) -> bool:
+        """Whether the input's bodies can be written as they came."""
+        theirs = source.card.format
+        if not self.forwards or self.destination is None:
+            return False
+        kind = self.destination.endpoint.capabilities.kind
+        if kind == "table" or (theirs.tabular and source.endpoint.capabilities.kind == "file"):
+            return False
+        if kind == "file" and self.format.tabular:
+            return False
+        asks_for_format = kind == "file" or {"format", "encoding"} & self.settings.model_fields_set
+        if source.settings.fields or self.settings.fields:
+            return False
+        return not asks_for_format or self.format.name == "bytes" or self.format.carries(theirs)
+
+
+@dataclass(frozen=True, eq=False)
+class Transaction:
+    cards: tuple[str, ...]
+    scope: Scope
+    on_failure: str
+    timeout: float | None
+
+
+@dataclass(frozen=True, eq=False)
+class Link:
+    """One session on one resource: the cards that a single native commit settles."""
+
+    connector: Connector
+    scope: Scope
+    on_failure: str
+    inputs: tuple[Input, ...]
+    destinations: tuple[Destination, ...]
+    markers: str | None = None
+    """The name of its marker log."""
+    marked: frozenset[str] = frozenset()
+    """The inputs whose messages its markers name."""
+
+    def __str__(self) -> str:
+        return ", ".join(str(end) for end in (*(card.endpoint for card in self.inputs), *self.destinations))
+
+
+@dataclass(frozen=True)
+class Delivery:
+    input: str
+    output: str
+    guarantee: Guarantee
+    reason: str
+    crash: str
+    """What a crash at the worst moment does."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    source: MapSource
+    name: str
+    limits: Limits
+    inputs: Mapping[str, Input]
+    outputs: Mapping[str, Output]
+    parsed: frozenset[str]
+    """The inputs whose bodies must be decoded."""
+    transactions: tuple[Transaction, ...]
+    links: tuple[Link, ...]
+    """In commit order."""
+    delivery: tuple[Delivery, ...]
+    cautions: tuple[Problem, ...]
+    """What is allowed, but what the author should know."""
+
+    @property
+    def bursts(self) -> bool:
+        return any(card.bursts for card in self.inputs.values())
+
+    def card(self, name: str) -> Input | Output:
+        return self.inputs.get(name) or self.outputs[name]
+
+    @property
+    def demands_once(self) -> bool:
+        return self.source.bound.settings.delivery == "exactly_once"

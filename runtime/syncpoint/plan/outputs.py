@@ -1,0 +1,186 @@
+"""Planning an output card."""
+
+import keyword
+import re
+from collections.abc import Mapping
+from typing import Literal
+
+from syncpoint.adapter import Format, TargetCard
+from syncpoint.plan.model import Destination, Input, Output
+from syncpoint.plan.review import CardReview
+from syncpoint.plan.templates import Templates, is_rule, visible_names
+from syncpoint.problems import MapError, did_you_mean
+from syncpoint.rules import ABSENT, CardRules, CompiledCard, Rule, Template, compile_card, looks_like_rule
+from syncpoint.settings.binding import fill_variables
+from syncpoint.settings.models import OutputCard, Scope
+
+Kind = Literal["list", "index", "lookup"]
+_LAST_EXTENSION = re.compile(r"""\.\w+(?=["']\s*$)""")
+
+
+def plan_output(
+    review: CardReview, settings: OutputCard, inputs: Mapping[str, Input], earlier: Mapping[str, Output]
+) -> Output | None:
+    """`inputs` and `earlier` lack the cards that could not be planned; their names are still known."""
+    try:
+        rules, cards = _compile(review, settings)
+    except MapError as error:
+        review.problems.extend(error.problems)
+        return None
+    in_bursts = any(card.card_mode == "burst" for card in review.source.bound.settings.inputs.values())
+    integral = in_bursts and settings.card_mode == "integral"
+    read = [earlier[name] for name in cards.values() if name in earlier]
+    for other in read:
+        if other.integral and not integral:
+            review.refuse(
+                "card_mode",
+                f'"{review.name}" is built for every burst, but reads "{other.name}", which is built at the '
+                'end. Add "card_mode: integral".',
+            )
+    driver = cards.get(rules.driver or "", "")
+    if driver in inputs and inputs[driver].is_table:
+        driver = ""
+    root = earlier[driver].root if driver in earlier else driver or None
+    iterates = settings.each is not None or settings.body is None
+    once = not in_bursts or integral
+    single = once and not iterates
+    if driver in inputs and rules.one_per_row and inputs[driver].endpoint.capabilities.kind == "file":
+        single = inputs[driver].card.format.whole_file and (once or inputs[driver].bursts)
+    destination, card_format = _plan_destination(review, settings, rules, single)
+    twins = [o for o in earlier.values() if destination and str(o.destination) == str(destination)]
+    if destination and destination.endpoint.capabilities.kind == "file" and not destination.card.routed:
+        _check_shared_file(review, destination, inputs, twins)
+    return Output(
+        name=review.name,
+        place=review.place(),
+        settings=settings,
+        destination=destination,
+        format=card_format,
+        schema=review.schema(),
+        scope=_scope(review, settings, integral),
+        integral=integral,
+        rules=rules,
+        cards=cards,
+        driver=driver or None,
+        forwards=settings.body is None and settings.set is None,
+        keeps_id=rules.one_per_row and not twins,
+        root=root,
+        needs=frozenset(name for name in cards.values() if name in inputs).union(*(o.needs for o in read)),
+    )
+
+
+def _check_shared_file(
+    review: CardReview, end: Destination, inputs: Mapping[str, Input], twins: list[Output]
+) -> None:
+    for card in inputs.values():
+        if str(card.endpoint) == str(end) and (end.card.on_success != "replace" or card.consumed):
+            review.refuse("to", f"the map reads {end} too. Write to another file.")
+    for twin in twins:
+        if {twin.settings.on_success, end.card.on_success} != {"append"}:
+            review.refuse("to", f'"{twin.name}" writes this file too. Give both "on_success: append".')
+
+
+def _scope(review: CardReview, settings: OutputCard, integral: bool) -> Scope:
+    if settings.adapter_scope:
+        return settings.adapter_scope
+    if not any(card.adapter_scope == "burst" for card in review.source.bound.settings.inputs.values()):
+        return "map"
+    if integral and settings.to:
+        review.refuse(
+            "card_mode",
+            "an input commits after each burst, but this card is built only at the end, so a failure in "
+            'between would lose it. Give the inputs "adapter_scope: map", or accept the risk by stating '
+            '"adapter_scope: map" here.',
+        )
+    return "burst"
+
+
+def _compile(review: CardReview, settings: OutputCard) -> tuple[CompiledCard, dict[str, str]]:
+    whole = review.source.bound.settings
+    outputs = list(whole.outputs)
+    here = outputs.index(review.name)
+    kinds: dict[str, Kind] = {
+        name: "index" if card.index_by else "lookup" if card.lookup_by else "list"
+        for name, card in whole.inputs.items()
+    }
+    lists = [name for name, kind in kinds.items() if kind == "list"]
+    kinds |= dict.fromkeys(outputs[:here], "list")
+    aliases: dict[str, str] = {}
+    templates = Templates(review.problems)
+    each = templates.rule(settings.each) if settings.each else None
+    if each is None and settings.body is None:
+        if len(lists) != 1:
+            example = f'"for: item in {lists[0]}"' if lists else 'a "body"'
+            review.refuse("to", f'"{review.name}" does not say what to write. Add {example}.')
+            raise MapError([])
+        name = lists[0]
+        if not name.isidentifier() or keyword.iskeyword(name):
+            name = "the_only_input"
+            aliases[name], kinds[name] = lists[0], "list"
+        each = Rule(f"each_message in {name}", review.place())
+    if settings.body is not None and settings.set is not None:
+        review.refuse("set", '"body" builds a new message and "set" adds to the item. Keep one of them.')
+    names = visible_names([*kinds, "run"], each, settings.let)
+    extras: dict[str, Template] = {}
+    if settings.to and is_rule(settings.to):
+        extras["to"] = templates.rule(settings.to)
+    elif settings.to and settings.to.plain and looks_like_rule(settings.to.value, names):
+        templates.template(settings.to, names)
+    if settings.key:
+        extras["key"] = templates.template(settings.key, names)
+    if node := settings.headers:
+        extras["headers"] = (
+            templates.rule(node) if is_rule(node) else templates.mapping(node, "headers", names)
+        )
+    if settings.properties:
+        extras["properties"] = templates.properties(settings.properties, names)
+    rules = CardRules(
+        name=review.name,
+        place=review.place(),
+        each=each,
+        where=templates.rule(settings.where) if settings.where else None,
+        let=templates.mapping(settings.let, "let", names),
+        body=templates.template(settings.body, names) if settings.body else ABSENT,
+        set=templates.mapping(settings.set, "set", names) if settings.set and not settings.body else None,
+        extras=extras,
+    )
+    compiled = compile_card(rules, kinds, review.source.functions, outputs[here:])
+    return compiled, {name: aliases.get(name, name) for name in sorted(compiled.reads)}
+
+
+def _plan_destination(
+    review: CardReview, settings: OutputCard, rules: CompiledCard, single: bool
+) -> tuple[Destination | None, Format]:
+    node, routed = settings.to, rules.to_prefix is not None
+    endpoint = None
+    if node and not isinstance(node.value, str):
+        review.refuse("to", '"to" takes one address. Use one card for each.')
+    elif routed and ":" not in (rules.to_prefix or ""):
+        hint = did_you_mean(rules.to_prefix or "", review.source.project.resource_names)
+        review.refuse("to", f'a rule in "to" must start with a literal resource: =f"local:{{name}}".{hint}')
+    elif node:
+        address = rules.to_prefix or fill_variables(node.value, node.place, review.problems)
+        endpoint = review.endpoint("to", address, partial=routed)
+    kind = endpoint.capabilities.kind if endpoint else None
+    file_name = None
+    if endpoint and kind == "file":
+        extension = _LAST_EXTENSION.search(node.value)
+        file_name = endpoint.name if not routed else f"routed{extension[0]}" if extension else None
+    card_format = review.format(file_name)
+    if endpoint is None:
+        return None, card_format
+    if kind != "file" and settings.on_success in ("append", "replace"):
+        review.refuse("on_success", f'"{settings.on_success}" is for files. Remove it: a {kind} is added to.')
+    for name in ("key", "headers", "properties"):
+        if kind != "queue" and review.states(name):
+            review.refuse(name, f'a {kind} has no place for "{name}". Put the value in the "body".')
+    card = TargetCard(
+        endpoint.name,
+        card_format,
+        routed,
+        settings.on_success,
+        single,
+        settings=review.adapter_settings(endpoint),
+    )
+    review.ask_adapter("to", endpoint, card)
+    return Destination(endpoint, card, review.name), card_format

@@ -1,0 +1,112 @@
+"""From checked settings to a plan."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+
+from syncpoint.plan.delivery import Guarantees
+from syncpoint.plan.inputs import plan_input
+from syncpoint.plan.model import Delivery, Input, Output, Plan, Transaction
+from syncpoint.plan.outputs import plan_output
+from syncpoint.plan.review import CardReview
+from syncpoint.plan.transactions import blocked_writers, group, link
+from syncpoint.problems import MapError, Problem
+from syncpoint.settings.maps import MapSource
+
+
+def make_plan(source: MapSource) -> Plan:
+    """Raises MapError with every problem of the map."""
+    inputs, outputs = _plan_cards(source)
+    cards: dict[str, Input | Output] = {**inputs, **outputs}
+    guarantees = Guarantees(source.name, source.bound.settings.delivery, inputs, outputs)
+    links = tuple(map(guarantees.with_markers, link(inputs, outputs)))
+    delivery = guarantees.pairs(links)
+    problems = list(blocked_writers(links, cards))
+    demand = source.bound.place("delivery")
+    for pair in delivery:
+        if guarantees.is_demanded(pair) and pair.guarantee != "exactly_once":
+            message = f'"{pair.input}" to "{pair.output}" cannot be exactly once. {pair.reason}'
+            problems.append(Problem(demand, message))
+    if not source.bound.settings.map and any(s.markers and s.connector.capabilities.remote for s in links):
+        message = f'commit markers are kept under the name of the map. Add "map: {source.name}" at the top.'
+        problems.append(Problem(demand, message))
+    if problems:
+        raise MapError(problems)
+    transactions = group(list(cards.values()))
+    return Plan(
+        source=source,
+        name=source.name,
+        limits=source.limits,
+        inputs=inputs,
+        outputs=outputs,
+        parsed=_parsed(inputs, outputs),
+        transactions=transactions,
+        links=links,
+        delivery=delivery,
+        cautions=tuple(sorted(set(_cautions(inputs, outputs, transactions, delivery)))),
+    )
+
+
+def _plan_cards(source: MapSource) -> tuple[dict[str, Input], dict[str, Output]]:
+    settings, problems = source.bound.settings, list(source.problems)
+    for section, names in (("inputs", settings.inputs), ("outputs", settings.outputs)):
+        for name in names:
+            place = source.bound.place(section, name)
+            if section == "outputs" and name in settings.inputs:
+                problems.append(Problem(place, f'an input is named "{name}" too. Rename one of them.'))
+            elif name == "run" or not re.fullmatch(r"[\w-]{1,64}", name):
+                message = (
+                    'the name of a card takes up to 64 letters, digits, "_" or "-", and cannot be "run".'
+                )
+                problems.append(Problem(place, message))
+    inputs: dict[str, Input] = {}
+    outputs: dict[str, Output] = {}
+    for name, reading in settings.inputs.items():
+        if planned_input := plan_input(CardReview(source, "inputs", name, reading, problems), reading):
+            inputs[name] = planned_input
+    for name, writing in settings.outputs.items():
+        review = CardReview(source, "outputs", name, writing, problems)
+        if planned_output := plan_output(review, writing, inputs, outputs):
+            outputs[name] = planned_output
+    if not problems and not any(output.destination for output in outputs.values()):
+        message = 'no output has a "to", so the map would consume its input and write nothing.'
+        problems.append(Problem(source.bound.place("outputs"), message))
+    if problems:
+        raise MapError(problems)
+    return inputs, outputs
+
+
+def _parsed(inputs: Mapping[str, Input], outputs: Mapping[str, Output]) -> frozenset[str]:
+    needed = {name for name, card in inputs.items() if card.schema or card.is_table or card.settings.fields}
+    for output in reversed(list(outputs.values())):
+        needed.update(output.cards[name] for name in output.rules.parses if name in output.cards)
+        if output.forwards:
+            root = inputs.get(output.root or "")
+            as_it_came = not output.destination or (root is not None and output.passes_unchanged(root))
+            if not (output.driver and output.rules.one_per_row):
+                needed.update(output.cards.values())
+            elif output.name in needed or output.schema or not as_it_came:
+                needed.add(output.driver)
+        if output.rules.uses_source:
+            needed.update(output.needs)
+    return frozenset(needed & inputs.keys())
+
+
+def _cautions(
+    inputs: Mapping[str, Input],
+    outputs: Mapping[str, Output],
+    transactions: Sequence[Transaction],
+    delivery: Sequence[Delivery],
+) -> Iterator[Problem]:
+    cards: dict[str, Input | Output] = {**inputs, **outputs}
+    for pair in delivery:
+        if pair.guarantee == "may_lose":
+            yield Problem(inputs[pair.input].place, f"messages can be lost: {pair.reason}")
+    for source in inputs.values():
+        if source.consumed and not any(o.destination and source.name in o.needs for o in outputs.values()):
+            yield Problem(source.place, f'no output reads "{source.name}", so all its messages are filtered.')
+    for transaction in transactions:
+        first, *rest = transaction.cards
+        for name in rest:
+            if cards[name].settings.transaction_timeout not in (None, transaction.timeout):
+                message = f'this transaction_timeout has no effect: "{first}" begins the transaction.'
+                yield Problem(cards[name].place, message)

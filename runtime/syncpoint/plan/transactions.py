@@ -1,0 +1,118 @@
+"""Which cards settle together, through which sessions, and in what order.
+
+Transactions are the author's view. Links are the engine's: since any failure fails the whole run, cards with
+the same scope and `on_failure` always settle alike, so on an atomic resource they can share one session.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from syncpoint.plan.model import Destination, Input, Link, Output, Transaction
+from syncpoint.problems import Problem
+
+_EARLIEST_FIRST = ("card", "burst", "map")
+
+
+def group(cards: Sequence[Input | Output]) -> tuple[Transaction, ...]:
+    groups: list[list[Input | Output]] = []
+    for card in cards:
+        joined = next((members for members in groups if _joins(card, members[0])), None)
+        if joined is None:
+            groups.append([card])
+        else:
+            joined.append(card)
+    return tuple(
+        Transaction(
+            tuple(card.name for card in (first, *rest)),
+            first.scope,
+            first.settings.on_failure,
+            first.settings.transaction_timeout,
+        )
+        for first, *rest in groups
+    )
+
+
+def _joins(card: Input | Output, first: Input | Output) -> bool:
+    return (
+        card.scope == first.scope != "card"
+        and card.settings.on_failure == first.settings.on_failure
+        and card.settings.card_mode in (None, first.settings.card_mode or "burst")
+    )
+
+
+def link(inputs: Mapping[str, Input], outputs: Mapping[str, Output]) -> list[Link]:
+    """The sessions, in commit order."""
+    sessions: dict[Any, Link] = {}
+
+    def add(card: Input | Output, end: Input | Destination) -> None:
+        connector = end.endpoint.connector
+        shares = connector.capabilities.atomic and not (isinstance(end, Input) and not end.consumed)
+        boundary = card.name if card.scope == "card" else (card.scope, card.settings.on_failure)
+        key = (boundary, connector.resource.name) if shares else end
+        known = sessions.get(key) or Link(connector, card.scope, card.settings.on_failure, (), ())
+        if isinstance(end, Input):
+            sessions[key] = replace(known, inputs=(*known.inputs, end))
+        else:
+            sessions[key] = replace(known, destinations=(*known.destinations, end))
+
+    for source in inputs.values():
+        add(source, source)
+    for output in outputs.values():
+        if output.destination:
+            add(output, output.destination)
+    for source in inputs.values():
+        if source.error_queue:
+            add(source, source.error_queue)
+    return sorted(_one_joint_a_boundary(list(sessions.values())), key=_commit_rank)
+
+
+def _writes_for_others(session: Link) -> bool:
+    """Whether it writes anything but the rejects of its own inputs."""
+    own = {card.name for card in session.inputs}
+    return any(not (end.is_error_queue and end.owner in own) for end in session.destinations)
+
+
+def _one_joint_a_boundary(sessions: list[Link]) -> Iterator[Link]:
+    """A session that reads and writes acknowledges as it commits, so it must follow every other write.
+    Only one can, and the others are split in two."""
+    taken: set[str] = set()
+    # A failed run commits only the `commit` cards; the safe ones get the native transaction first.
+    for session in sorted(sessions, key=lambda candidate: candidate.on_failure == "commit"):
+        if not (session.inputs and _writes_for_others(session)):
+            yield session
+        elif session.scope in taken:
+            yield replace(session, inputs=())
+            yield replace(session, destinations=())
+        else:
+            taken.add(session.scope)
+            yield session
+
+
+def _commit_rank(session: Link) -> tuple[int, bool]:
+    """Writes before acknowledgements. Among writes, first those that cannot be prepared and so may still
+    fail, and first error queues, where a repeat does least harm."""
+    capabilities = session.connector.capabilities
+    if session.inputs:
+        return (3 if _writes_for_others(session) else 4), False
+    rank = 0 if not capabilities.transactional else 1 if capabilities.remote else 2
+    return rank, not all(end.is_error_queue for end in session.destinations)
+
+
+def blocked_writers(links: Sequence[Link], cards: Mapping[str, Input | Output]) -> Iterator[Problem]:
+    """Cards that would wait for ever on the map's own open transaction."""
+    for open_link in links:
+        if not (open_link.connector.capabilities.single_writer and open_link.destinations):
+            continue
+        for other in links:
+            if other is open_link or other.connector.resource.name != open_link.connector.resource.name:
+                continue
+            sooner = _EARLIEST_FIRST.index(other.scope) < _EARLIEST_FIRST.index(open_link.scope)
+            deletes_sooner = sooner and any(card.consumed for card in other.inputs)
+            if open_link.scope != "card" and (other.destinations or deletes_sooner):
+                yield Problem(
+                    cards[open_link.destinations[0].owner].place,
+                    f'"{other.connector.resource.name}" allows one writing transaction at a time. Give '
+                    f"the cards for {' and '.join(sorted(map(str, (open_link, other))))} the same "
+                    '"adapter_scope" and "on_failure".',
+                )

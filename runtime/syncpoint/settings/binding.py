@@ -1,0 +1,178 @@
+"""From a YAML tree to a settings model: forgiving spelling, filling in variables, placing every error."""
+
+import os
+import re
+import types
+import typing
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, Generic, Literal, TypeVar
+
+from pydantic import BaseModel, SecretStr, ValidationError
+from pydantic.fields import FieldInfo
+
+from syncpoint.problems import Place, Problem, did_you_mean
+from syncpoint.settings.document import Node
+from syncpoint.settings.models import Unread
+
+ModelT = TypeVar("ModelT", bound=BaseModel)
+Route = tuple[str | int, ...]
+
+_VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}")
+_EXPECTED = {
+    "int_parsing": "expected a whole number",
+    "int_type": "expected a whole number",
+    "bool_parsing": "expected true or false",
+    "string_type": "expected one value, not a list or mapping",
+    "dict_type": "expected a mapping",
+    "model_type": "expected a mapping of settings",
+    "list_type": "expected a list",
+    "too_short": "expected at least one entry",
+}
+_GROUPS = {"inputs": "input", "outputs": "output"}
+
+
+def fold(word: str) -> str:
+    """The form in which setting names and keywords are compared."""
+    return word.lower().replace("_", "").replace("-", "")
+
+
+def find_setting(mapping: Mapping[str, Node], name: str) -> str | None:
+    """The key that spells this setting."""
+    return next((key for key in mapping if fold(key) == fold(name)), None)
+
+
+def fill_variables(text: str, place: Place, problems: list[Problem]) -> str:
+    def value(match: re.Match[str]) -> str:
+        escaped, name, default = match.groups()
+        if escaped:
+            return match[0][1:]
+        found = os.environ.get(name)
+        if default is not None:
+            return found or str(default)
+        if found is None:
+            message = f"the variable {name} is not set. Set it, or give a default: ${{{name}:-default}}."
+            problems.append(Problem(place, message))
+        return found or ""
+
+    return _VARIABLE.sub(value, text)
+
+
+@dataclass(frozen=True)
+class Bound(Generic[ModelT]):
+    """Settings, with the node that each came from."""
+
+    settings: ModelT
+    nodes: Mapping[Route, Node]
+
+    def place(self, *route: str) -> Place:
+        """Where this setting's value is; if it is not stated, where its owner is named."""
+        if route in self.nodes and isinstance(self.nodes[route].value, str):
+            return self.nodes[route].place
+        while route not in self.nodes:
+            route = route[:-1]
+        return self.nodes[route].name_place
+
+
+def bind(model: type[ModelT], node: Node, owner: str, problems: list[Problem]) -> Bound[ModelT] | None:
+    """None if a setting's value is wrong. An unknown setting is a problem, but the rest still binds."""
+    binder = _Binder(owner, problems)
+    data = binder.convert(node, model, ())
+    try:
+        settings = model.model_validate(data)
+    except ValidationError as error:
+        for detail in error.errors(include_url=False):
+            binder.report(detail)
+        return None
+    return None if binder.unfilled else Bound(settings, binder.nodes)
+
+
+def _parts(annotation: Any) -> Iterator[Any]:
+    """The alternatives and metadata of a type."""
+    if typing.get_origin(annotation) in (Annotated, typing.Union, types.UnionType):
+        for argument in typing.get_args(annotation):
+            yield from _parts(argument)
+    else:
+        yield annotation
+
+
+class _Binder:
+    def __init__(self, owner: str, problems: list[Problem]) -> None:
+        self.owner, self.problems = owner, problems
+        self.nodes: dict[Route, Node] = {}
+        self.keywords: dict[Route, list[str]] = {}
+        self.secret: set[Route] = set()
+        self.unfilled: set[Route] = set()
+        self.suggested: set[Route] = set()
+
+    def convert(self, node: Node, annotation: Any, route: Route) -> Any:
+        self.nodes[route] = node
+        parts = list(_parts(annotation))
+        if Unread in parts:
+            return node
+        if SecretStr in parts or route[-1:] in (("url",), ("state",)):
+            self.secret.add(route)
+        model = next((p for p in parts if isinstance(p, type) and issubclass(p, BaseModel)), None)
+        inner = next((typing.get_args(p)[-1] for p in parts if typing.get_origin(p) in (dict, list)), Any)
+        if isinstance(node.value, list):
+            return [self.convert(item, inner, (*route, i)) for i, item in enumerate(node.value)]
+        if isinstance(node.value, dict):
+            if model:
+                return self._settings(node.value, model, route)
+            return {key: self.convert(item, inner, (*route, key)) for key, item in node.value.items()}
+        if model and node.is_null:
+            return {}
+        known = len(self.problems)
+        text = fill_variables(node.value, node.place, self.problems)
+        if len(self.problems) > known:
+            self.unfilled.add(route)
+        keywords = [word for p in parts if typing.get_origin(p) is Literal for word in typing.get_args(p)]
+        self.keywords[route] = [str(word) for word in keywords]
+        return next((word for word in keywords if fold(str(word)) == fold(text)), text)
+
+    def _settings(self, given: dict[str, Node], model: type[BaseModel], route: Route) -> dict[str, Any]:
+        fields: dict[str, FieldInfo] = {info.alias or name: info for name, info in model.model_fields.items()}
+        names = {fold(name): name for name in fields}
+        data: dict[str, Any] = {}
+        for key, node in given.items():
+            name = names.get(fold(key))
+            if name is None:
+                hint = did_you_mean(key, fields)
+                self.suggested.update((*route, field) for field in fields if f'"{field}"' in hint)
+                hint = hint or f" The settings are: {', '.join(fields)}."
+                message = f'unknown setting "{key}" on {self._describe(route)}.{hint}'
+                self.problems.append(Problem(node.name_place, message))
+            elif name in data:
+                line = self.nodes[(*route, name)].name_place.line
+                message = f'"{key}" repeats the setting on line {line}. Remove one of them.'
+                self.problems.append(Problem(node.name_place, message))
+            elif not node.is_null or name == "body":
+                unread = Unread in fields[name].metadata
+                data[name] = self.convert(node, Unread if unread else fields[name].annotation, (*route, name))
+        return data
+
+    def _describe(self, route: Route) -> str:
+        if len(route) == 2 and route[0] in _GROUPS:
+            return f'{_GROUPS[str(route[0])]} "{route[1]}"'
+        return f'"{route[-1]}" of {self._describe(route[:-1])}' if route else self.owner
+
+    def report(self, detail: Mapping[str, Any]) -> None:
+        route: Route = detail["loc"]
+        if detail["type"] == "missing":
+            if route not in self.suggested:
+                message = f'{self._describe(route[:-1])} needs "{route[-1]}".'
+                self.problems.append(Problem(self.nodes[route[:-1]].name_place, message))
+            return
+        while route not in self.nodes:
+            route = route[:-1]
+        if route in self.unfilled or (not route and self.unfilled):
+            return
+        node, keywords = self.nodes[route], self.keywords.get(route)
+        cause = _EXPECTED.get(detail["type"]) or detail["msg"].removeprefix("Value error, ")
+        cause, hint = cause.replace("Input should be", "it must be").rstrip("."), ""
+        if keywords and detail["type"] == "literal_error":
+            cause, hint = "expected " + " or ".join(keywords), did_you_mean(str(node.value), keywords)
+        is_scalar = isinstance(node.value, str)
+        shown = f' is "{str(node.value)[:60]}"' if is_scalar and route and route not in self.secret else ""
+        message = f"{self._describe(route)}{shown}: {cause}.{hint}"
+        self.problems.append(Problem(node.place if is_scalar else node.name_place, message))

@@ -1,0 +1,147 @@
+"""Reading a map file, with its overrides, shorthand, schemas and functions."""
+
+import shlex
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from syncpoint.problems import MapError, Place, Problem, did_you_mean
+from syncpoint.rules import load_functions
+from syncpoint.settings.binding import Bound, bind, fill_variables, find_setting, fold
+from syncpoint.settings.document import Node, read_document
+from syncpoint.settings.models import Limits, MapFile
+from syncpoint.settings.project import Project, shown_path
+
+_FLAGS = {
+    "-QTY": "quantity",
+    "-LSN": "listen",
+    "-TT": "transaction_timeout",
+    "-M": "caller_mode",
+    "-EQN": "error_queue",
+    "-CID": "correlation_id",
+    "-MID": "message_id",
+}
+_CALLER_MODES = {"C": "client", "S": "server"}
+
+
+@dataclass(frozen=True)
+class MapSource:
+    """All that a plan is made from."""
+
+    path: Path
+    project: Project
+    bound: Bound[MapFile]
+    functions: Mapping[str, Callable[..., Any]]
+    schemas: Mapping[str, Any]
+    """By card."""
+    problems: tuple[Problem, ...]
+    """Faults found so far. The plan adds its own, so that one `check` shows them all."""
+
+    @property
+    def name(self) -> str:
+        return self.bound.settings.map or self.path.stem
+
+    @property
+    def limits(self) -> Limits:
+        own = self.bound.settings.limits
+        return self.project.settings.limits.model_copy(
+            update={name: getattr(own, name) for name in own.model_fields_set} if own else None
+        )
+
+
+def read_map(path: Path, project: Project, overrides: Mapping[str, str]) -> MapSource:
+    problems: list[Problem] = []
+    root = read_document(path, shown_path(path), problems)
+    for card in _entries(_entries(root).get(find_setting(_entries(root), "inputs") or "")).values():
+        _expand_command(_entries(card), problems)
+    for route, value in overrides.items():
+        _override(root, route, value, problems)
+    bound = bind(MapFile, root, "the map", problems)
+    if bound is None:
+        raise MapError(problems)
+    settings, folder = bound.settings, path.absolute().parent
+    functions: Mapping[str, Callable[..., Any]] = {}
+    schemas = {}
+    try:
+        if settings.functions:
+            functions = load_functions(folder / settings.functions, bound.place("functions"))
+        for name, owner in (*settings.inputs.items(), *settings.outputs.items()):
+            if owner.json_schema:
+                schemas[name] = _read_schema(owner.json_schema, folder, problems)
+    except MapError as error:
+        raise MapError([*problems, *error.problems]) from None
+    return MapSource(path.absolute(), project, bound, functions, schemas, tuple(problems))
+
+
+def _entries(node: Node | None) -> dict[str, Node]:
+    return node.value if node and isinstance(node.value, dict) else {}
+
+
+def _override(root: Node, route: str, value: str, problems: list[Problem]) -> None:
+    place = Place(f"--set {route}")
+    *owners, last = route.split(".")
+    node = root
+    for depth, step in enumerate([*owners, last]):
+        if not isinstance(node.value, dict):
+            problems.append(Problem(place, f'"{owners[depth - 1] if depth else route}" holds no settings.'))
+            return
+        # A copy, since an alias may share the mapping with another card.
+        entries = node.value = dict(node.value)
+        is_card = depth == 1 and fold(owners[0]) in ("inputs", "outputs")
+        if is_card and step not in entries:
+            problems.append(Problem(place, f'there is no card "{step}".{did_you_mean(step, entries)}'))
+            return
+        key = step if step in entries or depth > 2 else find_setting(entries, step) or step
+        if depth == len(owners):
+            entries[key] = Node(value, place, plain=True)
+        else:
+            old = entries.get(key) or Node({}, place)
+            node = entries[key] = Node(old.value, old.place, key_place=old.key_place)
+
+
+def _expand_command(card: dict[str, Node], problems: list[Problem]) -> None:
+    node = card.get(key := find_setting(card, "command") or "")
+    if node is None or not isinstance(node.value, str):
+        return None
+    del card[key]
+
+    def report(message: str) -> None:
+        problems.append(Problem(node.place, message))
+
+    try:
+        words = shlex.split(node.value)
+    except ValueError:
+        return report("the command has a quote that is never closed.")
+    for flag, value in zip(words[::2], [*words[1::2], ""], strict=False):
+        setting = _FLAGS.get(flag.upper())
+        if setting is None:
+            return report(f'unknown flag "{flag}" in the command. The flags are: {" ".join(_FLAGS)}.')
+        if not value or value.upper() in _FLAGS:
+            return report(f"{flag} needs a value.")
+        if find_setting(card, setting):
+            report(f'{flag} repeats "{setting}". Remove one of them.')
+        elif setting == "error_queue" and (source := card.get(find_setting(card, "from") or "")):
+            resource = fill_variables(str(source.value), source.place, problems).partition(":")[0]
+            card[setting] = Node(f"{resource}:{value}", node.place)
+        else:
+            modes = _CALLER_MODES if setting == "caller_mode" else {}
+            card[setting] = Node(modes.get(value.upper(), value), node.place)
+    return None
+
+
+def _read_schema(node: Node, folder: Path, problems: list[Problem]) -> Any:
+    if not isinstance(node.value, str):
+        return node.data()
+    path = folder / fill_variables(node.value, node.place, problems)
+    if not path.is_file():
+        raise MapError([Problem(node.place, f"there is no schema file {shown_path(path)}.")])
+    if path.suffix.lower() != ".json":
+        return read_document(path, shown_path(path), problems).data()
+    try:
+        return msgspec.json.Decoder(float_hook=Decimal).decode(path.read_text("utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise MapError([Problem(node.place, f"{shown_path(path)} is not JSON: {error}.")]) from None

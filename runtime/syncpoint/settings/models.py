@@ -1,0 +1,253 @@
+"""Every setting of a map and of a project. The editor schemas and the reference are generated from here."""
+
+import math
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
+
+from syncpoint.adapter import Duration, Settings, Size
+from syncpoint.adapter.options import parse_duration
+from syncpoint.adapter.outbound import Outbound
+from syncpoint.formats.settings import FormatSettings
+
+Scope = Literal["map", "burst", "card"]
+OnFailure = Literal["rollback", "commit"]
+
+
+class Unread:
+    """Marks a setting that holds rules or message data. It reaches the plan as a Node, with no `${...}`
+    filled in and no spelling forgiven."""
+
+
+def _count(value: object) -> int | None:
+    text = str(value).lower()
+    if text in ("all", "s"):
+        return None
+    if not re.fullmatch(r"[0-9]{1,18}", text) or int(text) == 0:
+        raise ValueError('expected "all" or a whole number above 0')
+    return int(text)
+
+
+def _listen(value: object) -> float:
+    return math.inf if str(value).lower() in ("forever", "s") else parse_duration(value)
+
+
+def _timeout(value: object) -> float | None:
+    return None if str(value).lower() == "none" else parse_duration(value) or None
+
+
+def _attempts(value: object) -> int | None:
+    return None if str(value).lower() == "forever" else _count(value)
+
+
+def _map_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}", name):
+        raise ValueError('expected up to 100 letters, digits, "-", "_" or "."')
+    return name
+
+
+def _listed(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+def _json(*types: str) -> WithJsonSchema:
+    return WithJsonSchema({"type": list(types)})
+
+
+Count = Annotated[int | None, BeforeValidator(_count), _json("integer", "string")]
+Text = Annotated[str, _json("string", "number")]
+RuleText = Annotated[Any, Unread, _json("string")]
+Data = Annotated[Any, Unread]
+DataMapping = Annotated[Any, Unread, _json("object", "string")]
+
+
+class Reconnect(Settings):
+    attempts: Annotated[int | None, BeforeValidator(_attempts), _json("integer", "string")] = Field(
+        default=5, description="How many times to try in all, or `forever`."
+    )
+    interval: Duration = Field(default=1.0, description="The wait between tries.")
+
+
+class Limits(Settings):
+    message_size: Size = Field(default=64 * 2**20, gt=0, description="The largest message or record.")
+    nesting: int = Field(default=200, gt=0, le=400, description="The deepest nesting in a message.")
+    held_messages: int = Field(
+        default=100_000, gt=0, description="The most queue messages in one transaction."
+    )
+    held_size: Size = Field(default=512 * 2**20, gt=0, description="The most bytes held by one transaction.")
+
+
+class Card(FormatSettings):
+    on_failure: OnFailure = Field(
+        default="rollback", description="`commit` acts as on success although the card's scope failed."
+    )
+    transaction_timeout: Annotated[float | None, BeforeValidator(_timeout), _json("string", "number")] = (
+        Field(default=None, description="Fails the transaction that this card begins. Default: none.")
+    )
+    json_schema: Annotated[Any, Unread, _json("object", "string")] = Field(
+        default=None,
+        alias="schema",
+        description="A JSON Schema, inline or a path, that each message must meet.",
+    )
+    warnings: Literal["ignore", "fail"] = Field(
+        default="ignore",
+        description="`ignore` reports this card's warnings and goes on; `fail` fails the run.",
+    )
+    reconnect: Reconnect | None = Field(
+        default=None, description="How to keep trying the resource. Default: for a few seconds."
+    )
+
+
+class InputCard(Card):
+    address: str = Field(alias="from", description="Where to read, as `resource:name`.")
+    card_mode: Literal["integral", "burst"] = Field(
+        default="integral", description="`integral` is fetched once a run, `burst` for every burst."
+    )
+    fetch_unit: Count = Field(default=None, description="The most messages in one fetch. Default: `all`.")
+    quantity: Count = Field(default=None, description="The most messages in one run. Default: `all`.")
+    listen: Annotated[float | None, BeforeValidator(_listen), _json("string", "number")] = Field(
+        default=None,
+        description="How long each fetch may wait, or `forever`. Unset: wait for the first message.",
+    )
+    adapter_scope: Scope = Field(default="map", description="When the card commits or rolls back.")
+    on_success: Literal["delete", "keep"] | None = Field(
+        default=None, description="Default: `delete` for a queue, `keep` for a file, a table or a query."
+    )
+    error_queue: str | None = Field(
+        default=None, description="Where rejected messages go. Unset, they fail the run."
+    )
+    retries: int = Field(
+        default=0, ge=0, le=1000, description="How many more times a failing message is tried."
+    )
+    retry_delay: Duration = Field(default=0.0, description="The wait before each retry.")
+    error_limit: int = Field(default=1000, gt=0, description="This many rejections in a row fail the run.")
+    index_by: Text | None = Field(
+        default=None, description="A field. The card reads as a table: `prices[sku]`."
+    )
+    lookup_by: Text | None = Field(
+        default=None, description="SQL: like `index_by`, but keys are fetched on demand."
+    )
+    cache: Duration = Field(
+        default=0.0, description="How long `lookup_by` may reuse a row. Default: one burst."
+    )
+    query: str | None = Field(default=None, description="SQL: a query to read in place of a table.")
+    on_filtered: Literal["drop", "reject"] = Field(
+        default="drop", description="What happens to a message that no output takes."
+    )
+    correlation_id: Text | None = Field(
+        default=None, description="Take only messages with this correlation id."
+    )
+    message_id: Text | None = Field(default=None, description="Take only messages with this id.")
+    trigger: int | None = Field(default=None, gt=0, description="This many messages make the card's event.")
+    count_peeks: bool = Field(default=False, description="A trigger's peek uses one of a message's tries.")
+    verify: Annotated[Any, Unread, _json("array", "string")] = Field(
+        default=None, description="Files: rules over the whole file that must hold before any of it is sent."
+    )
+    order_by: Literal["age", "sequence", "manifest"] = Field(
+        default="age", description="Hot folders: the order in which files are taken."
+    )
+    manifest: str | None = Field(default=None, description="Hot folders: the file that lists the others.")
+    settle: Duration = Field(default=2.0, description="Files: how long one must stay unchanged to be ready.")
+    outbound: Outbound | None = Field(
+        default=None, description="SQL: read the table's changes, not its rows."
+    )
+    caller_mode: Literal["client"] = Field(
+        default="client", description="The map starts its own transactions."
+    )
+    command: str | None = Field(default=None, description="Shorthand: `-QTY -LSN -TT -M -EQN -CID -MID`.")
+
+
+class OutputCard(Card):
+    to: RuleText = Field(
+        default=None, description="Where to write, or a rule. Unset, the card is a scratch card."
+    )
+    card_mode: Literal["integral", "burst"] | None = Field(
+        default=None,
+        description="`integral` is built once, at the end. Otherwise it is built for every burst.",
+    )
+    adapter_scope: Scope | None = Field(
+        default=None, description="When the card commits. Default: `burst` if any input's is, else `map`."
+    )
+    on_success: Literal["create", "create_on_content", "append", "replace"] = Field(
+        default="create",
+        description="`create_on_content` writes nothing when empty. The last two are for files.",
+    )
+    upsert: Annotated[list[str] | None, BeforeValidator(_listed), _json("array", "string")] = Field(
+        default=None, min_length=1, description="SQL: the key columns. A row whose key exists is updated."
+    )
+    method: Data = Field(default=None, description="HTTP: the method. Default: POST.")
+    path: Data = Field(default=None, description="HTTP: what follows the address in the path.")
+    query: DataMapping = Field(default=None, description="HTTP: the query's parameters.")
+    message_errors: list[int] | None = Field(
+        default=None, description="HTTP: the statuses that blame the message. Default: the resource's."
+    )
+    each: RuleText = Field(
+        default=None, alias="for", description="Builds one message per item: `order in orders`."
+    )
+    where: Annotated[Any, Unread, _json("string", "boolean")] = Field(
+        default=None, description="A rule. Items for which it is false are left out."
+    )
+    let: Annotated[Any, Unread, _json("object")] = Field(
+        default=None, description="Named values for other rules."
+    )
+    body: Data = Field(default=None, description="The message to build.")
+    set: Annotated[Any, Unread, _json("object")] = Field(
+        default=None, description="Fields to add to the item."
+    )
+    key: Data = Field(default=None, description="The message's key. Default: the item's.")
+    headers: DataMapping = Field(default=None, description="Headers to add to the item's. Null removes one.")
+    properties: DataMapping = Field(
+        default=None, description="Properties such as `correlation_id`, `priority`, `expiry` or `message_id`."
+    )
+
+
+class MapFile(Settings):
+    """A Syncpoint map."""
+
+    map: Annotated[str, AfterValidator(_map_name)] | None = Field(
+        default=None, description="Names consumer groups, markers and state. Default: the file's stem."
+    )
+    description: str | None = Field(default=None, description="What the map is for.")
+    delivery: Literal["exactly_once", "at_least_once"] | None = Field(
+        default=None,
+        description="`exactly_once` demands it and allows markers on servers; `at_least_once` uses none.",
+    )
+    functions: str | None = Field(
+        default=None, description="A Python file whose public functions rules may call."
+    )
+    ordering: Literal["strict", "chain", "none"] = Field(
+        default="strict", description="How runs follow each other, and what a failed one stops."
+    )
+    workers: int = Field(
+        default=1, gt=0, le=64, description="With `ordering: none`: how many processes serve it."
+    )
+    max_waiting: int = Field(
+        default=1000, gt=0, description="With `ordering: chain`: the most runs in a batch."
+    )
+    schedule: str | None = Field(
+        default=None, description="When `serve` runs it: an interval, or a cron line."
+    )
+    timezone: str | None = Field(default=None, description="The time zone of a cron line. Default: UTC.")
+    limits: Limits | None = Field(default=None, description="Overrides the project's limits.")
+    inputs: dict[str, InputCard] = Field(default={}, description="The input cards, in order.")
+    outputs: dict[str, OutputCard] = Field(min_length=1, description="The output cards, in order.")
+
+
+class Retention(Settings):
+    runs: int = Field(default=1000, gt=0, description="The most runs kept for each map.")
+    age: Duration = Field(default=30 * 86_400.0, description="How long a run is kept.")
+
+
+class ProjectFile(Settings):
+    """A Syncpoint project."""
+
+    resources: dict[str, Annotated[Any, Unread]] = Field(
+        default={}, description="Each resource's URL, or its `url` and options."
+    )
+    state: str = Field(
+        default=".syncpoint",
+        description="The folder for local queues and state, or a PostgreSQL URL to share the state.",
+    )
+    history: Retention = Field(default=Retention.model_construct(), description="How much history is kept.")
+    limits: Limits = Field(default=Limits.model_construct(), description="Limits for every map.")

@@ -1,0 +1,144 @@
+"""The state's database: its format, and what SQLite and PostgreSQL have in common."""
+
+import logging
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from syncpoint.adapter import AdapterError, Store, Unavailable
+
+log = logging.getLogger("syncpoint")
+
+Change = tuple[str, Iterable[Sequence[Any]]]
+"""A statement, and the rows of parameters to run it with."""
+
+# One entry for each format version, holding the statements that lead to it. Never change a released one.
+MIGRATIONS: tuple[tuple[str, ...], ...] = (
+    (
+        """CREATE TABLE syncpoint_tries (
+            map TEXT NOT NULL, card TEXT NOT NULL, message TEXT NOT NULL,
+            used INTEGER NOT NULL, deaths INTEGER NOT NULL, condemned INTEGER NOT NULL, reason TEXT NOT NULL,
+            updated DOUBLE PRECISION NOT NULL,
+            PRIMARY KEY (map, card, message))""",
+        "CREATE INDEX syncpoint_tries_by_age ON syncpoint_tries (updated)",
+        """CREATE TABLE syncpoint_counters (
+            map TEXT NOT NULL, name TEXT NOT NULL, value BIGINT NOT NULL, PRIMARY KEY (map, name))""",
+        """CREATE TABLE syncpoint_runs (
+            map TEXT NOT NULL, started DOUBLE PRECISION NOT NULL, run TEXT NOT NULL, report BYTEA NOT NULL,
+            PRIMARY KEY (map, started, run))""",
+        "CREATE TABLE syncpoint_records (key BYTEA PRIMARY KEY, value BYTEA NOT NULL)",
+    ),
+)
+_SET_RECORD = (
+    "INSERT INTO syncpoint_records VALUES (?, ?) ON CONFLICT (key) DO UPDATE SET value = excluded.value"
+)
+
+
+def ensure_folder(folder: Path) -> None:
+    if folder.is_dir():
+        return
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        (folder / ".gitignore").write_text("*\n")
+    except OSError as error:
+        raise Unavailable(f"the state folder {folder} cannot be created: {error.strerror}.") from error
+    log.info("Created the state folder %s", folder)
+
+
+class Database(Store, ABC):
+    """Opens on first use, and again after a failure or `close`. Threads may share it.
+
+    Statements take `?` for a parameter, and must suit both databases.
+    """
+
+    def __init__(self) -> None:
+        self._connection: Any = None
+        self._turn = threading.RLock()
+
+    @abstractmethod
+    def _connect(self) -> Any:
+        """A connection that commits each statement by itself."""
+
+    @abstractmethod
+    def _failures(self) -> type[Exception]: ...
+
+    @abstractmethod
+    def _explain(self, error: Exception) -> Unavailable: ...
+
+    @abstractmethod
+    def _begin(self, connection: Any, exclusive: bool) -> None: ...
+
+    def _dialect(self, sql: str) -> str:
+        return sql
+
+    def _exists(self) -> bool:
+        return True
+
+    def rows(self, sql: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
+        """Reading a state that does not exist yet finds nothing, and creates nothing."""
+        if self._connection is None and not self._exists():
+            return []
+        with self._connected() as connection:
+            return list(connection.execute(self._dialect(sql), parameters).fetchall())
+
+    def change(self, *changes: Change) -> None:
+        """All in one transaction."""
+        with self._connected() as connection:
+            self._begin(connection, exclusive=False)
+            for sql, rows in changes:
+                connection.cursor().executemany(self._dialect(sql), list(rows))
+            connection.execute("COMMIT")
+
+    def read(self, prefix: str) -> dict[str, bytes]:
+        # No UTF-8 text holds the byte 0xff, so this range is exactly the keys with the prefix.
+        sql = "SELECT key, value FROM syncpoint_records WHERE key >= ? AND key < ? ORDER BY key"
+        start = prefix.encode(errors="surrogateescape")
+        return {
+            key.decode(errors="surrogateescape"): value
+            for key, value in self.rows(sql, (start, start + b"\xff"))
+        }
+
+    def write(self, records: Mapping[str, bytes | None]) -> None:
+        encoded = [(key.encode(errors="surrogateescape"), value) for key, value in records.items()]
+        self.change(
+            (_SET_RECORD, [record for record in encoded if record[1] is not None]),
+            (
+                "DELETE FROM syncpoint_records WHERE key = ?",
+                [(key,) for key, value in encoded if value is None],
+            ),
+        )
+
+    @contextmanager
+    def _connected(self) -> Iterator[Any]:
+        with self._turn:
+            try:
+                if self._connection is None:
+                    self._connection = self._connect()
+                    self._migrate(self._connection)
+                yield self._connection
+            except BaseException as error:
+                # Closing also ends a transaction that was left open.
+                self.close()
+                if isinstance(error, self._failures()):
+                    raise self._explain(error) from None
+                raise
+
+    def _migrate(self, connection: Any) -> None:
+        self._begin(connection, exclusive=True)
+        connection.execute("CREATE TABLE IF NOT EXISTS syncpoint_format (version INTEGER PRIMARY KEY)")
+        [(version,)] = connection.execute("SELECT COALESCE(MAX(version), 0) FROM syncpoint_format").fetchall()
+        if version > len(MIGRATIONS):
+            raise AdapterError(f"the state has format {version}, from a newer Syncpoint. Upgrade this one.")
+        for number, statements in enumerate(MIGRATIONS[version:], version + 1):
+            for statement in (*statements, f"INSERT INTO syncpoint_format VALUES ({number})"):
+                connection.execute(statement)
+        connection.execute("COMMIT")
+
+    def close(self) -> None:
+        with self._turn:
+            if self._connection is not None:
+                self._connection.close()
+            self._connection = None

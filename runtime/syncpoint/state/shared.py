@@ -1,0 +1,91 @@
+"""The state of several machines: tables and advisory locks in PostgreSQL."""
+
+import hashlib
+from typing import Any
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+
+from syncpoint.adapter import AdapterError, Lock, Unavailable
+from syncpoint.state.database import Database
+
+# The client gives up on a silent server in about 10 s, and the server on a silent client in about 25 s. So
+# a host that is cut off knows that it has lost its locks before another can take them.
+_CLIENT = {
+    "connect_timeout": 10,
+    "keepalives_idle": 4,
+    "keepalives_interval": 2,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 10_000,
+    "application_name": "syncpoint state",
+}
+_SERVER = (
+    "SET statement_timeout = '30s'; SET idle_in_transaction_session_timeout = '30s'; "
+    "SET synchronous_commit = on; "
+    "SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3"
+)
+_LOOPBACK = ("", "localhost", "127.0.0.1", "::1")
+
+
+def _lock_number(key: str) -> int:
+    digest = hashlib.sha256(f"syncpoint {key}".encode(errors="surrogateescape")).digest()
+    return int.from_bytes(digest[:8], signed=True)
+
+
+class SharedState(Database):
+    def __init__(self, url: str) -> None:
+        super().__init__()
+        self._url = url
+
+    def _connect(self) -> Any:
+        try:
+            stated = conninfo_to_dict(self._url)
+        except psycopg.Error:
+            raise AdapterError('the URL in "state" is not a valid PostgreSQL URL.') from None
+        hosts = str(stated.get("host", "")).split(",")
+        nearby = all(host in _LOOPBACK or host.startswith("/") for host in hosts)
+        settings: dict[str, Any] = _CLIENT | ({} if nearby else {"sslmode": "verify-full"}) | stated
+        connection = psycopg.connect(autocommit=True, **settings)
+        connection.execute(_SERVER)
+        return connection
+
+    def _failures(self) -> type[Exception]:
+        return psycopg.Error
+
+    def _explain(self, error: Exception) -> Unavailable:
+        return Unavailable(f"the state in PostgreSQL cannot be used: {' '.join(str(error).split())}")
+
+    def _dialect(self, sql: str) -> str:
+        return sql.replace("?", "%s")
+
+    def _begin(self, connection: Any, exclusive: bool) -> None:
+        connection.execute("BEGIN")
+        if exclusive:
+            connection.execute("SELECT pg_advisory_xact_lock(%s)", [_lock_number("format")])
+
+    def lock(self, key: str) -> Lock | None:
+        # A connection of its own, so that the lock ends with nothing but its release or its process.
+        holder = SharedState(self._url)
+        # Projects that share a database have a schema each.
+        [(schema,)] = holder.rows("SELECT current_schema()")
+        if holder.rows("SELECT pg_try_advisory_lock(?)", [_lock_number(f"{schema} {key}")])[0][0]:
+            return _AdvisoryLock(holder)
+        holder.close()
+        return None
+
+    def is_open(self) -> bool:
+        return self._connection is not None
+
+
+class _AdvisoryLock(Lock):
+    def __init__(self, holder: SharedState) -> None:
+        self._holder = holder
+
+    def verify(self) -> None:
+        with self._holder._turn:
+            if not self._holder.is_open():
+                raise Unavailable("the connection that held a lock in PostgreSQL was lost.")
+            self._holder.rows("SELECT 1")
+
+    def release(self) -> None:
+        self._holder.close()

@@ -1,0 +1,57 @@
+"""A note of what a process has in hand, which the next process finds if this one dies.
+
+The note is a file under a lock that ends with its process. It need not outlive the machine, so it is never
+synced, and writing it costs a microsecond.
+"""
+
+import fcntl
+import os
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+from urllib.parse import quote
+
+import msgspec
+
+_VERSION = 1
+_NOTE_SIZE = 512
+
+
+class Note(msgspec.Struct):
+    held: int = 0
+    """How many messages the process held."""
+    card: str | None = None
+    suspect: str | None = None
+    """The one message of that card that it was working on."""
+    version: int = _VERSION
+
+
+class Watch:
+    def __init__(self, state: Path, map_name: str) -> None:
+        self._folder = state / "running" / quote(map_name, safe="")
+        self._folder.mkdir(parents=True, exist_ok=True)
+        self._path = self._folder / f"{uuid.uuid4().hex}.note"
+        unlocked = self._path.with_suffix(".new")
+        self._file = os.open(unlocked, os.O_CREAT | os.O_RDWR, 0o600)
+        fcntl.flock(self._file, fcntl.LOCK_EX)
+        unlocked.rename(self._path)
+
+    def write(self, note: Note) -> None:
+        os.pwrite(self._file, msgspec.json.encode(note).ljust(_NOTE_SIZE), 0)
+
+    def left_by_the_dead(self) -> Iterator[Note]:
+        """Each is given once, to one process."""
+        for path in self._folder.glob("*.note"):
+            try:
+                with path.open("rb") as file:
+                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    path.unlink()
+                    note = msgspec.json.decode(file.read(), type=Note)
+            except (BlockingIOError, FileNotFoundError, msgspec.DecodeError):
+                continue
+            if note.version == _VERSION:
+                yield note
+
+    def close(self) -> None:
+        self._path.unlink(missing_ok=True)
+        os.close(self._file)
