@@ -1,6 +1,7 @@
 """Reading and writing whole files in memory."""
 
 import io
+import json
 
 from syncpoint.adapter import Message
 from syncpoint.formats import FormatOptions, make_format
@@ -37,3 +38,22 @@ def write(name, items, existing=None, single=False, **options):
     writer = format_for(name, **options).writer(stream, single)
     kept = existing[: stream.tell()] if stream else b""
     return kept + writer.write(messages) + writer.ending()
+
+
+def resumes_after_every_record(name, data, **options):
+    """Checks every bookmark, also those made after a resume, and returns how many records there are."""
+
+    def marked(after):
+        batches = list(format_for(name, **options).read(io.BytesIO(data), "in", after))
+        return [(m, json.loads(json.dumps(b.bookmark(n)))) for b in batches for n, m in enumerate(b)]
+
+    everything = marked(None)
+    messages = [message for message, _ in everything]
+    positions = [message.position for message in messages]
+    assert positions == sorted(set(positions))
+    for index, (_, bookmark) in enumerate(everything):
+        rest = marked(bookmark)
+        assert [message for message, _ in rest] == messages[index + 1 :]
+        if rest:
+            assert [message for message, _ in marked(rest[0][1])] == messages[index + 2 :]
+    return len(messages)

@@ -1,7 +1,7 @@
 """What the engine tells an adapter about a resource and its cards."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO, Generic, Literal, TypeVar
@@ -67,6 +67,16 @@ class RecordWriter(ABC):
         """What must follow the last record for the file to be whole. More records overwrite it."""
 
 
+class RecordBatch(list[Message]):
+    """Records that follow each other in a file. See `Format.read`."""
+
+    __slots__ = ("bookmark",)
+
+    def __init__(self, messages: Iterable[Message], bookmark: Callable[[int], dict[str, Any]]) -> None:
+        super().__init__(messages)
+        self.bookmark = bookmark
+
+
 class Format(ABC):
     """A card's `format`, with its settings. Adapters for queues can ignore it: they carry bytes."""
 
@@ -93,8 +103,22 @@ class Format(ABC):
         """A body for each value, and why by index for those that have none (given as b"")."""
 
     @abstractmethod
-    def read(self, stream: BinaryIO, name: str) -> Iterator[list[Message]]:
-        """A file's records in small batches, in constant memory. Raises AdapterError for a hopeless file."""
+    def read(
+        self, stream: BinaryIO, name: str, after: Mapping[str, Any] | None = None
+    ) -> Iterator[RecordBatch]:
+        """A file's records in small batches, none empty, in constant memory. Raises AdapterError for a
+        hopeless file. The stream must stand at the file's start.
+
+        `batch.bookmark(index)`, with an index from 0, marks the end of that record, readable or not. It is
+        worked out only when asked for, at any time while the batch is kept, and does no I/O. It is a small
+        dict that survives JSON and carries its own version; it may hold a header record of the file. Its
+        "offset" says roughly how many bytes lie behind it, and the rest is private.
+
+        Pass one as `after`, with a seekable stream of the same content, to get exactly the records that
+        follow it, with the same positions and values. Whether the content is the same is for the caller to
+        check. The reader seeks, except in XML and in encodings unlike ASCII (UTF-16, EBCDIC), where it
+        skips forward. Raises AdapterError for a bookmark of another format or a newer version.
+        """
 
     @abstractmethod
     def writer(self, existing: BinaryIO | None, single: bool) -> RecordWriter:

@@ -22,6 +22,8 @@ class Overlong(NamedTuple):
     """A line or a file past the size limit."""
 
     start: bytes
+    size: int = 0
+    """Of the whole line, with its end."""
 
     def message(self, line: int, limit: int) -> Message:
         start = self.start[: min(_KEPT, limit)]
@@ -44,25 +46,44 @@ def whole(stream: BinaryIO, limit: int) -> Message:
     return Overlong(body).message(1, limit) if len(body) > limit else Message(body, 1)
 
 
-def blocks(stream: BinaryIO, name: str, charset: Charset, limit: int) -> Iterator[bytes | Overlong]:
-    """Whole lines with their ends, in the working encoding, without the file's byte-order mark."""
+def chunks(
+    stream: BinaryIO, name: str, charset: Charset, limit: int, offset: int = 0
+) -> tuple[int, Iterator[bytes]]:
+    """The text from an offset, in the working encoding, and where it starts: past any byte-order mark."""
     # No line inside one chunk can pass the limit, so only those that span chunks need measuring.
-    chunks: Iterator[bytes] = iter(partial(stream.read, min(_BLOCK, max(limit, 4))), b"")
+    rest: Iterator[bytes] = iter(partial(stream.read, min(_BLOCK, max(limit, 4))), b"")
     if charset.wide:
-        chunks = _transcoded(chunks, name, charset)
-    first = next(chunks, b"")
-    if charset.working == "utf-8":
-        first = first.removeprefix(codecs.BOM_UTF8)
+        rest = _past(offset, _transcoded(rest, name, charset))
+    elif offset:
+        stream.seek(offset)
+    first = next(rest, b"")
+    if not offset and charset.working == "utf-8" and first.startswith(codecs.BOM_UTF8):
+        offset = len(codecs.BOM_UTF8)
+        first = first[offset:]
+    return offset, chain([first], rest)
+
+
+def _past(offset: int, chunks: Iterator[bytes]) -> Iterator[bytes]:
+    for chunk in chunks:
+        if offset < len(chunk):
+            yield chunk[offset:]
+            break
+        offset -= len(chunk)
+    yield from chunks
+
+
+def blocks(chunks: Iterator[bytes], limit: int) -> Iterator[bytes | Overlong]:
+    """Whole lines with their ends."""
     pieces: list[bytes] = []
     size = 0
-    for chunk in _with_whole_line_ends(chain([first], chunks)):
+    for chunk in _with_whole_line_ends(chunks):
         end = _LINE_END.search(chunk)
         size += end.start() if end else len(chunk)
         if size > limit:
             pieces = [b"".join([*pieces[:2], chunk[: end.start() if end else None]])[:_KEPT]]
             if not end:
                 continue
-            yield Overlong(pieces.pop())
+            yield Overlong(pieces.pop(), size + len(end[0]))
             chunk = chunk[end.end() :]
         elif not end:
             pieces.append(chunk)
@@ -73,7 +94,7 @@ def blocks(stream: BinaryIO, name: str, charset: Charset, limit: int) -> Iterato
         if block:
             yield block
     if size:
-        yield Overlong(pieces[0]) if size > limit else b"".join(pieces)
+        yield Overlong(pieces[0], size) if size > limit else b"".join(pieces)
 
 
 def _with_whole_line_ends(chunks: Iterator[bytes]) -> Iterator[bytes]:

@@ -1,11 +1,13 @@
 """What all formats do alike when they turn bodies into values and back."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, BinaryIO
 
 from syncpoint.adapter import UNPARSED, Format, Message
+from syncpoint.adapter.cards import RecordBatch
 from syncpoint.formats.blocks import too_large
+from syncpoint.formats.bookmarks import Trail
 from syncpoint.formats.charset import Charset
 from syncpoint.formats.fields import Fields
 from syncpoint.formats.options import FormatOptions, Verbatim
@@ -27,6 +29,15 @@ class BodyFormat(Format):
     @abstractmethod
     def render(self, value: Any) -> bytes:
         """Raises ValueError with the reason."""
+
+    @abstractmethod
+    def records(self, stream: BinaryIO, name: str, trail: Trail) -> Iterator[RecordBatch]:
+        """From where the trail stands. A batch may be empty."""
+
+    def read(
+        self, stream: BinaryIO, name: str, after: Mapping[str, Any] | None = None
+    ) -> Iterator[RecordBatch]:
+        return filter(None, self.records(stream, name, Trail(self.options, name, after)))
 
     def parse_all(self, messages: Sequence[Message]) -> list[Any] | None:
         """A quicker way for a batch without a fault, if the format has one."""

@@ -6,10 +6,14 @@ from functools import lru_cache
 from operator import attrgetter
 from typing import Any, BinaryIO
 
+import msgspec
+
 from syncpoint.adapter import UNPARSED, AdapterError, Format, Message, RecordWriter
-from syncpoint.formats.blocks import blocks
+from syncpoint.adapter.cards import RecordBatch
+from syncpoint.formats.blocks import blocks, chunks
 from syncpoint.formats.bodies import BodyFormat
-from syncpoint.formats.csv_header import Header, HeaderFault, find_header
+from syncpoint.formats.bookmarks import Trail
+from syncpoint.formats.csv_header import Header, HeaderFault, find_header, recall_header
 from syncpoint.formats.csv_records import Records, Splitter
 from syncpoint.formats.csv_writer import CsvWriter
 from syncpoint.formats.fields import Fields
@@ -41,17 +45,24 @@ class Csv(BodyFormat):
         writer = CsvWriter(self.options, self.charset, None, b"")
         return self.charset.mark + writer.rows(value if isinstance(value, list) else [value])
 
-    def read(self, stream: BinaryIO, name: str) -> Iterator[list[Message]]:
-        limit = self.options.message_size
+    def records(self, stream: BinaryIO, name: str, trail: Trail) -> Iterator[RecordBatch]:
+        rest = trail.blocks(stream)
+        header: Header | None
         try:
-            header, rest = find_header(blocks(stream, name, self.charset, limit), self.options, self.charset)
+            if trail.learned:
+                header = recall_header(trail.learned, self.options)
+            else:
+                header, rest = find_header(rest, self.options, self.charset)
+                if header is None:
+                    return
+                trail.offset, trail.line = trail.offset + header.size, header.last_line + 1
         except HeaderFault as fault:
             raise AdapterError(f"{name}, {fault}") from None
-        if header:
-            fields = Fields(self.options, header.decimal_commas)
-            for records in Splitter(rest, header, self.charset, limit):
-                if batch := self._messages(records, header, fields):
-                    yield batch
+        fields, learned = Fields(self.options, header.decimal_commas), msgspec.to_builtins(header)
+        splitter = Splitter(rest, trail.line, header, self.charset, self.options.message_size)
+        for block, records in splitter:
+            batch = self._messages(records, header, fields)
+            yield trail.passed(block, splitter.line - trail.line, batch, lambda index: learned)
 
     def _messages(self, records: Records, header: Header, fields: Fields) -> list[Message]:
         columns = records.columns
@@ -101,7 +112,8 @@ class Csv(BodyFormat):
         header = None
         if existing is not None and size_of(existing, self.charset):
             existing.seek(0)
-            lines = blocks(existing, "its header", self.charset, self.options.message_size)
+            limit = self.options.message_size
+            lines = blocks(chunks(existing, "its header", self.charset, limit)[1], limit)
             try:
                 header, _ = find_header(lines, self.options, self.charset)
             except HeaderFault as fault:

@@ -5,9 +5,11 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import msgspec
 
 from syncpoint.formats.blocks import Overlong, too_large
 from syncpoint.formats.charset import Charset
@@ -44,6 +46,8 @@ class Header:
     unused: frozenset[int]
     """Columns with no name and, in the first rows, no data."""
     last_line: int
+    size: int
+    """The bytes up to its end."""
     line_end: str
     decimal_commas: bool
     """The file comes from where 1.234 may well mean 1234."""
@@ -83,6 +87,17 @@ def find_header(
     return header, chain(filter(None, [b"".join(lines[header.last_line :])]), after, blocks)
 
 
+def recall_header(learned: Any, options: FormatOptions) -> Header:
+    """The header in a bookmark. The card's `fields` may have been corrected since."""
+    header = msgspec.convert(learned, Header)
+    row = _Row(header.last_line, header.last_line, list(header.names), 0)
+    return replace(header, names=_names(row, _known(options)))
+
+
+def _known(options: FormatOptions) -> dict[str, str]:
+    return {folded(name): name for name in (options.key_field, *options.fields) if name is not None}
+
+
 def _choose(texts: list[str], options: FormatOptions, charset: Charset, lines: list[bytes]) -> Header | None:
     delimiters = options.delimiter or _DELIMITERS
     if texts and (stated := _SEP_LINE.fullmatch(texts[0])):
@@ -94,7 +109,7 @@ def _choose(texts: list[str], options: FormatOptions, charset: Charset, lines: l
     if len(ranked) > 1 and not _evenness(readings[ranked[0]])[0]:
         # One column, or rows too ragged to tell: go by the first row alone.
         ranked.sort(key=lambda delimiter: (len(readings[delimiter][0].cells), delimiter == ","), reverse=True)
-    known = {folded(name): name for name in (options.key_field, *options.fields) if name is not None}
+    known = _known(options)
     delimiter, row = ranked[0], _below_titles(readings[ranked[0]])
 
     def matches(candidate: tuple[str, _Row]) -> int:
@@ -116,7 +131,8 @@ def _choose(texts: list[str], options: FormatOptions, charset: Charset, lines: l
     numeric = [index for index, name in enumerate(names) if options.fields.get(name) == "decimal"]
     commas = any(_DECIMAL_COMMA.search(cells[n]) for cells in body for n in numeric if n < len(cells))
     line_end = raw[len(raw.rstrip(b"\r\n")) :].decode() or "\n"
-    return Header(dialect, names, unused, row.last_line, line_end, commas or delimiter == ";")
+    size = sum(map(len, lines[: row.last_line]))
+    return Header(dialect, names, unused, row.last_line, size, line_end, commas or delimiter == ";")
 
 
 def _rows(texts: list[str], delimiter: str) -> list[_Row]:

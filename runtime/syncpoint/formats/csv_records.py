@@ -29,6 +29,7 @@ class Splitter:
     def __init__(
         self,
         blocks: Iterator[bytes | Overlong],
+        line: int,
         header: Header,
         charset: Charset,
         limit: int,
@@ -39,7 +40,7 @@ class Splitter:
         self._width = len(header.names)
         self._charset = charset
         self._limit = limit
-        self._line = header.last_line + 1
+        self.line = line
         self._unclosed_until = 0
         mark, pad = re.escape(dialect.delimiter), " *+" if dialect.spaced else ""
         quoted = r'"(?:[^"]++|"")*+'
@@ -47,13 +48,16 @@ class Splitter:
         self._ends_in_quotes = re.compile(rf"(?:{cell}{mark})*+{pad}{quoted}").fullmatch
         self._ends_well = re.compile(rf"(?:{cell}{mark})*+{cell}[\r\n]*").fullmatch
 
-    def __iter__(self) -> Iterator[Records]:
+    def __iter__(self) -> Iterator[tuple[bytes | Overlong, Records]]:
+        """Each stretch of the file, and its records. `line` is then the first line after it."""
         while (block := self._take()) is not None:
             if isinstance(block, Overlong):
-                yield Records([], [], [], [block.message(self._line, self._limit)])
-                self._line += 1
+                self.line += 1
+                yield block, Records([], [], [], [block.message(self.line - 1, self._limit)])
+            elif records := self._unquoted(block) or self._line_each(block):
+                yield block, records
             else:
-                yield self._unquoted(block) or self._line_each(block) or self._one_by_one(block)
+                yield self._one_by_one(block)
 
     def _take(self) -> bytes | Overlong | None:
         return self._ahead.popleft() if self._ahead else next(self._blocks, None)
@@ -77,8 +81,8 @@ class Splitter:
         columns = [cells[index :: self._width] for index in range(self._width)]
         if not all(map(str.strip, columns[0])):
             return None
-        self._line += len(lines)
-        return Records(range(self._line - len(lines), self._line), lines, [], [], columns)
+        self.line += len(lines)
+        return Records(range(self.line - len(lines), self.line), lines, [], [], columns)
 
     def _line_each(self, block: bytes) -> Records | None:
         lines = block.splitlines()
@@ -88,10 +92,11 @@ class Splitter:
             return None
         if len(cells) < len(lines):
             return None
-        self._line += len(lines)
-        return Records(range(self._line - len(lines), self._line), lines, cells, [])
+        self.line += len(lines)
+        return Records(range(self.line - len(lines), self.line), lines, cells, [])
 
-    def _one_by_one(self, block: bytes) -> Records:
+    def _one_by_one(self, block: bytes) -> tuple[bytes, Records]:
+        taken = []
         numbers: list[int] = []
         found = Records(numbers, [], [], [])
         lines = deque(block.splitlines(keepends=True))
@@ -100,8 +105,9 @@ class Splitter:
             if self._is_open(body):
                 rest = self._rest_of_record(len(body), lines)
                 body, reason = (body, _UNCLOSED) if rest is None else (body + rest, None)
-            number = self._line
-            self._line += len(body.splitlines())
+            taken.append(body)
+            number = self.line
+            self.line += len(body.splitlines())
             body = body.rstrip(b"\r\n")
             if not reason:
                 try:
@@ -115,7 +121,7 @@ class Splitter:
             else:
                 numbers.append(number)
                 found.bodies.append(body)
-        return found
+        return b"".join(taken), found
 
     def _is_open(self, line: bytes) -> bool:
         return b'"' in line and bool(self._ends_in_quotes(line.decode(self._charset.working, "replace")))
@@ -123,7 +129,7 @@ class Splitter:
     def _rest_of_record(self, size: int, lines: deque[bytes]) -> bytes | None:
         """Take the lines up to the quote that closes the open one. If none does, take nothing."""
         # A search that starts inside a failed one would fail at the same place, in quadratic time.
-        if self._line < self._unclosed_until:
+        if self.line < self._unclosed_until:
             return None
         near: list[bytes] = []
         far: list[bytes] = []
@@ -146,7 +152,7 @@ class Splitter:
             self._ahead.appendleft(b"".join(spare))
         if closed:
             return b"".join(near + far)
-        self._unclosed_until = self._line + passed
+        self._unclosed_until = self.line + passed
         lines.extendleft(reversed(near))
         self._ahead.extendleft(reversed(far))
         return None

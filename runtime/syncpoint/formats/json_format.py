@@ -8,8 +8,10 @@ from typing import Any, BinaryIO
 import msgspec
 
 from syncpoint.adapter import UNPARSED, AdapterError, Format, Message, RecordWriter, Refused
-from syncpoint.formats.blocks import Overlong, blocks, whole
+from syncpoint.adapter.cards import RecordBatch
+from syncpoint.formats.blocks import Overlong
 from syncpoint.formats.bodies import BodyFormat
+from syncpoint.formats.bookmarks import Trail
 from syncpoint.formats.charset import Charset
 from syncpoint.formats.exact_json import (
     FAULTS,
@@ -63,11 +65,11 @@ class _JsonBodies(BodyFormat):
 class Json(_JsonBodies):
     whole_file = True
 
-    def read(self, stream: BinaryIO, name: str) -> Iterator[list[Message]]:
-        message = whole(stream, self.options.message_size)
-        if self.charset.utf8 and message.body:
-            message.body = message.body.removeprefix(codecs.BOM_UTF8)
-        yield [message]
+    def records(self, stream: BinaryIO, name: str, trail: Trail) -> Iterator[RecordBatch]:
+        for batch in trail.whole(stream):
+            if self.charset.utf8 and batch[0].body:
+                batch[0].body = batch[0].body.removeprefix(codecs.BOM_UTF8)
+            yield batch
 
     def writer(self, existing: BinaryIO | None, single: bool) -> RecordWriter:
         if single and not size_of(existing, self.charset):
@@ -76,19 +78,18 @@ class Json(_JsonBodies):
 
 
 class JsonLines(_JsonBodies):
-    def read(self, stream: BinaryIO, name: str) -> Iterator[list[Message]]:
-        number, limit = 1, self.options.message_size
-        for block in blocks(stream, name, self.charset, limit):
+    def records(self, stream: BinaryIO, name: str, trail: Trail) -> Iterator[RecordBatch]:
+        for block in trail.blocks(stream):
             if isinstance(block, Overlong):
-                yield [block.message(number, limit)]
-                number += 1
+                yield trail.passed(block, 1, [block.message(trail.line, self.options.message_size)])
                 continue
             lines = block.splitlines()
             if not self.charset.wide and all(lines) and not any(map(bytes.isspace, lines)):
-                yield list(map(Message, lines, count(number)))
-            elif kept := [(n, line) for n, line in enumerate(lines, number) if line.strip()]:
-                yield [Message(self.charset.to_body(line), n) for n, line in kept]
-            number += len(lines)
+                batch = list(map(Message, lines, count(trail.line)))
+            else:
+                numbered = enumerate(lines, trail.line)
+                batch = [Message(self.charset.to_body(line), n) for n, line in numbered if line.strip()]
+            yield trail.passed(block, len(lines), batch)
 
     def writer(self, existing: BinaryIO | None, single: bool) -> RecordWriter:
         return LineWriter(existing, self.charset, self._line)

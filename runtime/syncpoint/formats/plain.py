@@ -6,8 +6,10 @@ from itertools import count
 from typing import Any, BinaryIO
 
 from syncpoint.adapter import Format, Message, RecordWriter
-from syncpoint.formats.blocks import Overlong, blocks, whole
+from syncpoint.adapter.cards import RecordBatch
+from syncpoint.formats.blocks import Overlong
 from syncpoint.formats.bodies import BodyFormat
+from syncpoint.formats.bookmarks import Trail
 from syncpoint.formats.exact_json import to_json
 from syncpoint.formats.fields import text_of
 from syncpoint.formats.writing import LineWriter, body_of, each_or_refuse, is_verbatim
@@ -30,17 +32,15 @@ class Text(_PlainBodies):
     def parse(self, body: bytes) -> str:
         return self.charset.decode(body)
 
-    def read(self, stream: BinaryIO, name: str) -> Iterator[list[Message]]:
-        number, limit = 1, self.options.message_size
-        for block in blocks(stream, name, self.charset, limit):
+    def records(self, stream: BinaryIO, name: str, trail: Trail) -> Iterator[RecordBatch]:
+        for block in trail.blocks(stream):
             if isinstance(block, Overlong):
-                batch = [block.message(number, limit)]
+                batch = [block.message(trail.line, self.options.message_size)]
             else:
                 lines = block.splitlines()
                 bodies = map(self.charset.to_body, lines) if self.charset.wide else lines
-                batch = list(map(Message, bodies, count(number)))
-            number += len(batch)
-            yield batch
+                batch = list(map(Message, bodies, count(trail.line)))
+            yield trail.passed(block, len(batch), batch)
 
     def writer(self, existing: BinaryIO | None, single: bool) -> RecordWriter:
         return LineWriter(existing, self.charset, partial(self._line, single))
@@ -67,8 +67,8 @@ class Bytes(_PlainBodies):
     def parse(self, body: bytes) -> bytes:
         return body
 
-    def read(self, stream: BinaryIO, name: str) -> Iterator[list[Message]]:
-        yield [whole(stream, self.options.message_size)]
+    def records(self, stream: BinaryIO, name: str, trail: Trail) -> Iterator[RecordBatch]:
+        return trail.whole(stream)
 
     def writer(self, existing: BinaryIO | None, single: bool) -> RecordWriter:
         if existing is not None:
