@@ -6,7 +6,7 @@ import pytest
 pytest.register_assert_rewrite(
     *(
         f"{__name__}.{module}"
-        for module in ("bench", "markers", "messages", "reading", "resources", "writing")
+        for module in ("bench", "markers", "messages", "reading", "resources", "services", "writing")
     )
 )
 

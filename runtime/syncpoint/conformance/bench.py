@@ -22,6 +22,7 @@ from syncpoint.adapter import (
 from syncpoint.formats import FormatOptions, make_format
 
 ROOM = 2**30
+REFUSED_TEXT = "refuse this"
 
 
 def _unused_name() -> str:
@@ -40,6 +41,9 @@ class Harness:
     """A new, valid name of a destination that does not exist."""
     unreachable: Resource[Any] | None = None
     """Required if the resource is remote: one on a closed port, with a distinctive password if it can."""
+    received: Callable[[str], Sequence[bytes]] | None = None
+    """Required for a service: the bodies that this destination has taken, in order. It must blame a record
+    whose `text` is "refuse this", and answer any other with that same body."""
     patience: float = 60
     """Seconds to wait for a message that is due. Only a failing case waits that long."""
 
@@ -152,6 +156,11 @@ class Bench:
 
     def contents(self, name: str, count: int) -> list[Message]:
         """The `count` messages that a new session finds. They stay."""
+        if self.can.kind == "service":
+            assert self.harness.received, "the harness of a service needs `received`"
+            bodies = self.harness.received(name)
+            assert len(bodies) == count, f"{len(bodies)} requests came, not {count}"
+            return list(map(Message, bodies))
         with closing(self.connect()) as session:
             try:
                 # Holding rows may need a lock that an open writer has.

@@ -9,7 +9,7 @@ from typing import Any
 
 from syncpoint.adapter import Message, Properties, Refused, Repeated
 from syncpoint.conformance.bench import Bench, record, values
-from syncpoint.conformance.selection import is_queue, when
+from syncpoint.conformance.selection import is_queue, is_readable, when
 
 _AWKWARD = " a:b\\c\\n\r\n\"d\" 'e'); -- %s ${f} é€😀 "
 
@@ -55,8 +55,8 @@ _RESERVED = [
 class MessageCases:
     def test_records_keep_awkward_and_long_text(self, bench: Bench) -> None:
         sent = [record(1, _AWKWARD), record(2**31 - 1, "x" * 999_900)]
-        _, source = bench.input(bench.filled(sent))
-        fetched = bench.take(source, 2)
+        name = bench.filled(sent)
+        fetched = bench.take(bench.input(name)[1], 2) if is_readable(bench.can) else bench.contents(name, 2)
         assert values(fetched) == values(sent)
         assert [message.unreadable for message in fetched] == [None, None]
         if bench.can.kind == "table":
@@ -108,6 +108,7 @@ class MessageCases:
             if not warned:
                 _assert_carried(sent, got)
 
+    @when(is_readable)
     def test_fetched_message_can_be_forwarded_and_is_not_changed(self, bench: Bench) -> None:
         sent = record(1, _AWKWARD)
         if bench.can.kind == "queue":

@@ -7,10 +7,11 @@ import pytest
 
 from syncpoint.adapter import REDRIVEN, Message, Properties, Unavailable
 from syncpoint.conformance.bench import ROOM, Bench, commit, numbers, record, records, values
-from syncpoint.conformance.selection import consumes_singly, is_queue, when
+from syncpoint.conformance.selection import consumes_singly, each_when, is_queue, is_readable, when
 from syncpoint.conformance.victim import kill_while_holding
 
 
+@each_when(is_readable)
 class ReadingCases:
     def test_fetch_honours_limit_and_room(self, bench: Bench) -> None:
         _, source = bench.input(bench.filled([record(n, "x" * 1000) for n in range(20)]))

@@ -10,7 +10,7 @@ import pytest
 
 from syncpoint.adapter import AdapterError, Resource, Unavailable
 from syncpoint.conformance.bench import ROOM, Bench, commit, numbers, records
-from syncpoint.conformance.selection import consumes_singly, when
+from syncpoint.conformance.selection import consumes_singly, is_readable, when
 
 
 class ResourceCases:
@@ -27,7 +27,8 @@ class ResourceCases:
     def test_good_cards_pass_review_with_no_server(self, bench: Bench) -> None:
         resource, name = bench.harness.unreachable or bench.resource, bench.fresh()
         assert bench.adapter.capabilities(resource).kind == bench.can.kind
-        assert bench.adapter.review(resource, bench.source_card(name)) is None
+        if is_readable(bench.can):
+            assert bench.adapter.review(resource, bench.source_card(name)) is None
         assert bench.adapter.review(resource, bench.target_card(name)) is None
 
     def test_idle_session_settles_and_closes_twice(self, bench: Bench) -> None:
@@ -38,15 +39,17 @@ class ResourceCases:
         session.close()
         session.close()
 
-    @when(consumes_singly)
+    @when(lambda can: can.kind != "file")
     def test_prefix_goes_before_every_name(self, bench: Bench) -> None:
         name = bench.fresh()
         prefix, rest = bench.resource.options.prefix + name[:1], name[1:]
         bench.output(rest, bench.open(prefix=prefix)).send(records([1]))
         bench.expect(name, [1])
-        source = bench.open(prefix=prefix).source(bench.source_card(rest))
-        assert numbers(bench.take(source, 1)) == [1]
+        if is_readable(bench.can):
+            source = bench.open(prefix=prefix).source(bench.source_card(rest))
+            assert numbers(bench.take(source, 1)) == [1]
 
+    @when(is_readable)
     @when(lambda can: can.kind == "file" or not can.creates_on_use)
     def test_missing_source_is_unavailable_and_keep_never_creates_it(self, bench: Bench) -> None:
         name = bench.harness.missing()
@@ -56,7 +59,7 @@ class ResourceCases:
             bench.open(create=False).source(bench.source_card(name))
         assert raised.value.cause == "missing"
 
-    @when(lambda can: can.kind != "file" and not can.creates_on_use)
+    @when(lambda can: consumes_singly(can) and not can.creates_on_use)
     def test_missing_target_is_unavailable_before_any_put(self, bench: Bench) -> None:
         with pytest.raises(Unavailable) as raised:
             bench.output(bench.harness.missing(), bench.open(create=False))

@@ -13,10 +13,11 @@ from syncpoint.conformance.messages import MessageCases
 from syncpoint.conformance.reading import ReadingCases
 from syncpoint.conformance.resources import ResourceCases
 from syncpoint.conformance.selection import applies
+from syncpoint.conformance.services import ServiceCases
 from syncpoint.conformance.writing import WritingCases
 
 
-class Suite(ResourceCases, ReadingCases, WritingCases, MessageCases, MarkerCases):
+class Suite(ResourceCases, ReadingCases, WritingCases, MessageCases, MarkerCases, ServiceCases):
     """A subclass states `capabilities` and has a fixture `harness` that returns a `Harness`."""
 
     capabilities: ClassVar[Capabilities]

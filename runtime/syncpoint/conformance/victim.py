@@ -12,7 +12,7 @@ from syncpoint.conformance.bench import Bench, Harness, commit
 def kill_while_holding(bench: Bench, name: str, *, consumed: int, held: int) -> None:
     """A child commits the first `consumed` messages, fetches `held` more, and gets SIGKILL."""
     # The functions of a harness are usually closures, which cannot be pickled.
-    harness = replace(bench.harness, fresh=str, missing=str)
+    harness = replace(bench.harness, fresh=str, missing=str, received=None)
     orders = (harness, bench.can, name, bench.source_card(name).consumer, consumed, held)
     with subprocess.Popen(
         [sys.executable, "-c", f"import {__name__} as victim; victim.hold()"],

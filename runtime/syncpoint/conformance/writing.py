@@ -4,7 +4,7 @@ import pytest
 
 from syncpoint.adapter import Refused
 from syncpoint.conformance.bench import Bench, commit, numbers, record, records
-from syncpoint.conformance.selection import when
+from syncpoint.conformance.selection import consumes_singly, when
 
 
 class WritingCases:
@@ -115,7 +115,7 @@ class WritingCases:
         session = bench.open()
         target = session.target(bench.target_card(start, routed=True))
         invalid = [f"{names[0]}\0\n"]
-        if bench.can.kind != "file" and not bench.can.creates_on_use:
+        if consumes_singly(bench.can) and not bench.can.creates_on_use:
             invalid.append(bench.harness.missing())
         for name in invalid:
             with pytest.raises(Refused) as refused:

@@ -1,0 +1,49 @@
+"""What the engine can ask of a web service before it connects."""
+
+import ipaddress
+from urllib.parse import urlsplit
+
+from syncpoint.adapter import Adapter, Capabilities, Resource, Session, SourceCard, TargetCard
+from syncpoint_adapters.http.options import FAILURES, HttpOptions
+from syncpoint_adapters.http.syntax import Unsendable, checked_path
+
+
+class HttpAdapter(Adapter[HttpOptions]):
+    options = HttpOptions
+
+    def capabilities(self, resource: Resource[HttpOptions]) -> Capabilities:
+        return Capabilities(
+            kind="service",
+            card_settings=frozenset({"method", "path", "query", "message_errors"}),
+        )
+
+    def review(self, resource: Resource[HttpOptions], card: SourceCard | TargetCard) -> str | None:
+        if isinstance(card, SourceCard):
+            return 'a web service cannot be an input. To read its replies, use "call" on an output.'
+        for status in card.settings.get("message_errors", ()):
+            if status not in FAILURES:
+                return f"message_errors takes statuses from 300 to 599, not {status}."
+        try:
+            # Data follows the start of a routed name, so its last segment is not whole yet.
+            checked_path(resource.options.prefix + card.name + "x" * card.routed)
+        except Unsendable as error:
+            return str(error)
+        return None
+
+    def advice(self, resource: Resource[HttpOptions]) -> list[str]:
+        url = urlsplit(resource.options.url)
+        if url.scheme == "https" or _is_loopback(url.hostname or ""):
+            return []
+        return ["Requests and credentials cross the network in the clear. Use an https:// URL."]
+
+    def open(self, resource: Resource[HttpOptions]) -> Session:
+        from syncpoint_adapters.http.session import HttpSession
+
+        return HttpSession(resource)
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

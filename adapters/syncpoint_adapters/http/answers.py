@@ -1,0 +1,79 @@
+"""What a service's answer means."""
+
+import re
+import time
+from email.utils import mktime_tz, parsedate_tz
+from http.client import responses
+
+from syncpoint.adapter import AdapterError, Cause, Message, Properties, Unavailable
+from syncpoint_adapters.http.connection import Answer
+from syncpoint_adapters.http.options import HttpOptions
+
+_CAUSES: dict[int, Cause] = {
+    **dict.fromkeys((401, 403, 407), "login"),
+    **dict.fromkeys((404, 410), "missing"),
+    **dict.fromkeys((408, 504), "timeout"),
+    **dict.fromkeys((429, 503, 507), "full"),
+}
+_QUOTED = 300
+_LONGEST_WAIT = 86_400
+
+
+def describe(label: str, answer: Answer, options: HttpOptions) -> str:
+    text = f"{label} was answered with {answer.status} {responses.get(answer.status, '')}".rstrip()
+    said = _safe(answer.body.decode(errors="replace"), options)
+    return f"{text}: {said}" if said and "content-encoding" not in answer.headers else text
+
+
+def outage(label: str, answer: Answer, options: HttpOptions) -> AdapterError:
+    """For a status that is no success, and does not blame the message."""
+    if 300 <= answer.status < 400:
+        # Not worth another try: a 302 or a 303 may mean that the request was carried out.
+        place = re.sub(r"(?<=//)[^/]*@|[?#].*", "", answer.headers.get("location", "no stated place"))
+        return AdapterError(
+            f"{label} was redirected ({answer.status}) to {_safe(place, options)}. Redirects are never "
+            "followed. Put the service's final address in the resource's URL."
+        )
+    text = describe(label, answer, options).rstrip(".") + "."
+    cause = _CAUSES.get(answer.status, "lost")
+    if cause == "login":
+        text += " Check the resource's token, or its user and password."
+    elif answer.status < 500 and cause in ("missing", "lost"):
+        text += f" If that is the fault of one message, add {answer.status} to message_errors."
+    return Unavailable(text, cause, _retry_after(answer))
+
+
+def reply(answer: Answer) -> Message:
+    headers = {name: value for name, value in answer.headers.items() if name != "set-cookie"}
+    properties = Properties()
+    if "content-type" in headers:
+        properties["content_type"] = headers["content-type"]
+    if "content-encoding" in headers:
+        properties["content_encoding"] = headers["content-encoding"]
+    return Message(
+        answer.body or None, {"status": answer.status}, headers=headers, properties=properties or None
+    )
+
+
+def _safe(text: str, options: HttpOptions) -> str:
+    line = " ".join(options.redact(text)[: _QUOTED * 4].split())
+    line = "".join(character if character.isprintable() else "?" for character in line)
+    return line if len(line) <= _QUOTED else line[:_QUOTED] + "…"
+
+
+def _retry_after(answer: Answer) -> float:
+    stated = answer.headers.get("retry-after", "")
+    if re.fullmatch(r"[0-9]+", stated):
+        return min(float(stated), _LONGEST_WAIT)
+    then = _moment(stated)
+    # By the server's own clock, where it gives one.
+    now = _moment(answer.headers.get("date", "")) or time.time()
+    return min(max(then - now, 0), _LONGEST_WAIT) if then else 0
+
+
+def _moment(text: str) -> float | None:
+    try:
+        parsed = parsedate_tz(text)
+        return mktime_tz(parsed) if parsed else None
+    except (ValueError, OverflowError):
+        return None

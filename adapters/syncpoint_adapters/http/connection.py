@@ -1,0 +1,152 @@
+"""One kept-alive connection, with a deadline over each whole exchange.
+
+It uses httpx's transport and not its client, which is where redirects, cookies, proxies and .netrc live.
+"""
+
+import socket
+import ssl
+import threading
+from contextlib import closing, suppress
+from typing import Any, NamedTuple
+
+import httpx
+
+from syncpoint.adapter import AdapterError, OutcomeUnknown, Resource, Tls, Unavailable, unreachable
+from syncpoint_adapters.http.options import HttpOptions
+from syncpoint_adapters.http.requests import Request
+
+_IDLE_SECONDS = 4
+"""Below the five that many servers allow, so that a request seldom meets a connection as it closes."""
+
+
+class Answer(NamedTuple):
+    status: int
+    headers: httpx.Headers
+    body: bytes
+    """Longer than the limit if it was cut off."""
+    broken: str | None
+    """Why the body did not arrive to its end. The status stands all the same."""
+
+
+class Connection:
+    def __init__(self, resource: Resource[HttpOptions]) -> None:
+        options = resource.options
+        try:
+            self._origin = httpx.URL(options.url).copy_with(userinfo=b"", raw_path=b"/")
+        except httpx.InvalidURL:
+            raise AdapterError("the URL's host is not a valid name or address.") from None
+        secure = self._origin.scheme == "https"
+        self._address = self._origin.raw_host.decode(), self._origin.port or (443 if secure else 80)
+        self.server = "{}:{}".format(*self._address)
+        self._deadline = min(options.deadline, threading.TIMEOUT_MAX)
+        context = (options.tls or Tls.model_construct()).context(resource.folder) if secure else None
+        self._probe(context)
+        self._transport = httpx.HTTPTransport(
+            # An empty context trusts nobody, and spares plain HTTP the loading of the system's authorities.
+            verify=context or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
+            trust_env=False,
+            limits=httpx.Limits(max_connections=1, keepalive_expiry=_IDLE_SECONDS),
+        )
+        self._socket: socket.socket | None = None
+        self._sending = self._expired = False
+
+    def exchange(self, request: Request, limit: int) -> Answer:
+        """Raises Unavailable if nothing was sent, and OutcomeUnknown if no status came back."""
+        self._sending = self._expired = False
+        # httpx times each read alone, so a server that drips its answer could hold it for ever.
+        watchdog = threading.Timer(self._deadline, self._expire)
+        watchdog.daemon = True
+        watchdog.start()
+        try:
+            with closing(self._send(request)) as response:
+                return self._read(response, limit)
+        finally:
+            watchdog.cancel()
+            watchdog.join()
+
+    def close(self) -> None:
+        self._transport.close()
+
+    def _probe(self, context: ssl.SSLContext | None) -> None:
+        """httpx connects only to send, and a run must learn of an outage before it takes its inputs."""
+        try:
+            with socket.create_connection(self._address, self._deadline) as plain:
+                if context:
+                    context.wrap_socket(plain, server_hostname=self._address[0]).close()
+        except OSError as error:
+            raise unreachable(self.server, error) from None
+
+    def _send(self, request: Request) -> httpx.Response:
+        extensions = {
+            "target": request.target.encode(),
+            "timeout": httpx.Timeout(self._deadline).as_dict(),
+            "trace": self._follow,
+        }
+        try:
+            return self._transport.handle_request(
+                httpx.Request(
+                    request.method,
+                    self._origin,
+                    headers=request.headers,
+                    content=request.body,
+                    extensions=extensions,
+                )
+            )
+        except httpx.TransportError as error:
+            cause = _system_error(error)
+            # Under TLS 1.3, a server's verdict on the client's certificate comes with the first read.
+            if isinstance(cause, ssl.SSLError) and (
+                "CERTIFICATE" in str(cause) or "UNKNOWN_CA" in str(cause)
+            ):
+                if self._sending:
+                    raise Unavailable(
+                        f"{self.server} wants a client certificate that it trusts ({cause.reason}). "
+                        "Check tls.cert_file.",
+                        "tls",
+                    ) from None
+            elif self._sending:
+                raise OutcomeUnknown(
+                    f"{self.server} may or may not have taken {request.label}: {self._why(error)}."
+                ) from None
+            raise unreachable(self.server, cause) from None
+
+    def _read(self, response: httpx.Response, limit: int) -> Answer:
+        body, broken = bytearray(), None
+        try:
+            for chunk in response.iter_raw():
+                body += chunk
+                if len(body) > limit:
+                    break
+            if self._expired:
+                # A body with no stated length seems to end where the watchdog cut it.
+                raise httpx.ReadTimeout("")
+        except httpx.TransportError as error:
+            broken = self._why(error)
+        return Answer(response.status_code, response.headers, bytes(body), broken)
+
+    def _follow(self, event: str, details: dict[str, Any]) -> None:
+        if event in ("connection.connect_tcp.complete", "connection.start_tls.complete"):
+            self._socket = details["return_value"].get_extra_info("socket")
+        elif event == "http11.send_request_headers.started":
+            if self._expired:
+                raise httpx.ConnectTimeout("")
+            self._sending = True
+
+    def _expire(self) -> None:
+        self._expired = True
+        if self._socket:
+            with suppress(OSError):
+                # Not SSLSocket's own, which would go on to send in the clear.
+                socket.socket.shutdown(self._socket, socket.SHUT_RDWR)
+
+    def _why(self, error: httpx.TransportError) -> str:
+        if self._expired or isinstance(error, httpx.TimeoutException):
+            return f"its answer did not come within the deadline of {self._deadline:g} s"
+        return "the connection was lost, or the answer was not HTTP"
+
+
+def _system_error(error: httpx.TransportError) -> BaseException:
+    cause: BaseException | None = error
+    while cause and not isinstance(cause, OSError):
+        cause = cause.__cause__ or cause.__context__
+    return cause or (TimeoutError() if isinstance(error, httpx.TimeoutException) else error)

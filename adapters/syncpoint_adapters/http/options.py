@@ -1,0 +1,97 @@
+"""The settings of a web service."""
+
+import base64
+import re
+from typing import Annotated, Self
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+from pydantic import Field, SecretStr, field_validator, model_validator
+
+from syncpoint.adapter import ResourceOptions, Size, Tls
+from syncpoint_adapters.http.syntax import FRAMING, HEADER_NAME, HEADER_VALUE, Unsendable, checked_path
+
+FAILURES = range(300, 600)
+
+
+class HttpOptions(ResourceOptions):
+    prefix: str = Field("", description="Put before every name, after the URL's own path.")
+    create: bool = Field(False, description="Has no effect on a web service.")
+    token: SecretStr | None = Field(None, description="A bearer token.")
+    user: str | None = Field(None, description="The user for basic authentication, if not in the URL.")
+    password: SecretStr | None = Field(None, description="That user's password.")
+    headers: dict[str, SecretStr] = Field(
+        {}, description="Sent with every request, such as an API key. Cards cannot change them."
+    )
+    tls: Tls | None = Field(None, description="A private authority, or a client certificate.")
+    message_errors: list[Annotated[int, Field(ge=FAILURES.start, lt=FAILURES.stop)]] = Field(
+        [400, 409, 413, 422, 500], description="The statuses that blame the message."
+    )
+    reply_size: Size = Field(16 * 2**20, gt=0, description="The largest reply to a call.")
+
+    @field_validator("url")
+    @classmethod
+    def _check_url(cls, url: str) -> str:
+        try:
+            parts = urlsplit(url)
+            usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+            (parts.hostname or "").encode("idna")
+            checked_path(parts.path)
+        except (ValueError, Unsendable):
+            usable = False
+        if not usable or re.search(r"[\s#\\]", url) or not url.isprintable() or "@" in parts.path:
+            raise ValueError(
+                "expected https://host:port/path. In a user, a password or a path, "
+                "write @ as %40, / as %2F, # as %23 and a space as %20"
+            )
+        return url
+
+    @model_validator(mode="after")
+    def _check_credentials(self) -> Self:
+        in_url = urlsplit(self.url).username is not None
+        if self.tls and not self.url.lower().startswith("https:"):
+            raise ValueError("tls needs a URL that starts with https://")
+        if in_url and self.user is not None:
+            raise ValueError("state the user once: in the URL, or in user")
+        if self.password and self._basic is None:
+            raise ValueError("a password needs a user. For a bearer token, use token")
+        own = "authorization" in map(str.lower, self.headers)
+        if sum((self.token is not None, self._basic is not None, own)) > 1:
+            raise ValueError("state only one of a token, a user, and an Authorization header")
+        if self._basic and ":" in self._basic[0]:
+            raise ValueError("basic authentication allows no colon in the user")
+        if self.token is not None and not re.fullmatch("[!-~]+", self.token.get_secret_value()):
+            raise ValueError("a token is ASCII text with no space or line break, and without the word Bearer")
+        for name, value in self.headers.items():
+            if not HEADER_NAME.fullmatch(name) or name.lower() in (*FRAMING, "idempotency-key"):
+                raise ValueError(f"{name[:60]!r} cannot be one of the headers")
+            if not HEADER_VALUE.fullmatch(value.get_secret_value()):
+                raise ValueError(f"the header {name} must be ASCII text on one line")
+        return self
+
+    @property
+    def _basic(self) -> tuple[str, str] | None:
+        parts = urlsplit(self.url)
+        user = self.user if parts.username is None else unquote(parts.username)
+        password = self.password.get_secret_value() if self.password else unquote(parts.password or "")
+        return None if user is None else (user, password)
+
+    def own_headers(self) -> dict[str, str]:
+        """What the resource adds to every request, by lower-case name."""
+        headers = {name.lower(): value.get_secret_value() for name, value in self.headers.items()}
+        if self.token:
+            headers["authorization"] = f"Bearer {self.token.get_secret_value()}"
+        elif self._basic:
+            headers["authorization"] = "Basic " + base64.b64encode(":".join(self._basic).encode()).decode()
+        return headers
+
+    def redact(self, text: str) -> str:
+        """A service may quote the request in its answer. Some keep their secret in the URL's query."""
+        query = urlsplit(self.url).query
+        secrets = {value.rpartition(" ")[2] for value in self.own_headers().values()}
+        secrets.update(self._basic[1:] if self._basic else ())
+        secrets.update(value for _, value in parse_qsl(query))
+        secrets.update(pair.rpartition("=")[2] for pair in query.split("&"))
+        # Striking a very short one would garble the text and, by its gaps, spell the secret out.
+        for secret in sorted((s for s in secrets if len(s) > 5), key=len, reverse=True):
+            text = text.replace(secret, "***")
+        return text

@@ -1,0 +1,110 @@
+"""Sending a session's requests. There is no transaction: each is delivered once its status says so."""
+
+from collections.abc import Sequence
+
+from syncpoint.adapter import (
+    AdapterError,
+    Message,
+    OutcomeUnknown,
+    Refused,
+    Resource,
+    Session,
+    Source,
+    SourceCard,
+    Target,
+    TargetCard,
+)
+from syncpoint_adapters.http.answers import describe, outage, reply
+from syncpoint_adapters.http.connection import Answer, Connection
+from syncpoint_adapters.http.options import HttpOptions
+from syncpoint_adapters.http.requests import Request, RequestMaker
+from syncpoint_adapters.http.syntax import Unsendable
+
+_UNWANTED_BODY = 65_536
+"""Of an answer to a put, this much is read to keep the connection. A longer one costs the connection."""
+
+
+class HttpSession(Session):
+    def __init__(self, resource: Resource[HttpOptions]) -> None:
+        self.options = resource.options
+        self.connection = Connection(resource)
+        self.delivered = 0
+        """Since the last commit or rollback."""
+        self.warnings: dict[str, str] = {}
+
+    def source(self, card: SourceCard) -> Source:
+        raise AdapterError("a web service cannot be read.")
+
+    def target(self, card: TargetCard) -> Target:
+        return HttpTarget(self, card)
+
+    def commit(self) -> None:
+        self.delivered = 0
+
+    def rollback(self) -> None:
+        self.delivered = 0
+
+    def close(self) -> None:
+        self.connection.close()
+
+    def take_warnings(self) -> list[tuple[str, str]]:
+        warnings, self.warnings = self.warnings, {}
+        return list(warnings.items())
+
+
+class HttpTarget(Target):
+    def __init__(self, session: HttpSession, card: TargetCard) -> None:
+        self._session, self._options = session, session.options
+        self._maker = RequestMaker(session.options, card.format.content_type)
+        self._message_errors = frozenset(card.settings.get("message_errors", session.options.message_errors))
+
+    def vet(self, name: str, messages: Sequence[Message]) -> None:
+        reasons = {}
+        for index, message in enumerate(messages):
+            try:
+                self._maker.make(name, message)
+            except Unsendable as error:
+                reasons[index] = str(error)
+            left = (message.properties or {}).keys() - {"content_type", "content_encoding"}
+            if parts := sorted(left) + ["key"] * (message.key is not None):
+                self._session.warnings["headers-dropped"] = (
+                    f"A request has no place for a message's {', '.join(parts)}. "
+                    'Put what the service needs in "headers".'
+                )
+        if reasons:
+            raise Refused(reasons)
+
+    def put(self, name: str, messages: Sequence[Message]) -> None:
+        session = self._session
+        try:
+            for message in messages:
+                outcome = self._send(self._maker.make(name, message), _UNWANTED_BODY)
+                if isinstance(outcome, str):
+                    raise Refused({session.delivered: outcome})
+                session.delivered += 1
+        except AdapterError as error:
+            error.delivered = session.delivered
+            raise
+
+    def call(self, name: str, messages: Sequence[Message]) -> Sequence[Message | str]:
+        return [self._call(self._maker.make(name, message)) for message in messages]
+
+    def _call(self, request: Request) -> Message | str:
+        limit = self._options.reply_size
+        answer = self._send(request, limit)
+        if isinstance(answer, str):
+            return answer
+        if answer.broken:
+            raise OutcomeUnknown(f"the reply to {request.label} broke off: {answer.broken}.")
+        if len(answer.body) > limit:
+            return f"the reply to {request.label} is over the resource's reply_size of {limit:,} bytes"
+        return reply(answer)
+
+    def _send(self, request: Request, limit: int) -> Answer | str:
+        """A success, or why the message is to blame."""
+        answer = self._session.connection.exchange(request, limit)
+        if 200 <= answer.status < 300:
+            return answer
+        if answer.status in self._message_errors:
+            return describe(request.label, answer, self._options)
+        raise outage(request.label, answer, self._options)
