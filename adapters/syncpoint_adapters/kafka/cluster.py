@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Collection, Mapping
+from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -55,9 +56,10 @@ class Cluster:
                 return []
             raise
 
-    def topic_id(self, topic: str) -> str:
-        """It changes when the topic is deleted and made again."""
-        return str(self._describe(topic).topic_id)
+    def request_topic_id(self, topic: str) -> Callable[[], str]:
+        """Ask now; the returned call awaits the answer. A topic that is made again has a new id."""
+        sent = [self._request_description(topic)]
+        return lambda: str(self._describe(topic, sent).topic_id)
 
     def require(self, topic: str, may_create: bool = True) -> list[int]:
         """The partitions of a topic that a card names, which is made if the resource says so."""
@@ -137,12 +139,14 @@ class Cluster:
             time.sleep(pause)
             pause = min(pause * 2, 0.5)
 
-    def _describe(self, topic: str) -> Any:
-        def describe(seconds: float) -> Any:
-            answers = self._admin.describe_topics(TopicCollection([topic]), request_timeout=seconds)
-            return answers[topic].result(seconds)
+    def _request_description(self, topic: str) -> Future[Any]:
+        return self._admin.describe_topics(TopicCollection([topic]), request_timeout=self.deadline)[topic]
 
-        return self.ask(f"find the topic {topic}", describe)
+    def _describe(self, topic: str, sent: list[Future[Any]] | None = None) -> Any:
+        return self.ask(
+            f"find the topic {topic}",
+            lambda seconds: (sent.pop() if sent else self._request_description(topic)).result(seconds),
+        )
 
     def _offsets(
         self, topic: str, partitions: Collection[int], which: Callable[[], Any], level: IsolationLevel

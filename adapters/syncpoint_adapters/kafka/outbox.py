@@ -6,7 +6,7 @@ from syncpoint.adapter import AdapterError, Message, Refused, Target, TargetCard
 from syncpoint_adapters.kafka.cluster import Cluster, TopicRules
 from syncpoint_adapters.kafka.markers import MARKER_TOPICS
 from syncpoint_adapters.kafka.options import name_fault
-from syncpoint_adapters.kafka.records import BATCH_OVERHEAD, record_size, to_headers
+from syncpoint_adapters.kafka.records import BATCH_OVERHEAD, record_size, shared_headers, to_headers
 from syncpoint_adapters.kafka.source import KafkaSource
 from syncpoint_adapters.kafka.writer import BatchRefused, Writer
 
@@ -14,8 +14,9 @@ from syncpoint_adapters.kafka.writer import BatchRefused, Writer
 _MOST_UNCONFIRMED = 20_000
 _MOST_UNCONFIRMED_BYTES = 16 * 2**20
 
-_BARE_OVERHEAD = 320
-"""More than a batch adds to a record whose only headers are its id and its timestamp."""
+# More than a batch adds to a record whose only header is its id, and than a record adds to a header.
+_BARE_OVERHEAD = 128
+_HEADER_OVERHEAD = 10
 
 
 class Outbox:
@@ -106,20 +107,36 @@ class Outbox:
 
 
 def _faults(topic: str, rules: TopicRules, messages: Sequence[Message]) -> dict[int, str]:
+    """Only a record that is near the limit, or has odd text, is measured exactly."""
     faults = {}
-    surely_fits = rules.largest_batch - _BARE_OVERHEAD
+    headers: object = None
+    properties: object = None
+    room = rules.largest_batch - _BARE_OVERHEAD
     for index, message in enumerate(messages):
+        if message.headers is not headers or message.properties is not properties:
+            headers, properties = message.headers, message.properties
+            room = _room_beside_headers(rules.largest_batch, message)
         key, name = message.key or "", message.id or ""
         if rules.needs_key and message.key is None:
             faults[index] = f"the Kafka topic {topic} is compacted, so every record needs a key."
         elif (
-            message.headers
-            or (message.properties and message.properties.keys() != {"timestamp"})
-            or not (key.isascii() and name.isascii())
-            or len(message.body or b"") + len(key) + len(name) > surely_fits
+            len(message.body or b"") + len(key) + len(name) > room or not (key.isascii() and name.isascii())
         ) and (fault := _fault(topic, rules.largest_batch, message)):
             faults[index] = fault
     return faults
+
+
+def _room_beside_headers(limit: int, message: Message) -> int:
+    """The bytes of body, key and id that surely fit; negative if a header needs a closer look."""
+    try:
+        headers = shared_headers(message)
+    except UnicodeEncodeError:
+        return -1
+    names = "".join([name for name, _ in headers])
+    if "\0" in names or not names.isascii():
+        return -1
+    values = sum([len(value or b"") + _HEADER_OVERHEAD for _, value in headers])
+    return limit - _BARE_OVERHEAD - len(names) - values
 
 
 def _fault(topic: str, limit: int, message: Message) -> str | None:

@@ -4,7 +4,9 @@ A reader belongs to no group, so a rebalance never interrupts it.
 """
 
 import time
+from bisect import bisect_left
 from collections.abc import Collection
+from itertools import accumulate
 from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
@@ -40,9 +42,14 @@ class Reader:
         self._consumer: Any = cluster.client(Consumer, {**membership, **_SETTINGS})
         with sorting(f"read the topic {topic}"):
             cluster.warm_up(self._consumer, topic)
-        self._unread: list[Any] = []
-        self.reached: Offsets = {}
+        self._unread: list[Message] = []
+        self._received: Offsets = {}
+
+    @property
+    def reached(self) -> Offsets:
         """Every record before these offsets has been returned, or is not to be read."""
+        places = [message.position for message in reversed(self._unread)]
+        return self._received | {place["partition"]: place["offset"] for place in places}
 
     def committed(self, partitions: Collection[int]) -> Offsets:
         """The offsets that the group has, once no open transaction can still move them."""
@@ -62,25 +69,16 @@ class Reader:
         with sorting(f"read the topic {self._topic}"):
             self._consumer.assign([TopicPartition(self._topic, *start) for start in starts.items()])
         self._unread = []
-        self.reached = dict(starts)
+        self._received = dict(starts)
 
     def take(self, limit: int, room: int, wait: float) -> list[Message]:
         """What has arrived. Nothing here does not mean that the topic has no more."""
         self._receive(limit, wait)
-        messages: list[Message] = []
-        reached = self.reached
-        used = 0
-        for record in self._unread:
-            used += 1
-            if (error := record.error()) is not None:
-                self._note(record, error)
-                continue
-            messages.append(to_message(record))
-            reached[record.partition()] = record.offset() + 1
-            room -= len(record)
-            if room <= 0 or len(messages) == limit:
-                break
-        del self._unread[:used]
+        messages = self._unread[:limit]
+        sizes = [len(message.body or b"") for message in messages]
+        if sum(sizes) > room:
+            del messages[bisect_left(list(accumulate(sizes)), room) + 1 :]
+        del self._unread[: len(messages)]
         return messages
 
     def take_before(self, ends: Offsets, limit: int, room: int) -> list[Message]:
@@ -90,42 +88,45 @@ class Reader:
     def has_more(self, ends: Offsets) -> bool:
         """Offsets alone cannot say: what is left may be only transaction markers and aborted records."""
         until = time.monotonic() + self._cluster.deadline
-        while not self._is_at(ends):
-            self._receive(1, _GLANCE)
-            while self._unread and (error := self._unread[0].error()) is not None:
-                self._note(self._unread.pop(0), error)
-            if self._unread:
-                return True
+        while not self._unread and not self._is_at(ends):
             if time.monotonic() > until:
                 raise Unavailable(f"Kafka did not send the records of {self._topic} in time.", "timeout")
-        return False
+            self._receive(1, _GLANCE)
+        return bool(self._unread)
+
+    def _receive(self, limit: int, wait: float) -> None:
+        """Have up to `limit` records ready to take, unless some are ready already."""
+        if self._unread:
+            return
+        limit = min(limit, _MOST_AT_ONCE)
+        with sorting(f"read the topic {self._topic}"):
+            # Given a timeout, consume() would wait for a full batch.
+            records = self._consumer.consume(limit, 0)
+            if not records and (first := self._consumer.poll(wait)) is not None:
+                records = [first, *self._consumer.consume(limit, 0)]
+        received, keep = self._received, self._unread.append
+        for record in records:
+            error = record.error()
+            if error is None:
+                keep(to_message(record))
+                received[record.partition()] = record.offset() + 1
+            elif error.code() == KafkaError._PARTITION_EOF:
+                received[record.partition()] = record.offset()
+            elif error.fatal() or error.code() in MISSING or is_lasting(error):
+                raise sort(error, f"read the topic {self._topic}")
 
     def close(self, seconds: float) -> None:
         self._unread = []
         let_go(self._consumer.close, seconds)
 
-    def _receive(self, limit: int, wait: float) -> None:
-        if not self._unread:
-            with sorting(f"read the topic {self._topic}"):
-                # consume() would wait for a full batch.
-                self._unread = self._consumer.consume(min(limit, _MOST_AT_ONCE), 0)
-                if not self._unread and (first := self._consumer.poll(wait)) is not None:
-                    self._unread = [first, *self._consumer.consume(min(limit, _MOST_AT_ONCE), 0)]
-
     def _is_at(self, ends: Offsets) -> bool:
-        behind = [partition for partition, end in ends.items() if self.reached[partition] < end]
-        if not behind or self._unread:
-            return not behind
+        behind = [partition for partition, end in ends.items() if self._received[partition] < end]
+        if not behind:
+            return True
         # The client steps over transaction markers unseen, and reports the end only after one more fetch.
         with sorting(f"read the topic {self._topic}"):
             places = self._consumer.position(self._places(behind))
         return all(place.offset >= ends[place.partition] for place in places)
-
-    def _note(self, record: Any, error: KafkaError) -> None:
-        if error.code() == KafkaError._PARTITION_EOF:
-            self.reached[record.partition()] = record.offset()
-        elif error.fatal() or error.code() in MISSING or is_lasting(error):
-            raise sort(error, f"read the topic {self._topic}")
 
     def _places(self, partitions: Collection[int]) -> list[TopicPartition]:
         return [TopicPartition(self._topic, partition) for partition in partitions]

@@ -2,6 +2,7 @@
 
 import functools
 import operator
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -17,6 +18,7 @@ BATCH_OVERHEAD = 61
 # The timestamp is not among them: retention counts from a record's own, so an old one could have the record
 # deleted before anyone reads it.
 _NATIVE = frozenset({"key", "null_body"})
+[_ID] = fold(Message(b"", id=""))
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _YEAR_10000 = 253_402_300_800_000
 
@@ -58,6 +60,28 @@ def to_headers(message: Message) -> Headers:
     if len(pairs) == len(headers) - 1 and type(last) is datetime:
         return pairs + _time_headers(name, last, last.utcoffset())
     return _typed_headers(headers)
+
+
+def headers_of_each(messages: Iterable[Message]) -> Iterator[Headers]:
+    """Neighbours mostly share their headers and properties and differ in id, so encode the rest once."""
+    headers: object = None
+    properties: object = None
+    shared: Headers = []
+    for message in messages:
+        if message.headers is not headers or message.properties is not properties:
+            headers, properties = message.headers, message.properties
+            shared = shared_headers(message)
+        if message.id is None:
+            yield shared
+        elif message.headers and _ID in message.headers:
+            yield to_headers(message)
+        else:
+            yield [*shared, (_ID, message.id.encode())]
+
+
+def shared_headers(message: Message) -> Headers:
+    """All but the id."""
+    return to_headers(Message(b"", headers=message.headers, properties=message.properties))
 
 
 def record_size(message: Message, headers: Headers) -> int:

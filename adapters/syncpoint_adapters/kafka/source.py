@@ -30,7 +30,7 @@ class KafkaSource(Source):
         self._cluster, self._warn, self._group = cluster, warn, card.consumer
         self.topic = cluster.options.prefix + card.name
         self._partitions = cluster.require(self.topic, may_create=not card.keep)
-        self._topic_id = cluster.topic_id(self.topic)
+        self._topic_id = cluster.request_topic_id(self.topic)()
         self._reader = Reader(cluster, self.topic, card.consumer)
         self._member = None if card.keep else Member(cluster, self.topic, card.consumer)
         self.consumes = not card.keep
@@ -89,11 +89,24 @@ class KafkaSource(Source):
     def claim(self) -> tuple[list[TopicPartition], Any]:
         """The offsets that consume the held records, and the proof that this worker may commit them."""
         proof = self._title().proof
-        self._check_topic()
         return [TopicPartition(self.topic, *end) for end in self._held_to.items()], proof
+
+    def start_topic_check(self) -> Callable[[], None]:
+        """Ask whether the topic is still the same one. The returned call awaits the answer.
+
+        The client reads on at the same offset in a new topic of the same name, and so skips its start.
+        """
+        topic_id = self._cluster.request_topic_id(self.topic)
+
+        def check() -> None:
+            if topic_id() != self._topic_id:
+                raise Unavailable(f"the Kafka topic {self.topic} was deleted and made again during the run.")
+
+        return check
 
     def commit_alone(self) -> None:
         assert self._member
+        self.start_topic_check()()
         offsets, _ = self.claim()
         try:
             error = self._member.commit(offsets)
@@ -141,13 +154,6 @@ class KafkaSource(Source):
             ends[partition] = message.position["offset"] + 1
         if self._member:
             self._member.holding = bool(ends)
-
-    def _check_topic(self) -> None:
-        """The client reads on at the same offset in a new topic of the same name, and so skips its start."""
-        if self._cluster.topic_id(self.topic) != self._topic_id:
-            raise Unavailable(
-                f"the Kafka topic {self.topic} was deleted and made again while it was being read."
-            )
 
     def _title(self) -> Assignment:
         """The assignment under which the held records are this worker's."""
@@ -204,7 +210,7 @@ class KafkaSource(Source):
         written = self._cluster.written_ends(self.topic, partitions)
         if written == self._reader.reached:
             return []
-        self._check_topic()
+        self.start_topic_check()()
         until = time.monotonic() + _COMMIT_GRACE
         while True:
             stable = self._cluster.stable_ends(self.topic, partitions)

@@ -11,7 +11,7 @@ from confluent_kafka import KafkaError, KafkaException, Producer
 from syncpoint.adapter import AdapterError, Message, OutcomeUnknown, Unavailable
 from syncpoint_adapters.kafka.cluster import Cluster
 from syncpoint_adapters.kafka.errors import let_go, sort, sorting, timed_out
-from syncpoint_adapters.kafka.records import BATCH_OVERHEAD, record_size, to_headers
+from syncpoint_adapters.kafka.records import BATCH_OVERHEAD, headers_of_each, record_size
 from syncpoint_adapters.kafka.source import TAKEN_AWAY, KafkaSource
 
 _BATCH_SIZE = 1_000_000
@@ -78,8 +78,7 @@ class Writer:
                 # Left to itself, the client can take a second to look a new topic up.
                 self._producer.list_topics(topic, self._cluster.deadline)
                 self._topics.add(topic)
-            for message in messages:
-                headers = to_headers(message)
+            for message, headers in zip(messages, headers_of_each(messages), strict=True):
                 if largest_batch < _BATCH_SIZE:
                     self._make_room(topic, record_size(message, headers) + _LONGEST_DELTAS, largest_batch)
                 produce(topic, message.body, message.key, headers=headers)
@@ -100,6 +99,7 @@ class Writer:
 
     def consume(self, source: KafkaSource) -> None:
         """Add the source's held records to the transaction."""
+        check_topic = source.start_topic_check()
         offsets, proof = source.claim()
         try:
             self._begin()
@@ -108,6 +108,7 @@ class Writer:
             if failure.args[0].code() in TAKEN_AWAY:
                 raise source.taken_away() from None
             raise self._explain(failure.args[0], f"add the offsets of {source.topic} to the commit") from None
+        check_topic()
         source.in_transaction = True
 
     def commit(self) -> None:
