@@ -86,7 +86,7 @@ class KafkaSource(Source):
             return 0
         return sum(max(end - reached[partition], 0) for partition, end in ends.items())
 
-    def claim(self) -> tuple[list[TopicPartition], Any]:
+    def held_offsets(self) -> tuple[list[TopicPartition], Any]:
         """The offsets that consume the held records, and the proof that this worker may commit them."""
         proof = self._title().proof
         return [TopicPartition(self.topic, *end) for end in self._held_to.items()], proof
@@ -107,7 +107,7 @@ class KafkaSource(Source):
     def commit_alone(self) -> None:
         assert self._member
         self.start_topic_check()()
-        offsets, _ = self.claim()
+        offsets, _ = self.held_offsets()
         try:
             error = self._member.commit(offsets)
         except KafkaException as failure:

@@ -100,7 +100,7 @@ class Writer:
     def consume(self, source: KafkaSource) -> None:
         """Add the source's held records to the transaction."""
         check_topic = source.start_topic_check()
-        offsets, proof = source.claim()
+        offsets, proof = source.held_offsets()
         try:
             self._begin()
             self._repeat(lambda seconds: self._producer.send_offsets_to_transaction(offsets, proof, seconds))
