@@ -3,8 +3,12 @@
 import io
 import json
 
-from syncpoint.adapter import Message
+import pytest
+import yaml
+
+from syncpoint.adapter import Message, Refused
 from syncpoint.formats import FormatOptions, make_format
+from syncpoint.formats.settings import FormatSettings
 
 
 def format_for(name, **options):
@@ -57,3 +61,21 @@ def resumes_after_every_record(name, data, **options):
         if rest:
             assert [message for message, _ in marked(rest[0][1])] == messages[index + 2 :]
     return len(messages)
+
+
+def card(text, is_output=False, **limits):
+    """The options of a card with these settings, for `read` and `write`."""
+
+    def refuse(setting, message):
+        raise AssertionError(message)
+
+    settings = FormatSettings.model_validate(yaml.load(text, yaml.BaseLoader))
+    options = vars(settings.format_options("json", None, is_output, refuse)) | limits
+    return {name: value for name, value in options.items() if name != "name"}
+
+
+def refusal(name, items, **options):
+    with pytest.raises(Refused) as raised:
+        write(name, items, **options)
+    [reason] = raised.value.reasons.values()
+    return reason

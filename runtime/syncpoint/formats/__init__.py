@@ -6,9 +6,11 @@ from pathlib import PurePath
 from syncpoint.adapter import Format
 from syncpoint.formats.csv_format import Csv
 from syncpoint.formats.exact_json import to_json
+from syncpoint.formats.fixed_format import Fixed
 from syncpoint.formats.json_format import Json, JsonLines
 from syncpoint.formats.options import FieldType, FormatName, FormatOptions, Verbatim
 from syncpoint.formats.plain import Bytes, Text
+from syncpoint.formats.xml_format import Xml
 
 __all__ = [
     "FieldType",
@@ -24,6 +26,8 @@ _FORMATS: dict[FormatName, Callable[[FormatOptions], Format]] = {
     "json": Json,
     "jsonl": JsonLines,
     "csv": Csv,
+    "fixed": Fixed,
+    "xml": Xml,
     "text": Text,
     "bytes": Bytes,
 }
@@ -33,6 +37,9 @@ _EXTENSIONS: dict[str, FormatName] = {
     "ndjson": "jsonl",
     "csv": "csv",
     "tsv": "csv",
+    "fwf": "fixed",
+    "fixed": "fixed",
+    "xml": "xml",
     "txt": "text",
     "log": "text",
     "bin": "bytes",

@@ -53,7 +53,7 @@ def chunks(
     # No line inside one chunk can pass the limit, so only those that span chunks need measuring.
     rest: Iterator[bytes] = iter(partial(stream.read, min(_BLOCK, max(limit, 4))), b"")
     if charset.wide:
-        rest = _past(offset, _transcoded(rest, name, charset))
+        rest = _past(offset, transcoded(rest, name, charset))
     elif offset:
         stream.seek(offset)
     first = next(rest, b"")
@@ -107,7 +107,7 @@ def _with_whole_line_ends(chunks: Iterator[bytes]) -> Iterator[bytes]:
     yield held
 
 
-def _transcoded(chunks: Iterator[bytes], name: str, charset: Charset) -> Iterator[bytes]:
+def transcoded(chunks: Iterator[bytes], name: str, charset: Charset) -> Iterator[bytes]:
     decoder = codecs.getincrementaldecoder(charset.codec)()
     line = 1
     for chunk in chain(chunks, [b""]):

@@ -16,6 +16,8 @@ from syncpoint.formats.options import FormatOptions, Verbatim
 class BodyFormat(Format):
     whole_file = False
     tabular = False
+    types_fields = False
+    """It applies `fields` itself, as it reads."""
 
     def __init__(self, options: FormatOptions) -> None:
         self.name = options.name
@@ -47,6 +49,12 @@ class BodyFormat(Format):
         """A quicker way for a batch without a fault, if the format has one."""
         return None
 
+    def locate(self, message: Message) -> str:
+        return f"line {message.position}"
+
+    def escaped_in(self, values: Sequence[Any]) -> int:
+        return 0
+
     def same_encoding(self, other: Format) -> bool:
         return isinstance(other, BodyFormat) and other.charset.codec == self.charset.codec
 
@@ -63,7 +71,7 @@ class BodyFormat(Format):
                 except ValueError as error:
                     values.append(None)
                     reasons[index] = str(error)
-        if self.options.fields:
+        if self.options.fields and not self.types_fields:
             Fields(self.options).apply(values, reasons)
         return values, reasons
 

@@ -1,7 +1,7 @@
 """Bookmarks: where a reader stands after a record, and what it needs to go on from there."""
 
-from collections.abc import Callable, Iterator, Mapping
-from functools import cache
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from itertools import accumulate
 from typing import Any, BinaryIO
 
@@ -63,19 +63,29 @@ class Trail:
         learned: Callable[[int], Any] = lambda index: None,
     ) -> RecordBatch:
         """Move past a block of so many lines, which held these records."""
-        offset, line = self.offset, self.line
         size, text = (block.size, b"") if isinstance(block, Overlong) else (len(block), block)
-        self.offset, self.line = offset + size, line + lines
+        return self.passed_lines(size, lines, partial(text.splitlines, keepends=True), messages, learned)
 
-        @cache
-        def starts() -> list[int]:
-            return list(accumulate(map(len, text.splitlines(keepends=True)), initial=offset))
+    def passed_lines(
+        self,
+        size: int,
+        lines: int,
+        split: Callable[[], Iterable[bytes]],
+        messages: list[Message],
+        learned: Callable[[int], Any],
+    ) -> RecordBatch:
+        """`split` gives the lines with their ends, and is called only if a bookmark needs them."""
+        offset, line = self.offset, self.line
+        self.offset, self.line = offset + size, line + lines
+        starts: list[int] = []
 
         def bookmark(index: int) -> dict[str, Any]:
             if index + 1 == len(messages):
                 return self.bookmark(offset + size, line + lines, learned(index))
             following = messages[index + 1].position
-            return self.bookmark(starts()[following - line], following, learned(index))
+            if not starts:
+                starts.extend(accumulate(map(len, split()), initial=offset))
+            return self.bookmark(starts[following - line], following, learned(index))
 
         return RecordBatch(messages, bookmark)
 

@@ -1,7 +1,7 @@
 """CSV. In a file, each row is a message; on a queue, a message is a whole document."""
 
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from operator import attrgetter
 from typing import Any, BinaryIO
@@ -17,6 +17,7 @@ from syncpoint.formats.csv_header import Header, HeaderFault, find_header, recal
 from syncpoint.formats.csv_records import Records, Splitter
 from syncpoint.formats.csv_writer import CsvWriter
 from syncpoint.formats.fields import Fields
+from syncpoint.formats.options import Verbatim
 from syncpoint.formats.writing import line_lead, size_of
 
 
@@ -44,6 +45,15 @@ class Csv(BodyFormat):
     def render(self, value: Any) -> bytes:
         writer = CsvWriter(self.options, self.charset, None, b"")
         return self.charset.mark + writer.rows(value if isinstance(value, list) else [value])
+
+    def escaped_in(self, values: Sequence[Any]) -> int:
+        escaped = 0
+        for value in values if self.options.escape_formulas else ():
+            if not isinstance(value, bytes | Verbatim):
+                writer = CsvWriter(self.options, self.charset, None, b"")
+                writer.rows(value if isinstance(value, list) else [value])
+                escaped += writer.escaped
+        return escaped
 
     def records(self, stream: BinaryIO, name: str, trail: Trail) -> Iterator[RecordBatch]:
         rest = trail.blocks(stream)

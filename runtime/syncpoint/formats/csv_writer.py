@@ -8,13 +8,13 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
-from syncpoint.adapter import UNPARSED, Message, RecordWriter
+from syncpoint.adapter import Message, RecordWriter
 from syncpoint.formats.charset import Charset
 from syncpoint.formats.csv_header import Header, folded
 from syncpoint.formats.fields import kind_of, suggestion, text_of
-from syncpoint.formats.options import FormatOptions, Verbatim
+from syncpoint.formats.options import FormatOptions
 from syncpoint.formats.spellings import shown
-from syncpoint.formats.writing import body_of, each_or_refuse
+from syncpoint.formats.writing import each_or_refuse, given_line
 
 _STARTS_FORMULA = r"(?:[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20])"
 _ANY_FORMULA = re.compile("\0" + _STARTS_FORMULA)
@@ -56,15 +56,9 @@ class CsvWriter(RecordWriter):
         return b""
 
     def _record(self, message: Message) -> bytes:
-        value = message.value
-        if value is not UNPARSED and not isinstance(value, bytes | Verbatim):
-            return self.rows(value if isinstance(value, list) else [value])
-        if isinstance(value, Verbatim):
-            value = self._charset.encode(value)
-        raw = self._charset.to_working(body_of(message) if value is UNPARSED else value)
-        return self._charset.from_working(
-            raw if raw.endswith((b"\n", b"\r")) else raw + self._line_end.encode()
-        )
+        if (line := given_line(message, self._charset, self._line_end)) is not None:
+            return line
+        return self.rows(message.value if isinstance(message.value, list) else [message.value])
 
     def rows(self, rows: Sequence[Any]) -> bytes:
         """Raises ValueError, and then has changed nothing."""

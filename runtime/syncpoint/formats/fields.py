@@ -131,11 +131,11 @@ class Fields:
         for index, cell in enumerate(cells):
             try:
                 if type(cell) is not str:
-                    typed.append(self._cell(kind, cell))
+                    typed.append(self.cell(kind, cell))
                 elif cell in known:
                     typed.append(known[cell])
                 else:
-                    typed.append(known.setdefault(cell, self._cell(kind, cell)))
+                    typed.append(known.setdefault(cell, self.cell(kind, cell)))
             except ValueError as error:
                 typed.append(None)
                 faults.setdefault(index, f'field "{name}": {error}')
@@ -157,7 +157,8 @@ class Fields:
         except (ValueError, ArithmeticError):
             return None
 
-    def _cell(self, kind: FieldType, cell: Any) -> Any:
+    def cell(self, kind: FieldType, cell: Any) -> Any:
+        """One typed value. Raises ValueError."""
         if cell is None or type(cell) is _TYPES[kind]:
             return cell
         text = text_of(cell)
@@ -166,6 +167,8 @@ class Fields:
         text = text.strip()
         if not text:
             return None
+        if kind in ("integer", "decimal") and len(text) < 30 and text.isascii() and text.isdigit():
+            return int(text) if kind == "integer" else Decimal(text)
         if kind == "boolean":
             return read_boolean(text)
         if kind in ("date", "datetime"):

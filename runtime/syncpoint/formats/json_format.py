@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 
 import msgspec
 
-from syncpoint.adapter import UNPARSED, AdapterError, Format, Message, RecordWriter, Refused
+from syncpoint.adapter import UNPARSED, AdapterError, Format, Message, RecordWriter
 from syncpoint.adapter.cards import RecordBatch
 from syncpoint.formats.blocks import Overlong
 from syncpoint.formats.bodies import BodyFormat
@@ -22,7 +22,14 @@ from syncpoint.formats.exact_json import (
     to_json_each,
 )
 from syncpoint.formats.options import Verbatim
-from syncpoint.formats.writing import LineWriter, body_of, each_or_refuse, is_verbatim, size_of
+from syncpoint.formats.writing import (
+    LineWriter,
+    OnlyBodyWriter,
+    body_of,
+    each_or_refuse,
+    is_verbatim,
+    size_of,
+)
 
 
 def _as_utf8(body: bytes, charset: Charset) -> bytes:
@@ -73,7 +80,7 @@ class Json(_JsonBodies):
 
     def writer(self, existing: BinaryIO | None, single: bool) -> RecordWriter:
         if single and not size_of(existing, self.charset):
-            return _ValueWriter(self.charset)
+            return OnlyBodyWriter("the file already holds its one JSON value.")
         return _ArrayWriter(existing, self.charset)
 
 
@@ -109,22 +116,6 @@ class JsonLines(_JsonBodies):
                 "Lines. To write bodies as they are, set `format: bytes`."
             ) from None
         return msgspec.json.format(body, indent=-1).decode().encode(self.charset.working)
-
-
-class _ValueWriter(RecordWriter):
-    def __init__(self, charset: Charset) -> None:
-        self._charset = charset
-        self._written = False
-
-    def write(self, messages: Sequence[Message]) -> bytes:
-        bodies = each_or_refuse(body_of, messages)
-        if extra := range(0 if self._written else 1, len(bodies)):
-            raise Refused(dict.fromkeys(extra, "the file already holds its one JSON value."))
-        self._written |= bool(bodies)
-        return b"".join(bodies)
-
-    def ending(self) -> bytes:
-        return b""
 
 
 class _ArrayWriter(RecordWriter):

@@ -1,11 +1,33 @@
 """The settings that shape a format."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
-FormatName = Literal["json", "jsonl", "csv", "text", "bytes"]
+if TYPE_CHECKING:
+    from syncpoint.formats.fixed_settings import RecordType
+
+FormatName = Literal["json", "jsonl", "csv", "fixed", "xml", "text", "bytes"]
 FieldType = Literal["text", "integer", "decimal", "boolean", "date", "datetime"]
+
+
+@dataclass(frozen=True)
+class FixedOptions:
+    record_types: Mapping[str, "RecordType"] = field(default_factory=dict)
+    """A plain `layout` is the one type named ""."""
+    record_length: int | None = None
+    line_end: Literal["lf", "crlf", "none"] | None = None
+    widths_in: Literal["characters", "bytes"] | None = None
+
+
+@dataclass(frozen=True)
+class XmlOptions:
+    root: str | None = None
+    element: str | None = None
+    namespaces: Mapping[str, str] = field(default_factory=dict)
+    lists: Sequence[str] = ()
+    optional: Sequence[str] = ()
+    context: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -19,6 +41,8 @@ class FormatOptions:
     decimal_mark: Literal["point", "comma"] | None = None
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
     escape_formulas: bool = True
+    fixed: FixedOptions = field(default_factory=FixedOptions)
+    xml: XmlOptions = field(default_factory=XmlOptions)
     message_size: int = 64 * 2**20
     nesting: int = 200
 

@@ -32,6 +32,7 @@ _TIME = re.compile(
     r"(?:,? |t)(\d{1,2}):(\d\d)(?::(\d\d)([.,]\d+)?)? ?(?:([ap])\.?m\.?)? ?(z|utc|gmt|[+-]\d\d(?::?\d\d)?)?$",
     re.ASCII,
 )
+_ZONED_DAY = re.compile(r"(\d{4}-\d\d-\d\d)(Z|[+-]\d\d:\d\d)")
 _LONGEST_DATE = 80
 
 
@@ -79,7 +80,9 @@ def read_datetime(text: str, order: str | None) -> datetime:
     if len(text) > _LONGEST_DATE:
         raise _not_a_date(text)
     try:
-        return datetime.fromisoformat(text)
+        # XML Schema's date may have a zone, which fromisoformat would take for a time of day.
+        zoned = _ZONED_DAY.fullmatch(text)
+        return datetime.fromisoformat(f"{zoned[1]}T00:00{zoned[2]}" if zoned else text)
     except ValueError:
         plain = _WEEKDAY.sub("", " ".join(text.lower().split()))
     clock = _TIME.search(plain)

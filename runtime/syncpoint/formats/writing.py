@@ -7,7 +7,7 @@ A writer made for existing content leaves that stream where its first bytes belo
 from collections.abc import Callable, Sequence
 from typing import BinaryIO, TypeVar
 
-from syncpoint.adapter import AdapterError, Message, RecordWriter, Refused
+from syncpoint.adapter import UNPARSED, AdapterError, Message, RecordWriter, Refused
 from syncpoint.formats.charset import Charset
 from syncpoint.formats.options import Verbatim
 
@@ -59,6 +59,35 @@ def line_lead(existing: BinaryIO | None, charset: Charset, line_end: bytes = b"\
     if last.endswith((charset.from_working(b"\n"), charset.from_working(b"\r"))):
         return b""
     return b"" if size == len(charset.mark) and last == charset.mark else charset.from_working(line_end)
+
+
+class OnlyBodyWriter(RecordWriter):
+    """A file that is one message's body."""
+
+    def __init__(self, why_no_more: str) -> None:
+        self._why_no_more = why_no_more
+        self._written = False
+
+    def write(self, messages: Sequence[Message]) -> bytes:
+        bodies = each_or_refuse(body_of, messages)
+        if extra := range(0 if self._written else 1, len(bodies)):
+            raise Refused(dict.fromkeys(extra, self._why_no_more))
+        self._written |= bool(bodies)
+        return b"".join(bodies)
+
+    def ending(self) -> bytes:
+        return b""
+
+
+def given_line(message: Message, charset: Charset, line_end: str) -> bytes | None:
+    """The line of a message that is already text, not a row."""
+    value = message.value
+    if value is not UNPARSED and not is_verbatim(message):
+        return None
+    if isinstance(value, Verbatim):
+        value = charset.encode(value)
+    raw = charset.to_working(body_of(message) if value is UNPARSED else value)
+    return charset.from_working(raw if raw.endswith((b"\n", b"\r")) else raw + line_end.encode())
 
 
 class LineWriter(RecordWriter):

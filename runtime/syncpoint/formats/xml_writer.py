@@ -1,0 +1,140 @@
+"""Writing values as XML. Every name is checked and all text is escaped."""
+
+import base64
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, BinaryIO
+
+from syncpoint.adapter import AdapterError, Message, RecordWriter
+from syncpoint.formats.charset import Charset
+from syncpoint.formats.fields import kind_of, text_of
+from syncpoint.formats.options import FormatOptions
+from syncpoint.formats.spellings import shown
+from syncpoint.formats.writing import each_or_refuse, size_of
+from syncpoint.formats.xml_names import DEFAULT, TEXT, XSI, check_name
+
+# A parser would turn a literal CR into LF, and any of the three into a space in an attribute.
+_IN_TEXT = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "\r": "&#13;"})
+_IN_ATTRIBUTE = _IN_TEXT | str.maketrans({'"': "&quot;", "\n": "&#10;", "\t": "&#9;"})
+_FORBIDDEN = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_REGISTERED = (("-sig", ""), ("cp125", "windows-125"), ("iso8859", "iso-8859"), ("-le", "le"), ("-be", "be"))
+
+
+def escaped(value: Any, table: dict[int, str] = _IN_ATTRIBUTE) -> str:
+    text = base64.b64encode(value).decode() if isinstance(value, bytes) else text_of(value)
+    if forbidden := _FORBIDDEN.search(text):
+        raise ValueError(f"XML cannot hold the character {forbidden[0]!a}. Remove it in a rule.")
+    return text.translate(table)
+
+
+class Markup:
+    """Its methods raise ValueError."""
+
+    def __init__(self, options: FormatOptions, charset: Charset) -> None:
+        self._xml, self._nesting, self._charset = options.xml, options.nesting, charset
+        self._check = lru_cache(10_000)(self._check_name)
+        self._roots = (self._xml.root or "").split("/")
+        self._xsi = "" if "xsi" in self._xml.namespaces else f' xmlns:xsi="{XSI}"'
+        self._xmlns = "".join(
+            f' xmlns{"" if prefix == DEFAULT else ":" + prefix}="{escaped(uri)}"'
+            for prefix, uri in self._xml.namespaces.items()
+        )
+        label = charset.codec
+        for python, registered in _REGISTERED:
+            label = label.replace(python, registered)
+        self._declaration = f'<?xml version="1.0" encoding="{label.upper()}"?>\n'
+
+    def around(self, names: Sequence[str]) -> tuple[bytes, bytes]:
+        """What comes before and after the content of these nested elements, from the document's start."""
+        starts = "".join(f"<{name}{'' if n else self._xmlns}>\n" for n, name in enumerate(names))
+        ends = "".join(f"</{name}>\n" for name in reversed(names))
+        return self._charset.mark + self._bytes(self._declaration + starts), self._bytes(ends)
+
+    def document(self, value: Any) -> bytes:
+        if not self._xml.root:
+            raise ValueError("XML needs a name for its outermost element. Set `root`.")
+        if self._xml.element:
+            opening, closing = self.around(self._roots)
+            return opening + self.records(value) + closing
+        if isinstance(value, list | tuple):
+            raise ValueError("it is a list. Set `element` to name its items inside the root.")
+        *outer, name = self._roots
+        opening, closing = self.around(outer)
+        return opening + self._line(name, value, len(self._roots), "" if outer else self._xmlns) + closing
+
+    def records(self, value: Any) -> bytes:
+        items = value if isinstance(value, list | tuple) else [value]
+        return b"".join(self._line(self._xml.element or "", item, len(self._roots) + 1, "") for item in items)
+
+    def _line(self, name: str, value: Any, depth: int, xmlns: str) -> bytes:
+        return self._bytes(self._element(name, value, depth, xmlns) + "\n")
+
+    def _bytes(self, text: str) -> bytes:
+        return text.encode(self._charset.codec, "xmlcharrefreplace").removeprefix(self._charset.mark)
+
+    def _check_name(self, name: Any) -> None:
+        if not isinstance(name, str):
+            raise ValueError(f"{shown(name)} cannot be a name in XML, because it is {kind_of(name)}.")
+        check_name(name, self._xml.namespaces)
+        self._charset.encode(name)
+
+    def _element(self, name: str, value: Any, depth: int, attributes: str = "") -> str:
+        if depth > self._nesting:
+            raise ValueError(
+                f"it is nested more than {self._nesting} levels deep. Raise `nesting` to allow it."
+            )
+        if value is None:
+            value = {"@xsi:nil": True}
+        if not isinstance(value, dict):
+            return f"<{name}{attributes}>{_text(name, value, _IN_TEXT)}</{name}>"
+        content, uses_xsi = [], name.startswith("xsi:")
+        for key, item in value.items():
+            if key != TEXT:
+                self._check(key)
+            if item is None:
+                continue
+            uses_xsi |= key.startswith(("@xsi:", "xsi:"))
+            if key == TEXT:
+                content.append(_text(name, item, _IN_TEXT))
+            elif key[0] == "@":
+                attributes += f' {key[1:]}="{_text(key, item, _IN_ATTRIBUTE)}"'
+            else:
+                for each in item if isinstance(item, list | tuple) else [item]:
+                    content.append(self._element(key, each, depth + 1))
+        return f"<{name}{attributes}{self._xsi if uses_xsi else ''}>{''.join(content)}</{name}>"
+
+
+def _text(name: str, value: Any, table: dict[int, str]) -> str:
+    try:
+        return escaped(value, table)
+    except ValueError as error:
+        raise ValueError(f"{shown(name)} cannot be written: {error}") from None
+
+
+class ElementWriter(RecordWriter):
+    """A file with an element for each message."""
+
+    def __init__(self, markup: Markup, root: str, existing: BinaryIO | None, charset: Charset) -> None:
+        self._markup = markup
+        self._lead, self._closing = markup.around(root.split("/"))
+        if existing is not None and (size := size_of(existing, charset)):
+            existing.seek(0)
+            start = existing.read(len(self._lead))
+            end = existing.seek(max(size - len(self._closing), 0))
+            # Under any other start, the new elements could fall into other namespaces.
+            if start != self._lead or existing.read() != self._closing:
+                raise AdapterError(
+                    "it does not start and end as this card writes it. Use the `root`, `namespaces` and "
+                    "`encoding` that wrote it, or write another file."
+                )
+            existing.seek(end)
+            self._lead = b""
+
+    def write(self, messages: Sequence[Message]) -> bytes:
+        data = b"".join(each_or_refuse(lambda message: self._markup.records(message.value), messages))
+        lead, self._lead = self._lead, b""
+        return lead + data
+
+    def ending(self) -> bytes:
+        return self._lead + self._closing
