@@ -1,6 +1,9 @@
 """The file adapter and its sessions."""
 
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from pydantic import field_validator
 
@@ -17,7 +20,10 @@ from syncpoint.adapter import (
     Target,
     TargetCard,
 )
-from syncpoint_adapters.file.names import card_fault
+from syncpoint_adapters.file.folder import SETTLE, FolderSource
+from syncpoint_adapters.file.listing import Listing, settled_stamp
+from syncpoint_adapters.file.named import NamedSource
+from syncpoint_adapters.file.names import card_fault, is_pattern
 from syncpoint_adapters.file.source import FileSource
 from syncpoint_adapters.file.target import FileTarget
 
@@ -36,29 +42,55 @@ class FileOptions(ResourceOptions):
 class FileAdapter(Adapter[FileOptions]):
     options = FileOptions
 
+    def __init__(self) -> None:
+        self._listings: dict[Path, Listing] = {}
+
     def capabilities(self, resource: Resource[FileOptions]) -> Capabilities:
         return Capabilities(
             kind="file", remote=False, transactional=True, savepoints=True, markers="exclusive"
         )
 
+    def source_capabilities(
+        self, resource: Resource[FileOptions], name: str, settings: Mapping[str, Any]
+    ) -> Capabilities:
+        return replace(
+            self.capabilities(resource),
+            work="claimed" if is_pattern(resource.options.prefix + name) else "resumable",
+            identity="all",
+            card_settings=frozenset({"order_by", "manifest", "settle"}),
+        )
+
+    def stamp(self, resource: Resource[FileOptions], card: SourceCard) -> tuple[Hashable, bool] | None:
+        name = resource.options.prefix + card.name
+        if is_pattern(name):
+            return None
+        return settled_stamp(_folder(resource) / name, card.settings.get("settle", SETTLE))
+
     def review(self, resource: Resource[FileOptions], card: SourceCard | TargetCard) -> str | None:
         return card_fault(resource.options.prefix, card)
 
     def open(self, resource: Resource[FileOptions]) -> Session:
-        return FileSession(resource.folder / resource.options.url[len(_SCHEME) :], resource.options)
+        return FileSession(resource, self._listings)
+
+
+def _folder(resource: Resource[FileOptions]) -> Path:
+    return (resource.folder / resource.options.url[len(_SCHEME) :]).absolute()
 
 
 class FileSession(Session):
     """Holds one card, which does the work."""
 
-    def __init__(self, folder: Path, options: FileOptions) -> None:
-        self._folder = folder.absolute()
-        self._options = options
+    def __init__(self, resource: Resource[FileOptions], listings: dict[Path, Listing]) -> None:
+        self._resource, self._options, self._folder = resource, resource.options, _folder(resource)
+        self._listings = listings
         self._card: FileSource | FileTarget | None = None
 
     def source(self, card: SourceCard) -> Source:
         self._admit(card)
-        self._card = FileSource(self._folder, self._options.prefix + card.name, card)
+        if is_pattern(self._options.prefix + card.name):
+            self._card = FolderSource(self._resource, card, self._folder, self._listings)
+        else:
+            self._card = NamedSource(self._resource, card, self._folder)
         return self._card
 
     def target(self, card: TargetCard) -> Target:
@@ -100,6 +132,10 @@ class FileSession(Session):
     def close(self) -> None:
         if self._card:
             self._card.close()
+
+    def work_finished(self) -> None:
+        if isinstance(self._card, FileTarget):
+            self._card.disown()
 
     def take_warnings(self) -> list[tuple[str, str]]:
         if not self._card:

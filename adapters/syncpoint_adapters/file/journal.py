@@ -17,7 +17,7 @@ from typing import Literal
 import msgspec
 
 from syncpoint.adapter import AdapterError, Unavailable
-from syncpoint_adapters.file import markers
+from syncpoint_adapters.file import markers, owners
 from syncpoint_adapters.file.disk import CHUNK, lock, make_folders, opened, stamp, sync, write_all
 
 _VERSION = 1
@@ -34,6 +34,8 @@ class Step(msgspec.Struct):
     """Where an extension starts."""
     ending: bytes = b""
     """What it overwrites."""
+    size: int = 0
+    """Of the part."""
 
 
 class Commit(msgspec.Struct, kw_only=True):
@@ -41,6 +43,8 @@ class Commit(msgspec.Struct, kw_only=True):
     steps: list[Step]
     log: str | None = None
     change: markers.Change | None = None
+    owner: str | None = None
+    """The log in which the run's work notes its files."""
 
 
 class Overtaken(Exception):
@@ -91,8 +95,8 @@ class Journal:
             return False
         for step in left:
             self._retake(step, commit)
-        if commit.log:
-            markers.load(self._work / commit.log)
+        for log in filter(None, (commit.log, commit.owner)):
+            markers.load(self._work / log)
         self._finish(commit)
         return True
 
@@ -103,7 +107,8 @@ class Journal:
                 commit = msgspec.json.decode(line, type=Commit)
             except msgspec.DecodeError:
                 continue
-            names = [commit.log or "", *(name for step in commit.steps for name in (step.part, step.name))]
+            names = [commit.log or "", commit.owner or ""]
+            names += [name for step in commit.steps for name in (step.part, step.name)]
             if any(name.startswith("/") or ".." in name.split("/") for name in names):
                 raise AdapterError(
                     f"{self._work / 'journal'} is damaged: it names a file outside its folder."
@@ -114,6 +119,9 @@ class Journal:
     def _finish(self, commit: Commit) -> None:
         if commit.log and commit.change:
             markers.record(self._work / commit.log, commit.change)
+        if commit.owner and commit.steps:
+            sizes = {step.name: step.offset + step.size for step in commit.steps}
+            owners.record(self._work / commit.owner, sizes)
         # Not synced: to finish a commit twice changes nothing.
         os.ftruncate(self._descriptor, 0)
 

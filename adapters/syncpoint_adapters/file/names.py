@@ -3,7 +3,9 @@
 import os
 import re
 import stat
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from syncpoint.adapter import SourceCard, TargetCard
 
@@ -18,7 +20,32 @@ def card_fault(prefix: str, card: SourceCard | TargetCard) -> str | None:
         return "a file name cannot hold control characters."
     if not (isinstance(card, TargetCard) and card.routed) and os.path.basename(name) in ("", ".", ".."):
         return f'"{name}" names no file. Write an address such as file:out/orders.jsonl.'
+    return _hot_folder_fault(name, card.settings) if isinstance(card, SourceCard) else None
+
+
+def is_pattern(name: str) -> bool:
+    return "*" in name or "?" in name
+
+
+def _hot_folder_fault(name: str, settings: Mapping[str, Any]) -> str | None:
+    if is_pattern(os.path.dirname(name)):
+        return "a hot folder is one folder, so * and ? may stand only after the last /."
+    if not is_pattern(name) and settings.keys() & {"order_by", "manifest"}:
+        return '"order_by" and "manifest" are for a hot folder, such as file:inbox/*.csv.'
+    if settings.get("order_by") == "manifest" and not settings.get("manifest"):
+        return '"order_by: manifest" needs the name of the list. Add one such as "manifest: files.txt".'
+    if settings.get("order_by") != "manifest" and settings.get("manifest"):
+        return '"manifest" needs "order_by: manifest".'
     return None
+
+
+def shown(name: str) -> str:
+    """A name from the disk may be in any encoding."""
+    return os.fsencode(name).decode(errors="replace")
+
+
+def state_key(*parts: str) -> str:
+    return "\0".join(("file", *parts))
 
 
 def routed_path(folder: Path, start: str, name: str) -> Path:

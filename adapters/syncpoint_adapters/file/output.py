@@ -14,9 +14,9 @@ from syncpoint_adapters.file.disk import Stamp, opened, stamp, write_all
 
 @dataclass(frozen=True, slots=True)
 class Written:
-    """A file as this session's last commit left it."""
+    """A file as the last commit of this session, or of the interrupted run before it, left it."""
 
-    writer: RecordWriter
+    writer: RecordWriter | None
     stamp: Stamp | None
 
 
@@ -79,14 +79,17 @@ def start_draft(name: str, path: Path, part: Path, card: TargetCard, written: Wr
         if card.on_success != "replace":
             raise already_exists(name)
         return Draft(name, path, part, card.format.writer(None, single), "replace", mode=mode)
-    if written and written.stamp == now:
+    if written and written.writer and written.stamp == now:
         ending = written.writer.ending()
         return Draft(name, path, part, written.writer, "extend", now, now.size - len(ending), ending, mode)
-    if not appends:
+    if not appends and written and written.stamp != now:
         raise AdapterError(
             f'"{name}" was changed by something else during this run, so the run cannot go on writing it. '
-            "For a file that others write too, set `on_success: append`."
+            "Move it away. For a file that others write too, set `on_success: append`."
         )
+    if not appends and single:
+        # The resumed run builds the file's one message again.
+        return Draft(name, path, part, card.format.writer(None, single), "replace", mode=mode)
     with path.open("rb") as existing:
         try:
             writer = card.format.writer(existing, single)

@@ -1,151 +1,256 @@
-"""Reading a file."""
+"""Reading one claimed file at a time, with a checkpoint at each commit.
 
-import difflib
+A subclass says which file is next, and what becomes of one that is finished or has failed. A checkpoint is
+stored before the file is handed out, says `at_end` before the file is put away, and is dropped only after
+that. So a kill at any point repeats nothing but the commit in flight.
+"""
+
 import hashlib
 import os
-import stat
-from bisect import bisect_left
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from itertools import accumulate
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, Literal
 
-from syncpoint.adapter import AdapterError, Message, Source, SourceCard, Unavailable
-from syncpoint_adapters.file.disk import Stamp, explained, stamp, sync
+from msgspec.structs import replace
 
-_TRUNCATED = "syncpoint-truncated"
+from syncpoint.adapter import (
+    AdapterError,
+    Failure,
+    Format,
+    Lock,
+    Message,
+    Resource,
+    Source,
+    SourceCard,
+    Unavailable,
+    Work,
+)
+from syncpoint_adapters.file.checkpoint import Checkpoint, go_on, load, store_of
+from syncpoint_adapters.file.disk import explained
+from syncpoint_adapters.file.reading import Reading
+
+Outcome = Literal["finished", "open", "failed"]
+_SCAN = 1000
+
+
+@dataclass
+class Claim:
+    reading: Reading
+    key: str
+    checkpoint: Checkpoint
+    lock: Lock | None
+    was_read_before: bool
+    held: ExitStack
 
 
 class FileSource(Source):
-    def __init__(self, folder: Path, name: str, card: SourceCard) -> None:
+    def __init__(self, resource: Resource[Any], card: SourceCard) -> None:
         self.warnings: list[tuple[str, str]] = []
-        self._name = name
-        self._path = folder / name
-        self._card = card
-        with explained(name, "read"):
-            try:
-                mode = self._path.stat().st_mode
-            except (FileNotFoundError, NotADirectoryError):
-                raise self._missing() from None
-            if not stat.S_ISREG(mode):
-                raise AdapterError(f'"{name}" is not an ordinary file, so it cannot be an input.')
-            self._stream = self._path.open("rb")
-            self._stamp = Stamp.of(os.fstat(self._stream.fileno()))
-        self._fingerprint = ""
-        self._committed = 0
-        self._finished = self._has_cut_record = False
-        self._rewind()
+        self._resource, self._card = resource, card
+        self._restart = card.restart
+        self._claim: Claim | None = None
 
-    def _missing(self) -> Unavailable:
-        near = []
-        with suppress(OSError):
-            names = {name.casefold(): name for name in os.listdir(self._path.parent)}
-            near = [names[name] for name in difflib.get_close_matches(self._path.name.casefold(), names, 1)]
-        hint = f' Did you mean "{Path(self._name).with_name(near[0])}"?' if near else ""
-        return Unavailable(f'the file "{self._name}" does not exist in {self._path.parent}.{hint}', "missing")
+    @abstractmethod
+    def _take(self, wait: float) -> Claim | None:
+        """Choose a file, and `_begin` it."""
 
-    def _rewind(self) -> None:
-        self._batches: Iterator[list[Message]] | None = None
-        self._batch: list[Message] = []
-        self._next = 0
-        """The index in the batch of the next record."""
-        self._read = 0
-        """How many records the batches so far held."""
-        self._fetched = self._committed
+    @abstractmethod
+    def _finish(self, claim: Claim) -> Outcome:
+        """Put away a consumed file whose records are all committed, and drop its checkpoint."""
 
-    def _fill(self) -> bool:
-        """Whether there is another record."""
-        with explained(self._name, "read"):
-            if self._batches is None:
-                if self._committed:
-                    self._require_only_grown()
-                self._stream.seek(0)
-                self._batches = self._card.format.read(self._stream, self._name)
-            while self._next >= len(self._batch):
-                try:
-                    batch = next(self._batches, None)
-                except BaseException:
-                    # A reader that has raised would go on to look like the end of the file.
-                    self._batches, self._batch, self._next, self._read = None, [], 0, 0
-                    raise
-                if batch is None:
-                    self._require_only_grown()
-                    return False
-                self._batch, self._next = batch, self._fetched - self._read
-                self._read += len(batch)
-        return True
+    @abstractmethod
+    def _set_aside(self, claim: Claim, reason: str) -> Outcome: ...
 
-    def _require_only_grown(self) -> None:
-        now = Stamp.of(os.fstat(self._stream.fileno()))
-        if now != self._stamp and now.size <= self._stamp.size:
-            raise AdapterError(
-                f'"{self._name}" was rewritten while it was being read. Run again, and have its producer '
-                "write under another name and then rename."
+    # Claiming
+
+    def claim(self, wait: float) -> Work | None:
+        if not self._card.resume:
+            self._let_go()
+        self._claim = self._claim or self._take(wait)
+        if self._claim is None:
+            return None
+        self._restart = False
+        checkpoint = self._claim.checkpoint
+        name = self._claim.reading.name
+        return Work(checkpoint.work_id, name, checkpoint.verified, self._claim.reading.format)
+
+    def _format(self, name: str) -> Format:
+        return self._card.format_for(name) if self._card.format_for else self._card.format
+
+    def _open(self, path: Path, name: str, held: ExitStack) -> Reading:
+        """Raises OSError."""
+        return held.enter_context(closing(Reading(path, name, self._format(name))))
+
+    def _lock(self, key: str, held: ExitStack) -> Lock | None:
+        lock = store_of(self._resource).lock(key)
+        if lock:
+            held.callback(lock.release)
+        return lock
+
+    def _begin(
+        self,
+        reading: Reading,
+        key: str,
+        lock: Lock | None,
+        held: ExitStack,
+        turn: str | None = None,
+        also: Mapping[str, bytes | None] | None = None,
+    ) -> Claim:
+        """Go on from the checkpoint at `key`. The claim takes over what is `held`."""
+        store = store_of(self._resource)
+        stored = None if self._restart else load(store, key, Checkpoint)
+        checkpoint = replace(go_on(stored, reading, self._card.consumer), aside=None, turn=turn)
+        is_same_work = stored is not None and stored.lineage == checkpoint.lineage
+        if stored and is_same_work and stored.edition != checkpoint.edition:
+            reason = (
+                f'"{reading.name}" changed after record {checkpoint.progress.records:,}, the last that was '
+                "committed, and is read on from there. If a run died in the middle of a commit, that burst "
+                "may repeat."
             )
+            self.warnings.append(("file-changed", reason))
+        reading.seek(checkpoint.progress)
+        if self._card.resume:
+            store.write({key: checkpoint.encode(), **(also or {})})
+        return Claim(reading, key, checkpoint, lock, is_same_work or not self._card.resume, held.pop_all())
+
+    def _begin_at_top(self, reading: Reading, held: ExitStack) -> Claim:
+        """With no state at all."""
+        # With the time, because next month's file may hold the very same payments, and they are new.
+        facts = f"{reading.path.name}\0{reading.stamp.size}\0{reading.stamp.changed}\0"
+        start = os.pread(reading.descriptor, 2**16, 0)
+        lineage = hashlib.sha256(os.fsencode(facts) + start).hexdigest()[:32]
+        return Claim(
+            reading, "", Checkpoint(lineage=lineage, stamp=reading.stamp), None, True, held.pop_all()
+        )
+
+    def _claimed(self) -> Claim | None:
+        if self._claim is None and not self._card.resume:
+            self.claim(0)
+        return self._claim
+
+    def _save(self, claim: Claim, also: Mapping[str, bytes | None] | None = None, **changes: Any) -> None:
+        checkpoint = replace(claim.checkpoint, **changes)
+        if claim.lock and (also or checkpoint != claim.checkpoint):
+            claim.lock.verify()
+            store_of(self._resource).write({claim.key: checkpoint.encode(), **(also or {})})
+        claim.checkpoint = checkpoint
+
+    def _drop(self, claim: Claim, also: Mapping[str, bytes | None] | None = None) -> Outcome:
+        if claim.lock:
+            claim.lock.verify()
+            store_of(self._resource).write({claim.key: None, **(also or {})})
+        return "finished"
+
+    def _let_go(self) -> None:
+        claim, self._claim = self._claim, None
+        if claim:
+            claim.held.close()
+
+    # Reading
 
     def fetch(self, limit: int, wait: float, room: int) -> list[Message]:
-        if not self._fill():
+        if (claim := self._claimed()) is None:
             return []
-        taken = self._batch[self._next : self._next + limit]
-        if room <= self._stamp.size:
-            sizes = list(accumulate([len(message.body or b"") for message in taken]))
-            del taken[bisect_left(sizes, room) + 1 :]
-        for message in taken:
-            # Nothing records whether an earlier run read this file.
-            message.redelivered = True
-        if not self._card.keep and any(m.headers and _TRUNCATED in m.headers for m in taken):
-            self._has_cut_record = True
-        self._next += len(taken)
-        self._fetched += len(taken)
-        return taken
+        messages = claim.reading.take(limit, room)
+        if not messages:
+            self._require_unchanged(claim)
+        if claim.was_read_before:
+            for message in messages:
+                message.redelivered = True
+        return messages
+
+    def scan(self) -> Iterator[list[Message]]:
+        if (claim := self._claimed()) is None:
+            return
+        name = claim.reading.name
+        with ExitStack() as held:
+            with explained(name, "read"):
+                reading = self._open(claim.reading.path, name, held)
+            if reading.stamp != claim.reading.stamp:
+                raise _changed(name)
+            while messages := reading.take(_SCAN, float("inf")):
+                yield messages
+        self._require_unchanged(claim)
+
+    def note_verified(self) -> None:
+        if self._claim:
+            self._save(self._claim, verified=True)
 
     def identify(self, messages: Sequence[Message]) -> Sequence[str | None]:
-        if not self._fingerprint:
-            # With the time, because next month's file may hold the very same payments, and they are new.
-            facts = f"{self._path.name}\0{self._stamp.size}\0{self._stamp.changed}\0"
-            with explained(self._name, "read"):
-                start = os.pread(self._stream.fileno(), min(2**16, self._stamp.size), 0)
-            self._fingerprint = hashlib.sha256(os.fsencode(facts) + start).hexdigest()[:32]
-        return [f"{self._fingerprint}:{message.position}" for message in messages]
+        work_id = self._claim.checkpoint.work_id if self._claim else ""
+        return [f"{work_id}:{message.position}" for message in messages]
 
     def backlog(self) -> int | None:
-        if not self._fill():
-            return 0
-        offset = self._stream.tell()
-        unread = max(self._stamp.size - offset, 0) * self._read // max(offset, 1)
-        return self._read - self._fetched + unread
+        claim = self._claimed()
+        return claim.reading.estimate_rest() if claim else 0
+
+    def verify(self) -> None:
+        if self._claim and self._claim.lock:
+            self._claim.lock.verify()
+            self._require_unchanged(self._claim)
+
+    def _require_unchanged(self, claim: Claim) -> None:
+        before, now = claim.reading.stamp, claim.reading.current_stamp()
+        if now != before and self._card.resume:
+            raise _changed(claim.reading.name)
+        if now != before and now.size <= before.size:
+            raise AdapterError(
+                f'"{claim.reading.name}" was rewritten while it was being read. Run again, and have its '
+                "producer write under another name and then rename."
+            )
+
+    # Settling
 
     def prepare(self) -> None:
-        if not self._card.keep and not self._finished and not self._fill():
-            folder = self._path.parent
-            if not os.access(folder, os.W_OK):
-                raise AdapterError(
-                    f'"{self._name}" cannot be deleted, because {folder} may not be written. '
-                    "Change its permissions, or set `on_success: keep`."
-                )
+        self.verify()
+        if self._claim and self._card.resume:
+            # The commit looks ahead too, and must not be the first to meet a fault there.
+            self._claim.reading.is_at_end()
 
     def commit(self) -> None:
-        if not self._card.keep and not self._finished and not self._fill():
-            with explained(self._name, "deleted"):
-                self._delete()
-            self._finished = True
-        self._committed = self._fetched
-
-    def _delete(self) -> None:
-        now = stamp(self._path)
-        if now == self._stamp and not self._has_cut_record:
-            self._path.unlink(missing_ok=True)
-            sync(self._path.parent.resolve())
-        elif now:
-            why = "it changed while it was read"
-            if self._has_cut_record:
-                why = "it has the only copy of a record that is too large"
-            self.warnings.append(("file-kept", f'"{self._name}" was not deleted, because {why}.'))
+        if claim := self._claim:
+            at_end = self._card.resume and claim.reading.is_at_end()
+            self._save(claim, progress=claim.reading.progress(), at_end=at_end)
 
     def rollback(self) -> None:
-        if self._fetched != self._committed:
-            self._rewind()
+        claim = self._claim
+        if claim and claim.reading.records != claim.checkpoint.progress.records:
+            claim.reading.seek(claim.checkpoint.progress)
+            claim.was_read_before = True
+
+    def conclude(self, failure: Failure | None) -> Outcome:
+        try:
+            self.rollback()
+            return self._conclude(self._claim, failure) if self._claim else "finished"
+        finally:
+            self._let_go()
+
+    def _conclude(self, claim: Claim, failure: Failure | None) -> Outcome:
+        card, reading = self._card, claim.reading
+        if card.keep or not card.resume:
+            return "open" if failure else self._drop(claim)
+        if reading.current_stamp() != reading.stamp:
+            # It is still being written: there is more to read, and half a line may be all that was wrong.
+            return "open"
+        if failure:
+            failures = claim.checkpoint.failures + 1
+            has_tries = failures <= card.retries
+            self._save(claim, failures=failures if has_tries else 0, at_end=False)
+            return "open" if has_tries else self._set_aside(claim, failure.reason)
+        if not reading.is_at_end():
+            return "open"
+        self._save(claim, at_end=True)
+        return self._finish(claim)
 
     def close(self) -> None:
-        with suppress(OSError):
-            self._stream.close()
+        self._let_go()
+
+
+def _changed(name: str) -> Unavailable:
+    return Unavailable(
+        f'"{name}" changed while it was being read, so nothing more of it was committed. It stays, and the '
+        "next run goes on with it. Have its producer write under another name and then rename."
+    )

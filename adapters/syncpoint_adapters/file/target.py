@@ -20,6 +20,7 @@ from syncpoint.adapter import (
     TargetCard,
     Unavailable,
 )
+from syncpoint_adapters.file import owners
 from syncpoint_adapters.file.disk import explain, explained, make_folders, stamp, sync
 from syncpoint_adapters.file.journal import Commit, Journal, Overtaken, Step
 from syncpoint_adapters.file.markers import FileMarkers
@@ -42,6 +43,7 @@ class FileTarget(Target):
         self._subfolders: set[Path] = set()
         self._parts = count(1)
         self._log: FileMarkers | None = None
+        self._owner: Path | None = None
         self._has_failed = False
         self._is_sealed = self._is_closed = self._drops_parts = self._has_warned = False
         self._spool: IO[bytes] | None = None
@@ -59,6 +61,11 @@ class FileTarget(Target):
                 self._place.enter()
                 if card.on_success == "append":
                     self._spool = tempfile.TemporaryFile(dir=self._place.run)  # noqa: SIM115
+                elif card.work:
+                    self._owner = owners.log_for(self._place.work, card.work, self._name)
+                    with self._place.locked():
+                        for name, left in owners.load(self._owner).items():
+                            self._written[literal + name if card.routed else self._name] = Written(None, left)
                 if not card.routed:
                     self._require_writable(self._start(self._name))
             except BaseException:
@@ -183,7 +190,8 @@ class FileTarget(Target):
                 self._drafts.clear()
                 self._has_failed = True
                 log = self._log.path.name if self._log and change else None
-                self._carry_out(journal, Commit(steps=list(map(self._step, drafts)), log=log, change=change))
+                steps, owner = list(map(self._step, drafts)), self._owner.name if self._owner else None
+                self._carry_out(journal, Commit(steps=steps, log=log, change=change, owner=owner))
                 if self._log and change:
                     self._log.committed(change)
                 self._note(drafts)
@@ -220,7 +228,8 @@ class FileTarget(Target):
 
     def _step(self, draft: Draft) -> Step:
         part, name = draft.part.relative_to(self._place.work), draft.path.relative_to(self._folder)
-        return Step(draft.kind, str(part), str(name), draft.offset, draft.ending)
+        size = draft.size + len(draft.writer.ending())
+        return Step(draft.kind, str(part), str(name), draft.offset, draft.ending, size)
 
     def _carry_out(self, journal: Journal, commit: Commit) -> None:
         try:
@@ -275,6 +284,12 @@ class FileTarget(Target):
         if self._spool:
             with suppress(OSError):
                 self._spool.truncate(0)
+
+    def disown(self) -> None:
+        if self._owner:
+            with explained(self._name, "written"), self._place.locked():
+                self._owner.unlink(missing_ok=True)
+            self._owner = None
 
     def close(self) -> None:
         if not self._is_closed:

@@ -13,7 +13,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from syncpoint.adapter import AdapterError, Unavailable
-from syncpoint_adapters.file import markers
+from syncpoint_adapters.file import markers, owners
 from syncpoint_adapters.file.disk import lock, make_folders, opened, stamp, sync, try_lock
 from syncpoint_adapters.file.journal import Journal
 
@@ -32,6 +32,7 @@ class Workplace:
     def enter(self) -> None:
         with self.locked():
             self._sweep()
+            owners.sweep(self.work)
             self._hold(self.run)
             self.run.mkdir()
             sync(self.work)

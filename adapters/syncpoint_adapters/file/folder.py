@@ -1,0 +1,271 @@
+"""A hot folder: an input that takes the next complete file, and moves it to done/ or failed/."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from syncpoint.adapter import AdapterError, Resource, SourceCard, Unavailable
+from syncpoint_adapters.file import disk
+from syncpoint_adapters.file.checkpoint import Checkpoint, decode, lineage_of, load, store_of
+from syncpoint_adapters.file.listing import REASON, Listing
+from syncpoint_adapters.file.names import shown, state_key
+from syncpoint_adapters.file.orders import ByAge, ByManifest, BySequence, Order, Turn, some
+from syncpoint_adapters.file.source import Claim, FileSource, Outcome
+
+SETTLE = 2.0
+_POLL = 0.1
+
+
+class FolderSource(FileSource):
+    def __init__(
+        self, resource: Resource[Any], card: SourceCard, start: Path, listings: dict[Path, Listing]
+    ) -> None:
+        super().__init__(resource, card)
+        address = resource.options.prefix + card.name
+        self._name, pattern = os.path.split(address)
+        self._folder, self._address = start / self._name, address
+        self._store = store_of(resource)
+        self._settle: float = card.settings.get("settle", SETTLE)
+        self._listing = listings.setdefault(start / address, Listing(self._folder, pattern))
+        order_by = card.settings.get("order_by", "age")
+        self._order: Order = ByAge(self._listing)
+        if order_by == "sequence":
+            self._order = BySequence(self._listing, pattern)
+        elif order_by == "manifest":
+            manifest = card.settings["manifest"]
+            path = (start if "/" in manifest else self._folder) / manifest
+            self._order = ByManifest(self._listing, path, manifest)
+        self._checkpoints = state_key("checkpoint", card.consumer, resource.name, self._name, "")
+        self._memory = state_key(order_by, card.consumer, resource.name, self._name, pattern)
+        self._settles_in: float | None = None
+        """Set when the last look found only a file that was too young."""
+        self._require_folder()
+
+    def _require_folder(self) -> None:
+        moves = self._card.resume and not self._card.keep
+        if moves and self._resource.options.create:
+            with disk.explained(self._address, "read"):
+                disk.make_folders(self._folder)
+        if not os.path.isdir(self._folder):
+            raise Unavailable(f"the folder {self._folder} does not exist. Create it.", "missing")
+        if moves and not os.access(self._folder, os.W_OK):
+            raise AdapterError(
+                f"finished files cannot be moved, because {self._folder} may not be written. "
+                "Change its permissions."
+            )
+
+    # Choosing
+
+    def _take(self, wait: float) -> Claim | None:
+        started = time.monotonic()
+        with disk.explained(self._address, "read"):
+            while True:
+                if claim := self._look(exactly=False):
+                    return claim
+                # With no wait, a file that is complete but young is still worth waiting out.
+                patience = wait or (2 * self._settle + _POLL if self._settles_in is not None else 0)
+                if (left := started + patience - time.monotonic()) > 0:
+                    time.sleep(min(left, _POLL, self._settles_in or _POLL))
+                elif wait:
+                    return None
+                elif (claim := self._look(exactly=True)) or patience or self._settles_in is None:
+                    return claim
+
+    def _look(self, exactly: bool) -> Claim | None:
+        self._settles_in = None
+        try:
+            self._listing.refresh(exactly)
+        except FileNotFoundError:
+            self._require_folder()
+        started = self._started()
+        memory = self._remembered(started)
+        for turn in self._turns(started, memory):
+            listed = self._listing.count
+            if (arrival := self._listing.look(turn.name)) is None:
+                continue
+            checkpoint = started.get(turn.name)
+            is_known = checkpoint is not None and checkpoint.stamp == arrival.stamp
+            left = arrival.ready_in(self._settle, self._listing.folder_changed)
+            if self._listing.count != listed:
+                # It was written to, so another may now be the oldest.
+                left = 0.001
+            elif is_known or arrival.touched <= turn.complete_at:
+                left = 0
+            if left > 0:
+                self._settles_in = left
+                return None
+            if (claim := self._try(turn, arrival.stamp, started, memory)) or self._order.is_strict:
+                return claim
+        return None
+
+    def _started(self) -> dict[str, Checkpoint]:
+        """The checkpoints of the files that are in the folder."""
+        started = {}
+        for key, data in self._store.read(self._checkpoints).items():
+            name, checkpoint = key.removeprefix(self._checkpoints), decode(data, Checkpoint)
+            if not self._listing.wants(name):
+                continue
+            if checkpoint.at_end and self._has_left(name, checkpoint):
+                self._close_books(name, checkpoint)
+            elif (checkpoint.aside is None or name in self._listing.files) and self._listing.look(name):
+                started[name] = checkpoint
+        return started
+
+    def _has_left(self, name: str, checkpoint: Checkpoint) -> bool:
+        now = disk.stamp(self._folder / name)
+        return now is None or now.inode != checkpoint.stamp.inode
+
+    def _close_books(self, name: str, checkpoint: Checkpoint) -> None:
+        """For a run that died just after it had moved its file."""
+        key = self._checkpoints + name
+        with ExitStack() as held:
+            may = self._card.resume and self._lock(self._lock_key(name), held)
+            if may and load(self._store, key, Checkpoint) == checkpoint:
+                self._store.write({key: None, **self._to_remember(checkpoint)})
+
+    def _remembered(self, started: dict[str, Checkpoint]) -> bytes | None:
+        # A restart is for the file that was started, if there is one.
+        if not self._order.is_strict or (self._restart and not started):
+            return None
+        return self._store.read(self._memory).get(self._memory)
+
+    def _to_remember(self, checkpoint: Checkpoint) -> dict[str, bytes | None]:
+        return {self._memory: checkpoint.turn.encode()} if checkpoint.turn else {}
+
+    def _turns(self, started: dict[str, Checkpoint], memory: bytes | None) -> Iterator[Turn]:
+        for name, checkpoint in sorted(
+            started.items(), key=lambda each: (bool(each[1].aside), each[1].stamp.changed)
+        ):
+            # In a strict order, a failed file that is put back has its own turn waiting for it.
+            if not (checkpoint.aside and self._order.is_strict):
+                yield Turn(name, after=checkpoint.turn.encode() if checkpoint.turn else None)
+        for turn in self._order.turns(memory):
+            if self._order.is_strict or turn.name not in started:
+                yield turn
+
+    def _lock_key(self, name: str) -> str:
+        return state_key("lock", self._resource.name, self._name, name)
+
+    def _try(
+        self, turn: Turn, ready: disk.Stamp, started: dict[str, Checkpoint], memory: bytes | None
+    ) -> Claim | None:
+        with ExitStack() as held:
+            lock = None
+            if self._card.resume:
+                lock = self._lock(self._lock_key(turn.name), held)
+                # Whoever held the lock a moment ago may have moved the order on.
+                if lock is None or self._remembered(started) != memory:
+                    return None
+            try:
+                reading = self._open(
+                    self._folder / turn.name, shown(os.path.join(self._name, turn.name)), held
+                )
+            except FileNotFoundError:
+                return None
+            if lock and _is_locked(reading.descriptor):
+                return None
+            if not reading.stamp == ready == disk.stamp(reading.path):
+                self._settles_in = 0.001
+                return None
+            if self._card.keep:
+                turn = Turn(turn.name)
+            also = {self._memory: turn.before} if turn.before else {}
+            after = turn.after.decode() if turn.after else None
+            return self._begin(reading, self._checkpoints + turn.name, lock, held, after, also)
+
+    def waiting(self) -> tuple[int, str | None]:
+        listing = self._listing
+        with disk.explained(self._address, "read"):
+            listing.refresh(exactly=not self._claim and not listing.files)
+            line, why = self._order.line(self._remembered({}))
+        mine = self._claim.reading.path.name if self._claim else None
+        line, reasons = [name for name in line if name != mine], [why] if why else []
+        young = []
+        if not isinstance(self._order, ByManifest):
+            young = [n for n in line if listing.files[n].ready_in(self._settle, listing.folder_changed) > 0]
+        if young:
+            reasons.append(f"Waiting for {some(young)} to stay unchanged for {self._settle:g} s.")
+        if listing.odd:
+            reasons.append(f"Only ordinary files are taken, not {some(listing.odd)}.")
+        if why and self._order.is_strict:
+            checkpoints = self._store.read(self._checkpoints).items()
+            failed = [key for key, data in checkpoints if decode(data, Checkpoint).aside]
+            if failed := [
+                name for key in failed if (name := key[len(self._checkpoints) :]) not in listing.files
+            ]:
+                reasons.append(f"To go on with {some(failed)}, move it back from failed/.")
+        return line.index(young[0]) if young else len(line), " ".join(reasons) or None
+
+    # Putting away
+
+    def _finish(self, claim: Claim) -> Outcome:
+        reading = claim.reading
+        with disk.explained(reading.name, "moved to done/"):
+            if not self._has_left(reading.path.name, claim.checkpoint):
+                moved = self._folder / self._free_place("done", reading.path.name) / reading.path.name
+                _move(reading.path, moved)
+                # Its producer may have added to it, or put another in its place, at the last moment.
+                if (now := disk.stamp(moved)) not in (reading.stamp, None) and not reading.path.exists():
+                    _move(moved, reading.path)
+                    if now and now.inode == reading.stamp.inode:
+                        return "open"
+            self._listing.look(reading.path.name)
+        return self._drop(claim, self._to_remember(claim.checkpoint))
+
+    def _set_aside(self, claim: Claim, reason: str) -> Outcome:
+        reading, count = claim.reading, claim.checkpoint.progress.records
+        name = reading.path.name
+        with disk.explained(reading.name, "moved to failed/"):
+            if self._has_left(name, claim.checkpoint):
+                return "open"
+            place = self._free_place("failed", name)
+            self._save(claim, aside=place)
+            note = (
+                f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S} UTC, map {self._card.consumer}: {reason}\n"
+                f"Records committed: {count:,}. Move the file back to go on after them.\n\n"
+            )
+            path = self._folder / place / (os.fsdecode(os.fsencode(name)[: 255 - len(REASON)]) + REASON)
+            with disk.opened(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND) as file:
+                disk.write_all(file, note.encode(errors="backslashreplace"))
+                os.fsync(file)
+            _move(reading.path, self._folder / place / name)
+            self._listing.look(name)
+        return "failed"
+
+    def _free_place(self, place: str, name: str) -> str:
+        """A folder with no file of this name. The name stays, since the checkpoint is found by it."""
+        if os.path.lexists(self._folder / place / name):
+            place += f"/{datetime.now(UTC):%Y%m%dT%H%M%S}-{os.urandom(3).hex()}"
+        disk.make_folders(self._folder / place)
+        return place
+
+    def retry(self, work_id: str) -> None:
+        for key, data in self._store.read(self._checkpoints).items():
+            name, checkpoint = key.removeprefix(self._checkpoints), decode(data, Checkpoint)
+            if checkpoint.lineage != lineage_of(work_id) or not checkpoint.aside:
+                continue
+            failed, back = self._folder / checkpoint.aside / name, self._folder / name
+            with ExitStack() as held, disk.explained(shown(name), "moved back"):
+                if self._lock(self._lock_key(name), held) and failed.exists() and not os.path.lexists(back):
+                    _move(failed, back)
+                    self._store.write({key: replace(checkpoint, aside=None).encode()})
+
+
+def _is_locked(descriptor: int) -> bool:
+    """By a server with another state, or by its producer. If not, it is now locked by us."""
+    # NFS cannot lock a file that is open only for reading. The lock in the state serves there.
+    with suppress(OSError):
+        return not disk.lock(descriptor, 0)
+    return False
+
+
+def _move(path: Path, to: Path) -> None:
+    os.rename(path, to)
+    disk.sync(to.parent.resolve())
+    disk.sync(path.parent.resolve())

@@ -1,0 +1,92 @@
+"""An input that names one file."""
+
+import difflib
+import os
+import stat
+import time
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any
+
+from syncpoint.adapter import AdapterError, Resource, SourceCard, Unavailable
+from syncpoint_adapters.file.disk import explained, stamp, sync
+from syncpoint_adapters.file.names import state_key
+from syncpoint_adapters.file.reading import not_ordinary
+from syncpoint_adapters.file.source import Claim, FileSource, Outcome
+
+_POLL = 0.1
+
+
+class NamedSource(FileSource):
+    def __init__(self, resource: Resource[Any], card: SourceCard, folder: Path) -> None:
+        super().__init__(resource, card)
+        self._name: str = resource.options.prefix + card.name
+        self._path = folder / self._name
+        self._is_deleted = False
+        self._require_file()
+
+    def _require_file(self) -> None:
+        with explained(self._name, "read"):
+            try:
+                mode = self._path.stat().st_mode
+            except (FileNotFoundError, NotADirectoryError):
+                raise self._missing() from None
+        if not stat.S_ISREG(mode):
+            raise not_ordinary(self._name)
+
+    def _missing(self) -> Unavailable:
+        near = []
+        with suppress(OSError):
+            names = {name.casefold(): name for name in os.listdir(self._path.parent)}
+            near = [names[name] for name in difflib.get_close_matches(self._path.name.casefold(), names, 1)]
+        hint = f' Did you mean "{Path(self._name).with_name(near[0])}"?' if near else ""
+        return Unavailable(f'the file "{self._name}" does not exist in {self._path.parent}.{hint}', "missing")
+
+    def _take(self, wait: float) -> Claim:
+        card, deadline = self._card, time.monotonic() + wait
+        key = state_key("checkpoint", card.consumer, self._resource.name, *os.path.split(self._name))
+        with ExitStack() as held, explained(self._name, "read"):
+            lock = None
+            while card.resume and not (lock := self._lock(key, held)):
+                if time.monotonic() >= deadline:
+                    raise Unavailable(
+                        f'another run of {card.consumer} is reading "{self._name}". Wait for it to end.',
+                        "refused",
+                    )
+                time.sleep(_POLL)
+            self._require_file()
+            reading, self._is_deleted = self._open(self._path, self._name, held), False
+            return self._begin(reading, key, lock, held) if lock else self._begin_at_top(reading, held)
+
+    def prepare(self) -> None:
+        super().prepare()
+        if not self._card.keep and not os.access(self._path.parent, os.W_OK):
+            raise AdapterError(
+                f'"{self._name}" cannot be deleted, because {self._path.parent} may not be written. '
+                "Change its permissions, or set `on_success: keep`."
+            )
+
+    def commit(self) -> None:
+        super().commit()
+        # With no `conclude` to come, the last commit is what consumes the file.
+        consumes = not (self._card.keep or self._card.resume or self._is_deleted)
+        if consumes and (claim := self._claimed()) and claim.reading.is_at_end():
+            self._finish(claim)
+
+    def _finish(self, claim: Claim) -> Outcome:
+        has_cut_record = claim.checkpoint.progress.has_cut_record
+        with explained(self._name, "deleted"):
+            now = stamp(self._path)
+            if now == claim.reading.stamp and not has_cut_record:
+                self._path.unlink(missing_ok=True)
+                sync(self._path.parent.resolve())
+            elif now:
+                why = "it changed while it was read"
+                if has_cut_record:
+                    why = "it has the only copy of a record that is too large"
+                self.warnings.append(("file-kept", f'"{self._name}" was not deleted, because {why}.'))
+        self._is_deleted = True
+        return self._drop(claim)
+
+    def _set_aside(self, claim: Claim, reason: str) -> Outcome:
+        return "open"

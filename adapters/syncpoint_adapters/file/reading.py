@@ -1,0 +1,128 @@
+"""An open file, and how far its records have been read."""
+
+import os
+import stat
+import zlib
+from bisect import bisect_left
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import accumulate
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from syncpoint.adapter import AdapterError, Format, Message
+from syncpoint.adapter.cards import RecordBatch
+from syncpoint_adapters.file.disk import Stamp, explained
+
+_TRUNCATED = "syncpoint-truncated"
+
+
+class Progress(msgspec.Struct, frozen=True):
+    """The records from the top of a file to some point."""
+
+    records: int = 0
+    sums: tuple[int, int, int] = (0, 0, 1)
+    """Their length, CRC-32 and Adler-32. Unlike a hash, these can be gone on with from a stored value."""
+    bookmark: dict[str, Any] | None = None
+    has_cut_record: bool = False
+    """One was too large, so its message held only its start."""
+
+
+class Reading:
+    def __init__(self, path: Path, name: str, format: Format) -> None:
+        """Raises OSError."""
+        self.path, self.name, self.format = path, name, format
+        # Without O_NONBLOCK, opening a pipe would wait for its writer.
+        self._stream = open(path, "rb", opener=lambda at, flags: os.open(at, flags | os.O_NONBLOCK))  # noqa: SIM115
+        status = os.fstat(self.descriptor)
+        if not stat.S_ISREG(status.st_mode):
+            self.close()
+            raise not_ordinary(name)
+        self.stamp = Stamp.of(status)
+        self.seek(Progress())
+
+    @property
+    def descriptor(self) -> int:
+        return self._stream.fileno()
+
+    def current_stamp(self) -> Stamp:
+        with explained(self.name, "read"):
+            return Stamp.of(os.fstat(self.descriptor))
+
+    def seek(self, progress: Progress) -> None:
+        self.records, self._sums, self._has_cut_record = (
+            progress.records,
+            progress.sums,
+            progress.has_cut_record,
+        )
+        self._start = progress.bookmark
+        self._last: tuple[RecordBatch, int] | None = None
+        self._batches: Iterator[RecordBatch] | None = None
+        self._batch: RecordBatch | None = None
+        self._next = 0
+
+    def progress(self) -> Progress:
+        bookmark = self._last[0].bookmark(self._last[1]) if self._last else self._start
+        return Progress(self.records, self._sums, bookmark, self._has_cut_record)
+
+    def _ahead(self) -> RecordBatch | None:
+        """The batch that holds the next record."""
+        if self._batch and self._next < len(self._batch):
+            return self._batch
+        with explained(self.name, "read"):
+            try:
+                if self._batches is None:
+                    self._stream.seek(0)
+                    self._batches = self.format.read(self._stream, self.name, self.progress().bookmark)
+                self._batch, self._next = next(self._batches, None), 0
+            except BaseException:
+                # A reader that has raised would go on to look like the end of the file.
+                self._batches = None
+                raise
+        return self._batch
+
+    def is_at_end(self) -> bool:
+        return self._ahead() is None
+
+    def take(self, limit: int, room: float) -> list[Message]:
+        if (batch := self._ahead()) is None:
+            return []
+        taken = batch[self._next : self._next + limit]
+        bodies = [message.body or b"" for message in taken]
+        if room <= self.stamp.size:
+            most = bisect_left(list(accumulate(map(len, bodies))), room) + 1
+            del taken[most:], bodies[most:]
+        if not self.records:
+            # A header is no record, yet it gives them their meaning. Bookmarks hold it.
+            bodies.insert(0, msgspec.json.encode(batch.bookmark(0) | {"offset": 0}))
+        data, (length, crc, adler) = b"\n".join([*bodies, b""]), self._sums
+        self._sums = (length + len(data), zlib.crc32(data, crc), zlib.adler32(data, adler))
+        if [message for message in taken if message.headers and _TRUNCATED in message.headers]:
+            self._has_cut_record = True
+        self._next += len(taken)
+        self.records += len(taken)
+        self._last = (batch, self._next - 1)
+        return taken
+
+    def starts_with(self, earlier: Progress) -> bool:
+        """Read as many records from the top, and say whether they are the same."""
+        self.seek(Progress())
+        while self.records < earlier.records and self.take(earlier.records - self.records, float("inf")):
+            pass
+        return (self.records, self._sums) == (earlier.records, earlier.sums)
+
+    def estimate_rest(self) -> int:
+        if (batch := self._ahead()) is None:
+            return 0
+        in_batch, offset = len(batch) - self._next, self._stream.tell()
+        return in_batch + max(self.stamp.size - offset, 0) * (self.records + in_batch) // max(offset, 1)
+
+    def close(self) -> None:
+        with suppress(OSError):
+            self._stream.close()
+
+
+def not_ordinary(name: str) -> AdapterError:
+    return AdapterError(f'"{name}" is not an ordinary file, so it cannot be an input.')
