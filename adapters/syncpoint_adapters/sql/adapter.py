@@ -1,14 +1,18 @@
 """What the engine can ask of a database before it connects."""
 
+from collections.abc import Mapping
+from contextlib import ExitStack
 from functools import partial
+from typing import Any
 
 from syncpoint.adapter import Adapter, AdapterError, Capabilities, Resource, Session, SourceCard, TargetCard
+from syncpoint.adapter.outbound import OutboundAdmin, OutboundQueue
+from syncpoint_adapters.sql.database import Database
 from syncpoint_adapters.sql.names import check_routed_start, split_name
 from syncpoint_adapters.sql.options import SqlOptions
-from syncpoint_adapters.sql.session import SqlSession
 
 
-class SqlAdapter(Adapter[SqlOptions]):
+class SqlAdapter(Adapter[SqlOptions], OutboundAdmin):
     options = SqlOptions
 
     def capabilities(self, resource: Resource[SqlOptions]) -> Capabilities:
@@ -24,7 +28,23 @@ class SqlAdapter(Adapter[SqlOptions]):
             identity="all",
             reuses_identities=resource.options.is_sqlite,
             markers="shared",
-            card_settings=frozenset({"query", "lookup_by", "upsert"}),
+            card_settings=frozenset({"query", "lookup_by", "upsert", "outbound"}),
+        )
+
+    def source_capabilities(
+        self, resource: Resource[SqlOptions], name: str, settings: Mapping[str, Any]
+    ) -> Capabilities:
+        usual = self.capabilities(resource)
+        if not settings.get("outbound"):
+            return usual
+        return Capabilities(
+            kind="table",
+            work="claimed",
+            counts_tries=True,
+            partial_commit=True,
+            identity="all",
+            needs_map_name=True,
+            card_settings=usual.card_settings,
         )
 
     def review(self, resource: Resource[SqlOptions], card: SourceCard | TargetCard) -> str | None:
@@ -32,6 +52,9 @@ class SqlAdapter(Adapter[SqlOptions]):
             key = card.settings.get("upsert")
             if key is not None and (isinstance(key, str) or not key or len(set(key)) < len(key)):
                 return "upsert must list the columns of a unique key, each once, as in upsert: [id]."
+        elif "outbound" in card.settings:
+            if fault := _review_outbound(card, resource.options.prefix):
+                return fault
         else:
             for setting in ("query", "lookup_by"):
                 if setting in card.settings and not card.keep:
@@ -47,11 +70,43 @@ class SqlAdapter(Adapter[SqlOptions]):
         return None
 
     def open(self, resource: Resource[SqlOptions]) -> Session:
-        options = resource.options
-        if options.is_sqlite:
-            from syncpoint_adapters.sql.sqlite.database import Sqlite
+        from syncpoint_adapters.sql.session import SqlSession
 
-            return SqlSession(partial(Sqlite, resource), options.prefix)
-        from syncpoint_adapters.sql.postgres.database import Postgres
+        return SqlSession(partial(_connect, resource), resource.options.prefix)
 
-        return SqlSession(partial(Postgres, resource), options.prefix)
+    def outbound_queue(self, resource: Resource[SqlOptions], card: SourceCard) -> OutboundQueue:
+        from syncpoint_adapters.sql.catalog import Catalog
+        from syncpoint_adapters.sql.outbound.queue import SqlOutboundQueue
+        from syncpoint_adapters.sql.outbound.store import Store
+        from syncpoint_adapters.sql.outbound.subscription import Subscription
+
+        database, prefix = _connect(resource, False), resource.options.prefix
+        with ExitStack() as on_failure:
+            on_failure.callback(database.close)
+            store = Store(database, Catalog(database, prefix), Subscription.of(card, prefix))
+            on_failure.pop_all()
+        return SqlOutboundQueue(store)
+
+
+def _connect(resource: Resource[SqlOptions], read_only: bool) -> Database:
+    if resource.options.is_sqlite:
+        from syncpoint_adapters.sql.sqlite.database import Sqlite
+
+        return Sqlite(resource, read_only)
+    from syncpoint_adapters.sql.postgres.database import Postgres
+
+    return Postgres(resource, read_only)
+
+
+def _review_outbound(card: SourceCard, prefix: str) -> str | None:
+    for setting in ("query", "lookup_by"):
+        if setting in card.settings:
+            return f"an outbound card reads a table's changes. Remove {setting}."
+    if card.keep:
+        return "an outbound card would send the same entries for ever if it kept them. Remove on_success."
+    try:
+        for child in card.settings["outbound"].children:
+            split_name(prefix + child.table)
+    except AdapterError as error:
+        return str(error)
+    return None

@@ -3,10 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from syncpoint.adapter import AdapterError
 from syncpoint_adapters.sql.names import quote, quote_all
+
+if TYPE_CHECKING:
+    from syncpoint_adapters.sql.outbound.dialect import Dialect
 
 Row = dict[str, Any]
 
@@ -176,6 +179,10 @@ class Database(ABC):
     @abstractmethod
     def lock(self, name: str) -> None:
         """Keep others from locking this name until the open transaction ends."""
+
+    @abstractmethod
+    def outbound(self) -> "Dialect":
+        """Give the connection over to the outbound queue."""
 
 
 def insert_statement(table: Table, columns: Sequence[str], values: str, upsert: Sequence[str]) -> str:

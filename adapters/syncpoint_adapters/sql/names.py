@@ -6,6 +6,9 @@ from difflib import get_close_matches
 from syncpoint.adapter import AdapterError
 
 MARKER_TABLE = "syncpoint_markers"
+OUTBOUND_TABLES = tuple(
+    f"syncpoint_outbound_{name}" for name in ("maps", "log", "entries", "bundles", "processed")
+)
 
 
 def quote(name: str) -> str:
@@ -21,8 +24,8 @@ def split_name(name: str) -> list[str]:
     parts = name.split(".")
     if len(parts) > 2 or not all(parts) or not name.isprintable():
         raise AdapterError(f"{name[:200]!r} is not a table's name. Write table or schema.table.")
-    if parts[-1].lower() == MARKER_TABLE:
-        raise AdapterError(f"{MARKER_TABLE} is Syncpoint's own table. Name another.")
+    if parts[-1].lower() in (MARKER_TABLE, *OUTBOUND_TABLES):
+        raise AdapterError(f"{parts[-1].lower()} is Syncpoint's own table. Name another.")
     return parts
 
 

@@ -1,13 +1,16 @@
 """One transaction at a time over a database's queue tables, outputs and markers."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 
-from syncpoint.adapter import MarkerLog, Session, Source, SourceCard, Target, TargetCard
+from syncpoint.adapter import AdapterError, MarkerLog, Session, Source, SourceCard, Target, TargetCard
 from syncpoint_adapters.sql.catalog import Catalog
 from syncpoint_adapters.sql.database import Database
 from syncpoint_adapters.sql.markers import MarkerTable
+from syncpoint_adapters.sql.outbound.source import OutboundSource
+from syncpoint_adapters.sql.outbound.store import Store
+from syncpoint_adapters.sql.outbound.subscription import Subscription
 from syncpoint_adapters.sql.reader import Reader
 from syncpoint_adapters.sql.table_queue import TableQueue
 from syncpoint_adapters.sql.target import TableTarget
@@ -28,12 +31,18 @@ class SqlSession(Session):
         self._readers: list[Reader] = []
         self._queues: dict[str, TableQueue] = {}
         self._logs: list[MarkerTable] = []
+        self._outbound: OutboundSource | None = None
+        """It is the session's only card."""
         self._warnings: list[tuple[str, str]] = []
         # The database's savepoint is set by the first put that needs it, so it takes no lock early.
         self._savepoint_due = True
         self._claimed_at_savepoint: dict[str, int] | None = None
 
     def source(self, card: SourceCard) -> Source:
+        if "outbound" in card.settings:
+            store = Store(self._database, self._catalog, Subscription.of(card, self._prefix))
+            self._outbound = OutboundSource(store, card, self._warn)
+            return self._outbound
         query = card.settings.get("query")
         if not card.keep and query is None:
             describe = partial(self._catalog.table, card.name)
@@ -73,6 +82,8 @@ class SqlSession(Session):
         self._transaction.verify()
 
     def commit(self) -> None:
+        if self._outbound:
+            self._outbound.commit()
         with self._transaction.step():
             for log in self._logs:
                 log.flush()
@@ -83,12 +94,18 @@ class SqlSession(Session):
         self._release()
 
     def rollback(self) -> None:
+        if self._outbound:
+            self._outbound.rollback()
         self._transaction.rollback()
         self._release()
         for reader in self._readers:
             reader.rewind()
 
     def close(self) -> None:
+        if self._outbound:
+            # Closing frees its lock too, but later: the next session could still find it taken.
+            with suppress(AdapterError):
+                self._outbound.close()
         while self._connections:
             self._connections.pop().close()
         self._release()

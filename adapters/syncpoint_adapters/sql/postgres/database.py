@@ -27,6 +27,7 @@ from syncpoint_adapters.sql.database import (
 )
 from syncpoint_adapters.sql.names import MARKER_TABLE, quote, split_name
 from syncpoint_adapters.sql.options import SqlOptions
+from syncpoint_adapters.sql.outbound.postgres import PostgresDialect
 from syncpoint_adapters.sql.postgres.claims import RowLocks
 from syncpoint_adapters.sql.postgres.connection import blame, connect
 from syncpoint_adapters.sql.postgres.types import fitting, register_loaders
@@ -185,7 +186,7 @@ class Postgres(Database):
             self._cursor = None
 
     def find(self, table: Table, column: Column, keys: Sequence[Any]) -> list[tuple[int, Row]]:
-        cast = self._casts[column.declared]
+        cast = self.cast(column)
         sql = (
             f"SELECT k.n - 1, {table.selection} "
             "FROM json_array_elements_text($1::json) WITH ORDINALITY k (v, n) "
@@ -198,7 +199,7 @@ class Postgres(Database):
         return [(row[0], dict(zip(table.columns, row[1:], strict=True))) for row in found]
 
     def claims(self, table: Table, begin: Callable[[], None]) -> Claims:
-        return RowLocks(self, table, [self._casts[table.columns[name].declared] for name in table.key], begin)
+        return RowLocks(self, table, [self.cast(table.columns[name]) for name in table.key], begin)
 
     def check_writable(self, table: Table, upsert: Sequence[str]) -> None:
         try:
@@ -236,9 +237,16 @@ class Postgres(Database):
             self.execute("SELECT pg_advisory_xact_lock($1::int8)", [key])
             self._locks.add(key)
 
+    def outbound(self) -> PostgresDialect:
+        return PostgresDialect(self)
+
+    def cast(self, column: Column) -> str:
+        """The type that turns the column's text back into its value."""
+        return self._casts[column.declared]
+
     def _insert(self, table: Table, batch: Batch, upsert: Sequence[str]) -> None:
         # Not COPY, which cannot upsert, and does not work on views or under row security.
-        numbered = list(enumerate((self._casts[table.columns[name].declared] for name in batch.columns), 1))
+        numbered = list(enumerate((self.cast(table.columns[name]) for name in batch.columns), 1))
         values = "SELECT {} FROM ROWS FROM ({}) AS given ({})".format(
             ", ".join(f"c{n}::{cast}" for n, cast in numbered),
             ", ".join(f"json_array_elements_text(${n}::json)" for n, _ in numbered),

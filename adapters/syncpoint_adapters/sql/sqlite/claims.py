@@ -4,18 +4,15 @@ A lock on a file beside the database lets one session at a time hold rows of a t
 process. Others can still change a held row, so a row's place is its key with all that it held.
 """
 
-import fcntl
-import os
 from collections.abc import Sequence
-from hashlib import blake2b
-from pathlib import Path
 from typing import Any
 
-from syncpoint.adapter import AdapterError, Unavailable
+from syncpoint.adapter import AdapterError
 from syncpoint_adapters.sql.database import Claim, Claims, Table
 from syncpoint_adapters.sql.names import quote
 from syncpoint_adapters.sql.rows import Unreadable
 from syncpoint_adapters.sql.sqlite.connection import Connection
+from syncpoint_adapters.sql.sqlite.locks import FileLock
 from syncpoint_adapters.sql.sqlite.types import read_rows
 
 
@@ -23,9 +20,7 @@ class TableLock(Claims):
     def __init__(self, connection: Connection, table: Table) -> None:
         self._connection = connection
         self._table = table
-        digest = blake2b(table.sql.encode(), digest_size=8).hexdigest()
-        self._file = Path(f"{connection.path}-syncpoint-{digest}.lock")
-        self._lock: int | None = None
+        self._lock = FileLock(connection.path, table.sql)
         self._key_at = [list(table.columns).index(name) for name in table.key]
         self._key = ", ".join(f"t.{quote(name)}" for name in table.key)
         self._bound = ", ".join("?" for _ in table.key)
@@ -33,7 +28,7 @@ class TableLock(Claims):
         self._is_key = f"WHERE ({self._key}) = ({self._bound})"
 
     def after(self, key: tuple[Any, ...] | None, count: int) -> list[Claim]:
-        if not self._acquire():
+        if not self._lock.acquire():
             return []
         condition = f"WHERE ({self._key}) > ({self._bound})" if key else ""
         sql = f"{self._select} {condition} {self._table.order} LIMIT ?"
@@ -61,24 +56,10 @@ class TableLock(Claims):
 
     def activity(self) -> object:
         # Another session can let go of the lock without a trace in the database.
-        return object() if self._lock is None else self._connection.execute("PRAGMA data_version")
+        return self._connection.execute("PRAGMA data_version") if self._lock.held else object()
 
     def release(self) -> None:
-        if self._lock is not None:
-            os.close(self._lock)
-            self._lock = None
-
-    def _acquire(self) -> bool:
-        if self._lock is None:
-            try:
-                self._lock = os.open(self._file, os.O_RDONLY | os.O_CREAT, 0o666)
-                fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                self.release()
-            except OSError as error:
-                self.release()
-                raise Unavailable(f"cannot lock {self._file}: {error.strerror}.") from None
-        return self._lock is not None
+        self._lock.release()
 
     def _current(self, places: Sequence[Any]) -> list[tuple[Any, ...]]:
         return self._connection.select_each(f"{self._select} {self._is_key}", [key for key, _ in places])

@@ -21,6 +21,7 @@ from syncpoint_adapters.sql.database import (
 )
 from syncpoint_adapters.sql.names import MARKER_TABLE, quote, split_name
 from syncpoint_adapters.sql.options import SqlOptions
+from syncpoint_adapters.sql.outbound.sqlite import SqliteDialect
 from syncpoint_adapters.sql.sqlite.claims import TableLock
 from syncpoint_adapters.sql.sqlite.connection import Connection
 from syncpoint_adapters.sql.sqlite.types import fitting, read_rows
@@ -191,6 +192,9 @@ class Sqlite(Database):
 
     def lock(self, name: str) -> None:
         """The open transaction already holds the file's only write lock."""
+
+    def outbound(self) -> SqliteDialect:
+        return SqliteDialect(self, self._connection.path)
 
     def _check_deferred_keys(self, table: Table, batches: Sequence[Batch]) -> None:
         """SQLite checks these only at the commit, where it names no row, or by reading the whole table."""

@@ -1,0 +1,108 @@
+"""From the log to entries."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+from syncpoint_adapters.sql import exact
+from syncpoint_adapters.sql.outbound.store import PAGE, Store, shown, sifting
+from syncpoint_adapters.sql.outbound.subscription import Subscription, digest
+from syncpoint_adapters.sql.outbound.tables import CHILD, ENTRIES, GONE, LOG
+
+
+class _Change(NamedTuple):
+    place: Any
+    event: str
+    locator: str
+    changed_at: int
+
+
+def collect(store: Store, installed: Subscription) -> None:
+    """Collect all that was logged before the call, and not much more, however fast the application writes."""
+    [(left,)] = store.execute(f"SELECT count(*) FROM {LOG} WHERE map = $1", store.map)
+    while left > 0:
+        with store.writing():
+            store.dialect.order_log(store.map)
+            # Always from the start: a change may commit behind a page that has been read.
+            found = store.execute(
+                f"SELECT {store.dialect.place}, event, locator, changed_at FROM {LOG} "
+                f"WHERE map = $1 ORDER BY seq LIMIT {PAGE}",
+                store.map,
+            )
+            _enter(store, installed, list(map(_Change._make, found)))
+        left = left - PAGE if len(found) == PAGE else 0
+
+
+def _enter(store: Store, installed: Subscription, changes: Sequence[_Change]) -> None:
+    dialect = store.dialect
+    latest: dict[tuple[str, str], int] = {}
+    """When each entry last changed, by locator and event, in the order of those changes."""
+    deletions: dict[str, Any] = {}
+    for place, event, locator, changed_at in changes:
+        if event in ("delete", GONE):
+            deletions[locator] = place
+        if event not in (GONE, CHILD):
+            latest.pop((locator, event), None)
+            latest[locator, event] = changed_at
+    # Last, and only for parents that exist now, so that none follows its parent's deletion.
+    for locator, changed_at in _parents(store, installed, changes):
+        latest[locator, "update"] = max(changed_at, latest.pop((locator, "update"), 0))
+
+    records = {locator: digest(f"{store.map}\0{locator}") for locator, _ in latest}
+    # The change may be the one that puts the row right.
+    store.execute(
+        f"UPDATE {ENTRIES} SET failed_in = NULL, tries = 0 "
+        f"WHERE record {dialect.among('$1', 'text')} AND failed_in IS NOT NULL",
+        exact.json(list(records.values())),
+    )
+    first = store.take_ids(len(latest))
+    rows = []
+    for number, ((locator, event), changed_at) in enumerate(latest.items(), first):
+        company, party = map(shown, dialect.parts(locator)[:2])
+        lane, company = digest(f"{store.map}\0{party!r}"), installed.company_digest(company)
+        rows.append((number, event, locator, company, changed_at, records[locator], lane))
+    if deletions:
+        # The waiting entries of a deleted row keep their places, and gain its last values.
+        waiting = store.execute(
+            f"SELECT id, event, locator, company, changed_at, record, lane FROM {ENTRIES} "
+            f"WHERE record {dialect.among('$1', 'text')}",
+            exact.json([digest(f"{store.map}\0{locator}") for locator in deletions]),
+        )
+        rows += [row for row in waiting if (row[2], row[1]) not in latest]
+    kinds = {"id": "bigint", "event": "text", "locator": "text", "company": "text", "changed_at": "bigint"}
+    kinds |= {"record": "text", "lane": "text"}
+    store.execute(
+        f"INSERT INTO {ENTRIES} (map, {', '.join(kinds)}, last_values) "
+        f"SELECT $1, {', '.join(kinds)}, (SELECT l.last_values FROM {LOG} AS l WHERE l.{dialect.place} = place) "
+        f"FROM ({dialect.given('$2', kinds | {'place': dialect.place_type})}) AS given WHERE true "
+        "ON CONFLICT (record, event) DO UPDATE "
+        "SET id = excluded.id, changed_at = excluded.changed_at, last_values = excluded.last_values",
+        store.map,
+        exact.json([(*row, deletions.get(row[2])) for row in rows]),
+    )
+    store.execute(
+        f"DELETE FROM {LOG} WHERE {dialect.place} {dialect.among('$1', dialect.place_type)}",
+        exact.json([change.place for change in changes]),
+    )
+
+
+def _parents(store: Store, installed: Subscription, changes: Sequence[_Change]) -> list[tuple[str, int]]:
+    children = {change.locator: change.changed_at for change in changes if change.event == CHILD}
+    if not children:
+        return []
+    table = store.table(installed.table, installed.locator)
+    find = partial(store.dialect.find, table, installed, whole=False)
+
+    def find_apart(keys: Sequence[Any]) -> list[Any]:
+        # A key that is not of the parent's type is nobody's, and must not end the transaction.
+        store.execute("SAVEPOINT syncpoint_parents")
+        try:
+            return find(keys)
+        finally:
+            store.execute("ROLLBACK TO syncpoint_parents")
+            store.execute("RELEASE syncpoint_parents")
+
+    found = sifting(find_apart, list(map(store.dialect.parts, children)))
+    return [
+        (parent[0], at) for parent, at in zip(found, children.values(), strict=True) if type(parent) is tuple
+    ]

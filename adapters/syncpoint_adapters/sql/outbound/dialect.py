@@ -1,0 +1,80 @@
+"""What the outbound queue needs of a dialect, beyond its `Database`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from syncpoint_adapters.sql.database import Row, Table
+from syncpoint_adapters.sql.outbound.subscription import Subscription, Watch
+
+TriggerState = Literal["current", "outdated", "missing"]
+"""Outdated triggers log every change, but not every column of a deleted row."""
+
+
+class Dialect(ABC):
+    """Its fragments of SQL write a parameter as $1, and read JSON from it."""
+
+    begin: str
+    place: str
+    """The column that finds a row again, within one transaction."""
+    place_type: str
+
+    @abstractmethod
+    def among(self, parameter: str, kind: str) -> str:
+        """What follows a column to say that it is one of a list's items, which are of this type."""
+
+    @abstractmethod
+    def given(self, parameter: str, kinds: dict[str, str]) -> str:
+        """A query over a list of lists, with columns of these names and types."""
+
+    @abstractmethod
+    def literal(self, text: str) -> str: ...
+
+    @property
+    @abstractmethod
+    def schema(self) -> str:
+        """What a script puts before the names of our tables."""
+
+    @abstractmethod
+    def has_tables(self) -> bool: ...
+
+    @abstractmethod
+    def create_tables(self) -> list[str]: ...
+
+    @abstractmethod
+    def unique_keys(self, table: Table) -> list[set[str]] | None:
+        """Those that hold after every row of a statement. None if it cannot have our triggers."""
+
+    @abstractmethod
+    def create_triggers(self, subscription: Subscription, watches: Sequence[Watch]) -> list[str]: ...
+
+    @abstractmethod
+    def drop_triggers(self, subscription: Subscription) -> list[str]: ...
+
+    @abstractmethod
+    def trigger_state(self, subscription: Subscription, watches: Sequence[Watch]) -> TriggerState: ...
+
+    def order_log(self, map_name: str) -> None:
+        """Called in the transaction that is about to read the log."""
+        return
+
+    @abstractmethod
+    def parts(self, locator: str) -> list[Any]:
+        """The value of each of its columns, in the form that `find` takes."""
+
+    @abstractmethod
+    def find(
+        self, table: Table, subscription: Subscription, keys: Sequence[Sequence[Any]], *, whole: bool
+    ) -> list[tuple[str, Row] | None]:
+        """For each key, its row's locator and, if `whole`, its values. Raises BadData for an unusable key."""
+
+    @abstractmethod
+    def read_last(self, table: Table, last_values: Sequence[str]) -> list[Row]:
+        """Deleted rows, as triggers logged them. Raises BadData if one no longer fits the table."""
+
+    @abstractmethod
+    def try_lock(self, subscription: Subscription) -> bool:
+        """Become the map's only sender, until `unlock` or the end of the process."""
+
+    @abstractmethod
+    def unlock(self) -> None: ...

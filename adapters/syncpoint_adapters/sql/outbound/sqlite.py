@@ -1,0 +1,207 @@
+"""The outbound queue on SQLite.
+
+A trigger spells a value in ASCII: text as T and its bytes in hex, and all else as `quote` does. SQLite's JSON
+would round floats and refuse blobs, and `quote` cuts text at a NUL.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from syncpoint_adapters.sql.database import BadData, Row, Table
+from syncpoint_adapters.sql.names import quote
+from syncpoint_adapters.sql.outbound.dialect import Dialect, TriggerState
+from syncpoint_adapters.sql.outbound.subscription import Subscription, Watch
+from syncpoint_adapters.sql.outbound.tables import CHILD, LOG, MAPS, creation
+from syncpoint_adapters.sql.rows import Unreadable
+from syncpoint_adapters.sql.sqlite.locks import FileLock
+from syncpoint_adapters.sql.sqlite.types import read_rows
+
+if TYPE_CHECKING:
+    from syncpoint_adapters.sql.sqlite.database import Sqlite
+
+_NOW = "CAST((julianday('now') - 2440587.5) * 86400000 AS INTEGER)"
+_KEYS_PER_STATEMENT = 500
+_UNIQUE_KEYS = """
+SELECT i.name, c.name FROM pragma_index_list(?) AS i, pragma_index_info(i.name) AS c
+WHERE i."unique" AND NOT i.partial
+"""
+
+
+class SqliteDialect(Dialect):
+    begin = "BEGIN IMMEDIATE"
+    place, place_type = "rowid", "bigint"
+    schema = ""
+
+    def __init__(self, database: "Sqlite", path: Path) -> None:
+        self._database, self._path = database, path
+        self._lock: FileLock | None = None
+        self._encoding: str = database.execute("PRAGMA encoding")[0][0]
+
+    def among(self, parameter: str, kind: str) -> str:
+        return f"IN (SELECT value FROM json_each({parameter}))"
+
+    def given(self, parameter: str, kinds: dict[str, str]) -> str:
+        # char(36) is the dollar sign that starts a JSON path, which here would mark a parameter.
+        columns = (f"json_extract(value, char(36) || '[{n}]') AS {name}" for n, name in enumerate(kinds))
+        return f"SELECT {', '.join(columns)} FROM json_each({parameter})"
+
+    def literal(self, text: str) -> str:
+        return "'" + text.replace("'", "''") + "'"
+
+    def has_tables(self) -> bool:
+        return bool(self._database.execute("SELECT 1 FROM main.sqlite_master WHERE name = ?", [MAPS]))
+
+    def create_tables(self) -> list[str]:
+        return creation("", "INTEGER PRIMARY KEY", _NOW)
+
+    def unique_keys(self, table: Table) -> list[set[str]] | None:
+        execute, name = self._database.execute, _bare(table)[1:-1].replace('""', '"')
+        if not execute(
+            "SELECT 1 FROM main.sqlite_master WHERE name = ? AND type = 'table' AND rootpage", [name]
+        ):
+            return None
+        keys: dict[str, set[str]] = {}
+        for index, column in execute(_UNIQUE_KEYS, [name]):
+            keys.setdefault(index, set()).add(column)
+        return [*keys.values(), *([set(table.key)] if table.key else [])]
+
+    def create_triggers(self, subscription: Subscription, watches: Sequence[Watch]) -> list[str]:
+        return list(self._wanted(subscription, watches).values())
+
+    def drop_triggers(self, subscription: Subscription) -> list[str]:
+        return [f"DROP TRIGGER IF EXISTS {quote(name)}" for name in self._installed(subscription)]
+
+    def trigger_state(self, subscription: Subscription, watches: Sequence[Watch]) -> TriggerState:
+        wanted, installed = self._wanted(subscription, watches), self._installed(subscription)
+        for name, sql in wanted.items():
+            # The first line names the table, and a trigger follows its table through a rename.
+            if installed.get(name, "").partition("\n")[0] != sql.partition("\n")[0]:
+                return "missing"
+        return "current" if wanted == installed else "outdated"
+
+    def parts(self, locator: str) -> list[Any]:
+        return list(map(self._value, locator.split(",")))
+
+    def find(
+        self, table: Table, subscription: Subscription, keys: Sequence[Sequence[Any]], *, whole: bool
+    ) -> list[tuple[str, Row] | None]:
+        columns = subscription.outbound.key
+        if any(type(part) is Unreadable for key in keys for part in key):
+            raise BadData("its key is text that is not UTF-8.")
+        match = " AND ".join(f"t.{quote(name)} = k.column{n}" for n, name in enumerate(columns, 2))
+        selection = _locator("t", subscription.locator) + (f", {table.selection}" if whole else "")
+        found: list[tuple[str, Row] | None] = [None] * len(keys)
+        for start in range(0, len(keys), _KEYS_PER_STATEMENT):
+            some = keys[start : start + _KEYS_PER_STATEMENT]
+            values = ", ".join(f"({n}{', ?' * len(columns)})" for n in range(len(some)))
+            stored = self._database.execute(
+                f"SELECT k.column1, {selection} FROM (VALUES {values}) AS k "
+                f"CROSS JOIN {table.sql} AS t ON {match}",
+                [part for key in some for part in key],
+            )
+            rows = read_rows(table, (each[2:] for each in stored)) if whole else [{} for _ in stored]
+            for each, row in zip(stored, rows, strict=True):
+                found[start + each[0]] = each[1], row
+        return found
+
+    def read_last(self, table: Table, last_values: Sequence[str]) -> list[Row]:
+        rows = []
+        shapes: dict[str, tuple[Table, list[int]]] = {}
+        for last in last_values:
+            heading, _, values = last.partition(";")
+            if heading not in shapes:
+                names = [bytes.fromhex(name).decode() for name in heading.split(",")]
+                kept = [n for n, name in enumerate(names) if name in table.columns]
+                shapes[heading] = (
+                    replace(table, columns={names[n]: table.columns[names[n]] for n in kept}),
+                    kept,
+                )
+            shape, kept = shapes[heading]
+            stored = self.parts(values)
+            rows += read_rows(shape, [[stored[n] for n in kept]])
+        return rows
+
+    def try_lock(self, subscription: Subscription) -> bool:
+        self._lock = self._lock or FileLock(self._path, subscription.stem)
+        return self._lock.acquire()
+
+    def unlock(self) -> None:
+        if self._lock:
+            self._lock.release()
+
+    def _value(self, spelled: str) -> Any:
+        if spelled[0] == "T":
+            stored = bytes.fromhex(spelled[1:])
+            try:
+                return stored.decode(self._encoding)
+            except UnicodeDecodeError:
+                return Unreadable(stored, "text that is not UTF-8")
+        if spelled[0] == "X":
+            return bytes.fromhex(spelled[2:-1])
+        if spelled == "NULL":
+            return None
+        return int(spelled) if spelled.lstrip("-").isdigit() else float(spelled)
+
+    def _installed(self, subscription: Subscription) -> dict[str, str]:
+        sql = "SELECT name, sql FROM main.sqlite_master WHERE type = 'trigger' AND name GLOB ?"
+        return dict(self._database.execute(sql, [subscription.stem + "*"]))
+
+    def _wanted(self, subscription: Subscription, watches: Sequence[Watch]) -> dict[str, str]:
+        triggers = {}
+        for number, watch in enumerate(watches):
+            moved = _differ(watch.locator)
+            stayed = f"NOT ({moved})" + (f" AND ({_differ(watch.columns)})" if watch.columns else "")
+            leaving = [(watch.deleted, "OLD")]
+            for suffix, operation, condition, changes in (
+                ("insert", "INSERT", "", [(watch.inserted, "NEW")]),
+                ("update", "UPDATE", f"WHEN {stayed}\n", [(watch.updated, "NEW")]),
+                ("move", "UPDATE", f"WHEN {moved}\n", [*leaving, (watch.arrived, "NEW")]),
+                ("delete", "DELETE", "", leaving),
+            ):
+                if body := "".join(
+                    self._log(subscription, watch, event, row) for event, row in changes if event
+                ):
+                    name = f"{subscription.stem}{number}_{suffix}"
+                    head = f"CREATE TRIGGER {name} AFTER {operation} ON {_bare(watch.table)}"
+                    triggers[name] = f"{head}\n{condition}BEGIN\n{body}END"
+        return triggers
+
+    def _log(self, subscription: Subscription, watch: Watch, event: str, row: str) -> str:
+        last = "NULL"
+        if row == "OLD" and event != CHILD:
+            heading = ",".join(name.encode().hex() for name in watch.table.columns)
+            last = f"'{heading};' || {_locator(row, list(watch.table.columns))}"
+        return (
+            f"    INSERT INTO {LOG} (map, event, locator, last_values)\n    VALUES ("
+            f"{self.literal(subscription.map)}, '{event}', {_locator(row, watch.locator)}, {last});\n"
+        )
+
+
+def _bare(table: Table) -> str:
+    return table.sql.removeprefix("main.")
+
+
+def _joined(terms: Sequence[str], operator: str) -> str:
+    """In halves, because SQLite limits the depth of an expression."""
+    if len(terms) <= 16:
+        return operator.join(terms)
+    half = len(terms) // 2
+    return f"({_joined(terms[:half], operator)}){operator}({_joined(terms[half:], operator)})"
+
+
+def _locator(row: str, columns: Sequence[str | None]) -> str:
+    def spelled(value: str) -> str:
+        return f"CASE typeof({value}) WHEN 'text' THEN 'T' || hex({value}) ELSE quote({value}) END"
+
+    return _joined([spelled(f"{row}.{quote(c)}") if c else "'NULL'" for c in columns], " || ',' || ")
+
+
+def _differ(columns: Sequence[str | None]) -> str:
+    # 1 and 1.0 are equal, and so may "a" and "A" be, but they are spelled differently.
+    tests = [
+        f"OLD.{name} IS NOT NEW.{name} COLLATE BINARY OR typeof(OLD.{name}) <> typeof(NEW.{name})"
+        for name in map(quote, filter(None, columns))
+    ]
+    return _joined(tests, " OR ")
