@@ -3,7 +3,7 @@
 import subprocess
 from pathlib import Path
 
-from tests.servers.process import Daemon, apt_install, write_certificates
+from tests.servers.process import Daemon, apt_install, free_port, write_certificates
 from tests.servers.stomp_client import StompServer
 
 HOME = Path("/usr/share/activemq")
@@ -29,6 +29,7 @@ CONFIG = """\
     <transportConnectors>
       <transportConnector uri="stomp://127.0.0.1:{port}?transport.tcpNoDelay=true"/>
       <transportConnector uri="stomp+ssl://127.0.0.1:{tls_port}?transport.tcpNoDelay=true"/>
+      <transportConnector uri="{openwire_url}"/>
     </transportConnectors>
   </broker>
 </beans>
@@ -38,6 +39,17 @@ CONFIG = """\
 class Server(StompServer):
     variable = "SYNCPOINT_TEST_ACTIVEMQ_URL"
     dead_letters = "ActiveMQ.DLQ"
+    java = ("java", "-XX:TieredStopAtLevel=1", "-cp", f"{HOME}/lib/*")
+    """Runs a JMS client."""
+
+    def __init__(self, folder):
+        super().__init__(folder)
+        self._openwire_port = free_port()
+
+    @property
+    def openwire_url(self):
+        self._own("reach it from Java")
+        return f"tcp://127.0.0.1:{self._openwire_port}"
 
     def destination(self, name):
         return {"destination": f"/queue/{name}"}
@@ -51,7 +63,8 @@ class Server(StompServer):
             write_certificates(self.folder)
             export = "openssl pkcs12 -export -in server.pem -out server.p12 -passout pass:opensesame"
             subprocess.run(export.split(), cwd=self.folder, check=True)
-            config.write_text(CONFIG.format(folder=self.folder, port=self.port, tls_port=self._tls_port))
+            ports = {"port": self.port, "tls_port": self._tls_port, "openwire_url": self.openwire_url}
+            config.write_text(CONFIG.format(folder=self.folder, **ports))
         folders = [f"-Dactivemq.{name}={self.folder}" for name in ("base", "conf", "data")]
         java = ["java", "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", f"-Dactivemq.home={HOME}"]
         command = [*java, *folders, "-jar", jar, "start", f"xbean:file:{config}"]

@@ -32,7 +32,6 @@ CONFIG = """\
 </core></configuration>
 """
 
-# The artifacts have no command that starts a broker.
 LAUNCHER = """\
 class Launcher {
     public static void main(String[] arguments) throws Exception {

@@ -81,7 +81,7 @@ class Client:
 
 
 class StompServer:
-    """`url` is plain. `tls_url` needs `ca_file`."""
+    """`url` is plain, and `stomp_url` is the same. `stomp_tls_url` needs `ca_file`."""
 
     variable: str
 

@@ -30,13 +30,14 @@ class AtomicSession(StompSession[AtomicSource]):
         return self._logs[-1]
 
     def send(self, address: Address, messages: Sequence[Message]) -> None:
-        self._size += sum(len(message.body or b"") + _OVERHEAD for message in messages)
-        if self._size > (limit := self.link.options.largest_transaction):
+        size = self._size + sum(len(message.body or b"") + _OVERHEAD for message in messages)
+        if size > (limit := self.link.options.largest_transaction):
             raise AdapterError(
                 f"one transaction would send ActiveMQ more than {limit} bytes, "
                 "which it must hold in memory. Commit in bursts with `adapter_scope: burst`, "
                 "or give the broker more memory and raise largest_transaction on the resource."
             )
+        self._size = size
         self._puts.append((address, list(messages)))
 
     def prepare(self) -> None:
@@ -79,8 +80,7 @@ class AtomicSession(StompSession[AtomicSource]):
             self._hang_up()
 
     def _is_idle(self) -> bool:
-        busy = any(source.held for source in self._sources) or any(log.changed for log in self._logs)
-        return not (busy or self._puts)
+        return not self._puts and not any(log.changed for log in self._logs) and super()._is_idle()
 
     def _work(self) -> list[object]:
         """What `prepare` covers. If this changes before the commit, it starts again."""

@@ -5,12 +5,14 @@ from collections.abc import Callable, Sequence
 
 from syncpoint.adapter import Message, Unavailable
 from syncpoint_adapters.stomp.connection import Frame
+from syncpoint_adapters.stomp.dialects import ACTIVEMQ_MOST_HELD
 from syncpoint_adapters.stomp.frames import encode_head
 from syncpoint_adapters.stomp.source import StompSource
 
 UNLIMITED = str(2**30)
 # Half of the 200 messages that a queue loads each time it is woken.
 _HALF_PAGE = 100
+_SMALLEST_PREFETCH = 2000
 
 
 class AtomicSource(StompSource):
@@ -65,8 +67,11 @@ class AtomicSource(StompSource):
         self._last: Frame | None = None
 
     def _start(self) -> None:
-        self._window = min(self._read_ahead, max(2000, 2 * (self._card.fetch_unit or 0)))
-        self._subscribe({"ack": "client", "activemq.prefetchSize": str(self._window)})
+        # No more than is useful: a commit costs the broker its size times the prefetch.
+        burst = self._card.fetch_unit
+        useful = max(2 * burst, _SMALLEST_PREFETCH) if burst else ACTIVEMQ_MOST_HELD
+        self._prefetch = min(self._read_ahead, useful)
+        self._subscribe({"ack": "client", "activemq.prefetchSize": str(self._prefetch)})
 
     def _took(self, frame: Frame) -> None:
         self._last = frame
@@ -81,20 +86,24 @@ class AtomicSource(StompSource):
         super()._probe()
 
     def _widen(self) -> None:
-        """Acknowledge inside the transaction, which wakes the queue and makes room in the prefetch.
+        """Make room in the prefetch, or wake the queue to load another page. An ACK does both.
 
-        An ACK costs the broker the square of its place in the transaction, so one that only has to wake
-        the queue covers a single message.
+        An ACK costs the broker the square of its place in the transaction, so one that only has to wake the
+        queue covers a single message. Far into the transaction, even a browse is cheaper.
         """
         if not self.held:
             return
-        done = self._count_acknowledged()
-        if len(self.held) - done >= self._window:
+        done, connection = self._count_acknowledged(), self._link.connection
+        if len(self.held) - done >= self._prefetch:
             self._acknowledge_first(len(self.held))
-        elif self._delivered - self._woken_at >= _HALF_PAGE or not self._link.connection.wait(
+        elif self._delivered - self._woken_at >= _HALF_PAGE or not connection.wait(
             self._inbox.__len__, 0.005
         ):
-            self._acknowledge_first(min(done + 1, len(self.held)))
+            if done < _SMALLEST_PREFETCH / 2:
+                self._acknowledge_first(min(done + 1, len(self.held)))
+            elif not self._address.topic:
+                self._woken_at = self._delivered
+                self._link.await_dispatch(self._address)
 
     def _count_acknowledged(self) -> int:
         transaction, count = self._acknowledged

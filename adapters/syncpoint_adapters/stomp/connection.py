@@ -22,7 +22,7 @@ logging.getLogger("stomp.py").disabled = True
 _CAUSES: dict[Cause, str] = {
     "login": r"not authorized|access_refused|does not have permission",
     "missing": r"^not_found|does not exist|cancelled subscription",
-    "full": r"is full|usage manager",
+    "full": r"(is|be) full|usage manager",
 }
 
 
@@ -181,6 +181,8 @@ class Connection:
         summary = frame.headers.get("message", "")
         detail = frame.body.decode(errors="replace").strip().partition("\n")[0]
         text = detail if summary in detail else f"{summary}: {detail}".removesuffix(": ")
+        # Artemis quotes the message's headers, and does not say why it turned the message down.
+        text = re.sub(r"\w+Message\[.*", "(its address may be full: see the server's log)", text)
         causes = (cause for cause, pattern in _CAUSES.items() if re.search(pattern, text, re.IGNORECASE))
         cause: Cause = next(causes, "lost")
         shown = (text.replace(self._password, "***") if self._password else text)[:500].rstrip(".")

@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from syncpoint.adapter import Capabilities, SourceCard
 from syncpoint_adapters.stomp.options import Server, StompOptions
 
+# The broker's work for a commit grows with the square of the messages that it consumes.
+ACTIVEMQ_MOST_HELD = 10_000
+
 CAPABILITIES: dict[Server, Capabilities] = {
     "activemq": Capabilities(
         atomic=True,
@@ -13,8 +16,7 @@ CAPABILITIES: dict[Server, Capabilities] = {
         partial_commit=True,
         identity="all",
         markers="exclusive",
-        # The broker's work for a transaction grows faster than the square of its acknowledgements.
-        most_held=10_000,
+        most_held=ACTIVEMQ_MOST_HELD,
         creates_on_use=True,
     ),
     "artemis": Capabilities(partial_commit=True, creates_on_use=True),

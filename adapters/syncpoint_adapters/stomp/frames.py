@@ -73,7 +73,9 @@ class Codec:
             return f"its body has {len(body)} bytes, and largest_body is {self._options.largest_body}."
         if self._jms and self._options.body == "text" and not self._is_text(body):
             return "its body cannot be sent as a TextMessage. Set `body: auto` on the resource."
-        if message.headers or message.key or len(f"{message.id}{message.properties}") > 1000:
+        # Most messages have too little to be worth measuring.
+        parts = (message.id, message.key, *(message.properties or {}).values())
+        if message.headers or sum([len(part) for part in parts if isinstance(part, str | bytes)]) > 1000:
             size, room = len(self._header_lines(message)), _HEADER_ROOM[self._server]
             if size > room:
                 return f"its headers take {size} bytes, and this server has room for {room}."

@@ -56,7 +56,7 @@ class StompOptions(ResourceOptions):
         100 * 2**20, gt=0, description="The largest body that the server takes. A larger one is rejected."
     )
     largest_transaction: Size = Field(
-        128 * 2**20,
+        80 * 2**20,
         gt=0,
         description="The most that one ActiveMQ transaction may send, counting 1 KiB for each message "
         "besides its body. The broker holds it all in memory.",

@@ -55,7 +55,8 @@ class StompSession(Session, Generic[SourceT]):
         return target
 
     def rollback(self) -> None:
-        self._hang_up()
+        if not self._is_idle():
+            self._hang_up()
 
     def close(self) -> None:
         self._hang_up()
@@ -65,6 +66,9 @@ class StompSession(Session, Generic[SourceT]):
 
     @abstractmethod
     def _make_source(self, card: SourceCard, address: Address) -> SourceT: ...
+
+    def _is_idle(self) -> bool:
+        return not any(source.held for source in self._sources)
 
     def _hang_up(self) -> None:
         """Give everything back. Never NACK: ActiveMQ dead-letters on it, and Artemis takes it as an ACK."""
@@ -156,6 +160,9 @@ class ReceiptSession(StompSession[AckingSource]):
     def _make_source(self, card: SourceCard, address: Address) -> AckingSource:
         kind = {"artemis": ArtemisSource, "rabbitmq": RabbitSource}.get(self.link.server, AckingSource)
         return kind(self.link, self.codec, card, address)
+
+    def _is_idle(self) -> bool:
+        return not self._written and super()._is_idle()
 
     def _hang_up(self) -> None:
         self._receipts, self._written = [], set()
