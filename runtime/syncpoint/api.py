@@ -6,7 +6,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from syncpoint.engine.control import Control, Observer
+from syncpoint.engine.control import Control, Mode, Observer
 from syncpoint.engine.report import Report
 from syncpoint.plan.model import Plan
 from syncpoint.plan.planner import make_plan
@@ -50,13 +50,20 @@ class Map:
         }
 
     def run(
-        self, *, dry_run: bool = False, control: Control | None = None, observer: Observer | None = None
+        self,
+        *,
+        dry_run: bool = False,
+        restart: bool = False,
+        control: Control | None = None,
+        observer: Observer | None = None,
     ) -> Report:
         """Run the map once. A failed run returns a report whose status is "failed"; it raises nothing."""
         # Imported here, so that checking a map does not wait for the engine to load.
         from syncpoint.engine.runner import Runner
 
-        with closing(Runner(self.plan, control or Control(), observer or Observer(), dry_run)) as runner:
+        with closing(
+            Runner(self.plan, control or Control(), observer or Observer(), Mode(dry_run, restart=restart))
+        ) as runner:
             return runner.run()
 
 

@@ -38,7 +38,7 @@ def indented(lines):
         ("error_queue: local:in", "4:18: a queue cannot be its own error queue."),
         ("error_queue: file:errors.jsonl", "4:18: an error queue keeps headers"),
         ("error_queue: ${NO_SUCH_VARIABLE}", "4:18: the variable NO_SUCH_VARIABLE is not set."),
-        ("query: select 1", '4:12: the resource "local" does not support "query".'),
+        ("query: select 1", '4:12: local:in does not support "query".'),
         ("command: -QTY 5 -XYZ 1", '4:14: unknown flag "-XYZ"'),
         ("quantity: 1\ncommand: -QTY 5", '5:14: -QTY repeats "quantity".'),
         ("encoding: klingon", '4:15: "encoding" of input "orders" is "klingon": expected an encoding'),

@@ -1,6 +1,15 @@
 """The public adapter API. Start with `contract.py`."""
 
-from syncpoint.adapter.cards import Format, Lock, RecordWriter, Resource, SourceCard, Store, TargetCard
+from syncpoint.adapter.cards import (
+    Format,
+    Lock,
+    RecordBatch,
+    RecordWriter,
+    Resource,
+    SourceCard,
+    Store,
+    TargetCard,
+)
 from syncpoint.adapter.contract import (
     Adapter,
     Capabilities,
@@ -31,6 +40,7 @@ __all__ = [
     "Message",
     "OutcomeUnknown",
     "Properties",
+    "RecordBatch",
     "RecordWriter",
     "Refused",
     "Repeated",

@@ -140,6 +140,8 @@ class SourceCard:
     all that may change."""
     restart: bool = False
     """The user asked to forget any stored progress and read from the top."""
+    format_for: Callable[[str], Format] | None = None
+    """Set if each claimed file's format follows its own name, in place of `format`."""
     retries: int = 0
     """For a source that counts tries itself."""
     fetch_unit: int | None = None

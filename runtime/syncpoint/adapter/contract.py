@@ -12,7 +12,7 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, Literal
 
-from syncpoint.adapter.cards import OptionsT, Resource, SourceCard, TargetCard
+from syncpoint.adapter.cards import Format, OptionsT, Resource, SourceCard, TargetCard
 from syncpoint.adapter.errors import AdapterError
 from syncpoint.adapter.message import Message
 
@@ -79,6 +79,8 @@ class Work:
     """For people, such as the file's path."""
     verified: bool = False
     """`Source.note_verified` has been called for it, and its content is still the same."""
+    format: Format | None = None
+    """For a claimed file: what `SourceCard.format_for` gave for its name."""
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,18 @@ from typing import Annotated
 
 import typer
 
-from syncpoint.cli import deferred, doctor, errors, maps, outbound, queues, running, starting, testing
+from syncpoint.cli import (
+    deferred,
+    doctor,
+    errors,
+    maps,
+    outbound,
+    queues,
+    running,
+    serving,
+    starting,
+    testing,
+)
 from syncpoint.cli.common import ProjectOption, chosen, reporting_errors, start_logging
 
 app = typer.Typer(
@@ -27,7 +38,7 @@ for command in (
 ):
     app.command()(command)
 app.add_typer(errors.app, name="errors")
-for group in (deferred, outbound, testing):
+for group in (serving, deferred, outbound, testing):
     group.register(app)
 
 

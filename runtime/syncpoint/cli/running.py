@@ -20,6 +20,9 @@ def run(
     maps: MapsArgument,
     as_json: JsonOption = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the outputs and change nothing.")] = False,
+    restart: Annotated[
+        bool, typer.Option("--restart", help="Read files from the top, not from a checkpoint.")
+    ] = False,
     overrides: SetOption = None,
     project: ProjectOption = None,
 ) -> None:
@@ -32,7 +35,7 @@ def run(
     _stop_on_signals(control)
     for each in loaded:
         with closing(Watcher(each.name, collects=as_json)) as watcher:
-            report = each.run(dry_run=dry_run, control=control, observer=watcher)
+            report = each.run(dry_run=dry_run, restart=restart, control=control, observer=watcher)
         if as_json:
             document = report.to_dict()
             for card, messages in watcher.collected.items():
@@ -73,7 +76,10 @@ def _summarize(report: Report, plan: "Plan", dry: bool) -> None:
             "rolled back": counts.rolled_back,
         }
         fates = " + ".join(f"{count:,} {fate}" for fate, count in parts.items() if count)
-        read = f"{counts.read:,} read from {plan.inputs[name].endpoint}"
+        card = plan.inputs[name]
+        read = (
+            f"{counts.read:,} read from {(card.starts_runs and card.claims and report.work) or card.endpoint}"
+        )
         say(f"  {name:{width}}  {read} = {fates}" if fates else f"  {name:{width}}  {read}")
     for name, written in report.outputs.items():
         if destination := plan.outputs[name].destination:

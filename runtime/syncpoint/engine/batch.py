@@ -8,7 +8,7 @@ from functools import cached_property
 from hashlib import blake2b
 from typing import Any, Literal, TypeVar
 
-from syncpoint.adapter import Message, Source
+from syncpoint.adapter import Format, Message, Source, Work
 from syncpoint.engine.markers import digests
 from syncpoint.engine.report import InputCounts
 from syncpoint.plan.model import Input
@@ -26,6 +26,8 @@ class Rejection:
     partial: tuple[str, ...] = ()
     """The outputs that had the message before it was rejected, and keep it."""
     staged: bool = False
+    ordered: bool = False
+    """By an operator or by the map's ordering, so it says nothing against the map."""
 
 
 @dataclass(eq=False)
@@ -38,6 +40,7 @@ class Batch:
     """The number of its first message. Numbers are unique in a run, and rise."""
     ordinal: int
     """How many messages the card had read before."""
+    work: Work | None = None
     values: list[Any] = field(default_factory=list)
     """The decoded bodies; for an input that no rule looks into, the messages themselves."""
     rejected: dict[int, Rejection] = field(default_factory=dict)
@@ -56,13 +59,12 @@ class Batch:
     def numbers(self) -> range:
         return range(self.first, self.first + len(self.messages))
 
+    @property
+    def format(self) -> Format:
+        return (self.work and self.work.format) or self.card.card.format
+
     def live(self) -> Sequence[int]:
         return [n for n in self.numbers if n not in self.rejected] if self.rejected else self.numbers
-
-    def untaken(self) -> Sequence[int]:
-        if self.card.is_table or len(self.taken) == len(self.messages):
-            return ()
-        return [number for number in self.live() if number not in self.taken]
 
     def message(self, number: int) -> Message:
         return self.messages[number - self.first]
@@ -72,7 +74,7 @@ class Batch:
         return self.source.identify(self.messages)
 
     @cached_property
-    def marks(self) -> list[bytes | None]:
+    def digests(self) -> list[bytes | None]:
         return digests(self.card, self.identities)
 
     @cached_property
@@ -96,11 +98,9 @@ class Batch:
     def describe(self, number: int) -> str:
         message, endpoint = self.message(number), self.card.endpoint
         if endpoint.capabilities.kind == "file":
-            return (
-                str(endpoint)
-                if self.card.card.format.whole_file
-                else f"line {message.position} of {endpoint}"
-            )
+            is_claimed = self.work and endpoint.capabilities.work == "claimed"
+            file = self.work.name if self.work and is_claimed else str(endpoint)
+            return file if self.format.whole_file else f"line {message.position} of {file}"
         word = "row" if endpoint.capabilities.kind == "table" else "message"
         place = f"{word} {self.ordinal + number - self.first + 1} of {endpoint}"
         if message.id:
@@ -141,6 +141,9 @@ class Batches:
 
     def __getitem__(self, number: int) -> Batch:
         return self._batches[self._index(number)]
+
+    def __iter__(self) -> Iterator[Batch]:
+        return iter(self._batches)
 
     def __contains__(self, number: int) -> bool:
         index = self._index(number)

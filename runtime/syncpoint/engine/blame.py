@@ -18,6 +18,8 @@ class Judge:
         self._saved = tries.counters() if has_error_queue else {}
         self._streaks = dict(self._saved)
         """Rejections in a row, under "rejected:" and the input's name."""
+        self.at_error_limit = False
+        """Failed work was sent back, with no try used, because too much has been rejected in a row."""
         self._remembered: dict[str, set[str]] = {}
         """By input, the held messages that have a durable record."""
 
@@ -33,7 +35,9 @@ class Judge:
         for number, name in names.items():
             if record := records.get(name):
                 batch.tries[number] = record.used
-                if record.deaths >= FATAL:
+                if record.condemned and card.error_queue:
+                    self._reject(batch, number, Rejection(record.reason, max(1, record.used), ordered=True))
+                elif record.deaths >= FATAL:
                     reason = Complaint(card.place, record.reason).about(batch.describe(number))
                     self._reject(batch, number, Rejection(reason, record.deaths))
                 elif record.used > card.settings.retries and card.error_queue:
@@ -49,21 +53,24 @@ class Judge:
         for batch, numbers in self._batches.split(own):
             settings = batch.card.settings
             for number in numbers:
-                if batch.tries[number] < settings.retries:
+                if batch.tries[number] < batch.card.retries_in_place:
                     batch.tries[number] += 1
                     delays.append(settings.retry_delay)
                 else:
                     reason = complaints[number].about(batch.describe(number))
                     outputs = (*batch.written_to.get(number, ()), *partial.get(number, ()))
                     rejection = Rejection(reason, batch.tries[number] + 1, tuple(dict.fromkeys(outputs)))
-                    self._reject(batch, number, rejection)
+                    self._reject(batch, number, rejection, own)
         self._conduct.pause(max(delays, default=0))
         return bool(delays)
 
-    def _reject(self, batch: Batch, number: int, rejection: Rejection) -> None:
+    def _reject(self, batch: Batch, number: int, rejection: Rejection, others: Collection[int] = ()) -> None:
         if batch.card.error_queue is None:
-            way_out = f'With an error_queue on "{batch.card.name}", the other messages would go on.'
-            raise RunFailure(f"{rejection.reason}\n    {way_out}", "work", culprits=[number])
+            way_out = f'\n    With an error_queue on "{batch.card.name}", the other messages would go on.'
+            has_none = batch.card.endpoint.capabilities.counts_tries
+            raise RunFailure(
+                rejection.reason + ("" if has_none else way_out), "work", culprits=others or [number]
+            )
         batch.rejected[number] = rejection
 
     def _burst_failure(self, complaint: Complaint, bursts: Sequence[Burst]) -> RunFailure:
@@ -76,7 +83,9 @@ class Judge:
         tried = [
             number
             for batch, live in work.items()
-            if alone or "retries" in batch.card.settings.model_fields_set
+            if alone
+            or self._conduct.plan.ordering != "strict"
+            or "retries" in batch.card.settings.model_fields_set
             for number in live
         ]
         culprits = [number for live in work.values() for number in live]
@@ -92,7 +101,7 @@ class Judge:
         if not batch.rejected and (batch.taken or card.is_table):
             streak = 0
         for number in batch.numbers if new else ():
-            if number in new:
+            if number in new and not batch.rejected[number].ordered:
                 streak += 1
                 if streak >= card.settings.error_limit:
                     raise RunFailure(
@@ -111,12 +120,13 @@ class Judge:
         exhausted: dict[Batch, list[int]] = {}
         for batch, numbers in self._batches.split(n for n in failure.tried if n in self._batches):
             card = batch.card
-            if batch.state != "held" or not (card.is_queue and card.consumed):
+            if batch.state != "held" or not _has_durable_tries(card):
                 continue
             spent = [n for n in numbers if card.error_queue and batch.tries[n] >= card.settings.retries]
             key = _streak_key(card)
             streak = self._saved.get(key, 0) + len(spent) + sum(map(len, exhausted.values()))
             if spent and streak >= card.settings.error_limit:
+                self.at_error_limit = True
                 continue
             names = {batch.fingerprint(number) for number in numbers}
             self._tries.add(card.name, names, Record(used=1, deaths=0, reason=str(failure)))
@@ -129,6 +139,10 @@ class Judge:
             }
         return exhausted
 
+    def count_peek(self, batch: Batch) -> None:
+        reason = f"{batch.card.place}: its tries were used up by the peeks of a trigger, with count_peeks."
+        self._tries.add(batch.card.name, set(map(batch.fingerprint, batch.numbers)), Record(1, 0, reason))
+
     def input_committed(self, card: Input) -> None:
         if names := self._remembered.pop(card.name, None):
             self._tries.forget(card.name, names)
@@ -136,6 +150,10 @@ class Judge:
         if self._streaks.get(key, 0) != self._saved.get(key, 0):
             self._saved[key] = self._streaks[key]
             self._tries.set_counters({key: self._saved[key]})
+
+
+def _has_durable_tries(card: Input) -> bool:
+    return card.is_queue and card.consumed and not card.endpoint.capabilities.counts_tries
 
 
 def _streak_key(card: Input) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 
 from syncpoint.adapter import Message
 from syncpoint.engine.batch import NOBODY, Batch, Batches
-from syncpoint.engine.envelopes import BadEnvelope, describe, inherited, overridden
+from syncpoint.engine.envelopes import BadEnvelope, describe, for_service, inherited, overridden, trace_of
 from syncpoint.engine.items import NO_ENVELOPE, Items
 from syncpoint.engine.tables import LookupTable
 from syncpoint.formats import Verbatim
@@ -55,6 +55,8 @@ class Burst:
     """The outputs whose messages can no longer be taken back."""
     routes: dict[str, list[Any]] = field(default_factory=dict)
     """For each output whose `to` is a rule, each item's address."""
+    staged: dict[str, tuple[int, int]] = field(default_factory=dict)
+    """For each output, how many messages and bytes it staged."""
     _places: dict[int, tuple[str, int]] = field(default_factory=dict)
     _placed: set[str] = field(default_factory=set)
 
@@ -71,6 +73,7 @@ class Burst:
     def leave_out(self, rejected: Collection[int]) -> None:
         """Forget all that can be built again."""
         self.lists = {name: self.lists[name].without(rejected) for name in self.irreversible}
+        self.staged = {name: staged for name, staged in self.staged.items() if name in self.irreversible}
         self._places, self._placed = {}, set()
 
     def is_touched_by(self, numbers: AbstractSet[int]) -> bool:
@@ -120,7 +123,7 @@ class Burst:
             origins, lineage = self.items(output.driver), {output.driver}
         else:
             # `sorted(orders, ...)` and the like give the very objects that the card holds.
-            places = [self._find(item) for item in built.items]
+            places = [self._find(item, in_tables=False) for item in built.items]
             lineage = {place[0] for place in places if place} if all(places) else set()
             lists = [self.items(card) for card in lineage]
             origins = Items(
@@ -150,12 +153,25 @@ class Burst:
         items.covers = origins.covers
         items.whole_envelopes = output.forwards and output.rules.one_per_row
         items.intact = origins.intact if items.whole_envelopes else None
+        if values and not output.driver and NOBODY in items.numbers:
+            self._join_trace(output, items)
+        if output.destination and output.destination.endpoint.capabilities.kind == "service":
+            items.envelopes = list(map(for_service, items.envelopes))
         extras = dict(built.extras)
         if "to" in extras:
             self.routes[output.name] = extras.pop("to")
         if extras:
             self._override(output, items, extras)
         return items
+
+    def _join_trace(self, output: Output, items: Items) -> None:
+        """A total descends from no one message, so it goes on with the first trace of those that it read."""
+        lists = [self.items(card) for card in output.cards.values() if card not in self.tables]
+        if trace := trace_of(envelope for read in lists for envelope in read.envelopes):
+            traced = Message(b"", headers=trace)
+            items.envelopes = [
+                traced if envelope is NO_ENVELOPE else envelope for envelope in items.envelopes
+            ]
 
     def _override(self, output: Output, items: Items, extras: Mapping[str, list[Any]]) -> None:
         envelopes, faults = [], {}
@@ -171,9 +187,10 @@ class Burst:
             raise Blamed.at(output.place, faults, items.numbers)
         items.envelopes, items.whole_envelopes = envelopes, True
 
-    def _find(self, item: Any) -> tuple[str, int] | None:
+    def _find(self, item: Any, in_tables: bool) -> tuple[str, int] | None:
         for card in self._output.cards.values():
-            if card not in self._placed and not isinstance(self.tables.get(card), LookupTable):
+            is_listed = card not in self.tables or (in_tables and isinstance(self.tables[card], dict))
+            if is_listed and card not in self._placed:
                 self._placed.add(card)
                 for index, value in enumerate(self.items(card).values):
                     # Python shares equal small values, so identity says nothing about those.
@@ -194,7 +211,7 @@ class Burst:
         return meta
 
     def meta_of(self, item: Any) -> Mapping[str, Any] | None:
-        place = self._find(item)
+        place = self._find(item, in_tables=False) or self._find(item, in_tables=True)
         return self.meta_at(*place) if place else None
 
     def concat(self, card: str, separator: str) -> str | bytes:

@@ -38,19 +38,51 @@ class Observer:
     def step(self, name: str) -> None:
         """The commit is at this step, such as "before commit of local:out"."""
 
+    def waiting(self) -> None:
+        """The sources have been asked for work and had none. Called a few times a second while that lasts."""
+
+    def outage(self, reason: str | None) -> None:
+        """A resource cannot be reached and is being tried again; with None, it is back."""
+
+    def committed(self, link: str, seconds: float) -> None:
+        """One session's commit is done."""
+
+    def burst_ended(self, report: Report) -> None:
+        """The report counts what has settled so far."""
+
+
+@dataclass(frozen=True)
+class Mode:
+    dry: bool = False
+    serving: bool = False
+    """Sessions outlive a run, outages are waited out, and an unscheduled run waits for its first message."""
+    restart: bool = False
+    """Files are read from the top, whatever progress is stored."""
+
 
 class Conduct:
     """What every part of a run shares: the flags, the transactions' clocks, and the report."""
 
-    def __init__(self, plan: Plan, control: Control, observer: Observer, dry: bool = False) -> None:
-        self.control, self.observer, self.dry = control, observer, dry
-        self.report = Report(plan.name, "", {}, {})
+    def __init__(self, plan: Plan, control: Control, observer: Observer, mode: Mode) -> None:
+        self.control, self.observer, self.mode, self.dry = control, observer, mode, mode.dry
+        self.report = Report(plan.name, {}, {})
+        self.work: str | None = None
+        """The id of the work that this run can go on with after an interruption."""
+        self.winding_down = False
         self.adopt(plan)
 
     def adopt(self, plan: Plan) -> None:
         self.plan = plan
         self._timed = {card: t for t in plan.transactions if t.timeout for card in t.cards}
         self._deadlines: dict[Transaction, float] = {}
+
+    def begin_run(self, report: Report) -> Report:
+        self.report, self.work, self.winding_down, self._deadlines = report, None, False, {}
+        return report
+
+    @property
+    def finishing(self) -> bool:
+        return self.control.finish or self.winding_down
 
     def begin(self, card: str) -> None:
         if (transaction := self._timed.get(card)) and transaction not in self._deadlines:
@@ -68,7 +100,8 @@ class Conduct:
             if time.monotonic() >= deadline:
                 raise RunFailure(
                     f"the transaction of {', '.join(transaction.cards)} timed out: its "
-                    f"transaction_timeout is {transaction.timeout:g}s."
+                    f"transaction_timeout is {transaction.timeout:g}s.",
+                    passing=True,
                 )
 
     def pause(self, seconds: float) -> None:

@@ -1,6 +1,6 @@
 """Ids, keys, headers and properties, as rules see them and as rules set them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from typing import Any, cast
@@ -13,6 +13,7 @@ from syncpoint.plan.templates import PROPERTY_NAMES
 from syncpoint.problems import did_you_mean
 
 _MAX_HEADER_DEPTH = 20
+_TRACE = ("traceparent", "tracestate")
 
 
 class BadEnvelope(ValueError):
@@ -53,8 +54,19 @@ def inherited(message: Message) -> Message:
     return Message(b"", message.position, key=message.key, headers=message.headers, properties=properties)
 
 
+def for_service(message: Message) -> Message:
+    """A partner's server is not shown an internal message's parts, only the trace that it belongs to."""
+    return replace(message, key=None, headers=trace_of([message]), properties=None)
+
+
+def trace_of(messages: Iterable[Message]) -> dict[str, Any] | None:
+    """The W3C trace context of the first message that has one."""
+    headers = next((m.headers for m in messages if m.headers and _TRACE[0] in m.headers), None)
+    return {name: headers[name] for name in _TRACE if name in headers} if headers else None
+
+
 def overridden(message: Message, stated: Mapping[str, Any]) -> Message:
-    """`stated` holds what the card's `key`, `headers` and `properties` gave. Raises BadEnvelope."""
+    """`stated` holds what the card's `key`, `headers` and the like gave. Raises BadEnvelope."""
     changes: dict[str, Any] = {}
     if "key" in stated:
         key = stated["key"]
@@ -76,7 +88,12 @@ def overridden(message: Message, stated: Mapping[str, Any]) -> Message:
         changes["properties"] = (
             cast(Properties, {n: v for n, v in properties.items() if v is not None}) or None
         )
-    return replace(message, **changes)
+    request: dict[str, Any] = {
+        name: _text(stated[name], f"the {name}") for name in ("method", "path") if name in stated
+    }
+    if "query" in stated:
+        request["query"] = _mapping(stated["query"], "query")
+    return replace(message, request=request or None, **changes)
 
 
 def _mapping(value: Any, setting: str) -> Mapping[Any, Any]:

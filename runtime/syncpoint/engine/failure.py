@@ -19,9 +19,12 @@ class RunFailure(Exception):
         exit_code: ExitCode = ExitCode.FAILED,
         tried: Collection[int] = (),
         culprits: Collection[int] = (),
+        passing: bool = False,
     ) -> None:
         super().__init__(message)
         self.blame, self.exit_code = blame, exit_code
+        self.passing = passing or exit_code != ExitCode.FAILED
+        """It may well not happen again: an outage, a timeout, a stop."""
         self.tried = tried
         """The numbers of the messages that have each used a try."""
         self.culprits = culprits
@@ -30,7 +33,7 @@ class RunFailure(Exception):
 
 class Stopped(RunFailure):
     def __init__(self) -> None:
-        super().__init__("the run was stopped.")
+        super().__init__("the run was stopped.", passing=True)
 
 
 def resource_failure(where: object, error: AdapterError) -> RunFailure:

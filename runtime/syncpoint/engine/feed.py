@@ -3,9 +3,10 @@
 import math
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from operator import attrgetter
 
-from syncpoint.adapter import Message
+from syncpoint.adapter import Message, Source, Work
 from syncpoint.engine.batch import Batch, Batches
 from syncpoint.engine.control import SLICE, Conduct
 from syncpoint.engine.failure import RunFailure
@@ -15,6 +16,7 @@ from syncpoint.plan.model import Input
 
 _CHUNK = 20_000
 """The most asked for in one call, so that a long read still heeds a stop."""
+_REQUEUE_SECONDS = 3.0
 _BODY = attrgetter("body")
 
 
@@ -29,7 +31,9 @@ class Feed:
         """The feeds of its transaction, which share the limits."""
         self.batches: list[Batch] = []
         self.read = self.held = self.held_size = 0
-        self.ended = False
+        self.ended = self.was_cut_short = False
+        self.work: Work | None = None
+        self._due_back = 0
         self.caught_up: float | None = None
         """When the source last showed that it had nothing more to redeliver."""
         self._ahead: list[Message] = []
@@ -40,22 +44,68 @@ class Feed:
     @property
     def awaits_first(self) -> bool:
         """The run blocks for this card's first message."""
-        settings = self.card.settings
+        settings, conduct = self.card.settings, self._conduct
+        if conduct.mode.serving:
+            return self.card.starts_runs and not conduct.plan.schedule
         if settings.listen is None:
             return self.card.drives and self.card.endpoint.capabilities.kind == "queue"
-        return self.card.is_queue and settings.listen == math.inf and settings.quantity is None
+        return (
+            self.card.starts_runs
+            and settings.listen == math.inf
+            and (settings.quantity is None or self.card.claims)
+        )
 
     @property
-    def has_fetched_ahead(self) -> bool:
-        return bool(self._ahead)
+    def peeked(self) -> int:
+        """How many messages a poll or a peek holds, ahead of the next fetch."""
+        return len(self._ahead)
+
+    @property
+    def is_open(self) -> bool:
+        """It has read messages that have not settled."""
+        return bool(self._passed.read) or any(batch.state == "held" for batch in self.batches[-1:])
+
+    def claim(self, wait: float) -> bool:
+        if self.work is None:
+            self.work = self.link.ask(self.card.name, lambda source: source.claim(wait))
+            self.link.claimed = self.work is not None
+        return self.work is not None
 
     def poll(self, wait: float, most: int | None = None) -> bool:
         """Whether there is work. What is fetched to find out is kept for the next `fetch`."""
+        if self.card.claims:
+            return self.claim(wait)
         if not self._ahead:
             count_room, size_room = self._room()
-            asked = int(min(self._wanted(most), count_room, _CHUNK))
-            self._ahead = self.link.fetch(self.card.name, asked, wait, size_room)
+            self._ahead = self._read(int(min(self._wanted(most), count_room, _CHUNK)), wait, size_room)
         return bool(self._ahead)
+
+    def peek(self, wait: float) -> Batch | None:
+        """Hold messages until they make the card's trigger event, and return them then."""
+        missing = (self.card.settings.trigger or 0) - len(self._ahead)
+        if missing:
+            try:
+                more = self._read(missing, wait, self._conduct.plan.limits.held_size)
+            except RunFailure:
+                self._ahead = []
+                raise
+            self._ahead += more
+            missing -= len(more)
+        return None if missing else Batch(self.card, self.link.sources[self.card.name], self._ahead, 0, 0, 0)
+
+    def give_back(self) -> None:
+        """Roll back a peek. The broker may need a moment to offer the messages again."""
+        self._due_back, self._ahead = len(self._ahead), []
+        self.link.rollback()
+
+    def _read(self, limit: int, wait: float, room: int) -> list[Message]:
+        try:
+            return self.link.fetch(self.card.name, limit, wait, room)
+        except RunFailure as failure:
+            # A claimed file that cannot be read is to blame, and must not block those behind it.
+            if self.work and not failure.passing:
+                failure.blame = "work"
+            raise
 
     def _wanted(self, most: int | None) -> float:
         settings = self.card.settings
@@ -72,33 +122,39 @@ class Feed:
         return min(in_transaction, self.card.card.most_held - self.held), size
 
     def _budget(self) -> float:
-        listen = self.card.settings.listen
-        return 0 if listen is None or self.awaits_first or not self.card.is_queue else listen
+        settings = self.card.settings
+        if not settings.listen or not self.card.is_queue or self.card.claims or self._conduct.winding_down:
+            return 0
+        return 0 if settings.listen == math.inf and settings.quantity is None else settings.listen
 
-    def fetch(self, most: int | None = None) -> Batch | None:
+    def fetch(self, most: int | None = None, waits: bool = True) -> Batch | None:
         """The next batch, if the card has any more. `most` overrides a larger fetch_unit."""
-        if self.ended:
+        if self.ended or (self.card.claims and self.work is None) or (not self._ahead and self._finishing()):
+            self.was_cut_short, self.ended = not self.ended and self.work is not None, True
             return None
         wanted, (count_room, size_room) = self._wanted(most), self._room()
         messages, self._ahead = self._ahead, []
-        size, until = size_of(messages), time.monotonic() + self._budget()
+        size, until = size_of(messages), time.monotonic() + (self._budget() if waits else 0)
+        back_by = time.monotonic() + _REQUEUE_SECONDS
         batch = None
         try:
-            while len(messages) < min(wanted, count_room) and size < size_room and not self._finishing():
+            while len(messages) < min(wanted, count_room) and size < size_room:
+                if self.card.is_queue and self._finishing():
+                    break
                 asked = int(min(min(wanted, count_room) - len(messages), _CHUNK))
-                wait = min(SLICE, max(0.0, until - time.monotonic()))
-                more = self.link.fetch(self.card.name, asked, wait, size_room - size)
+                deadline = max(until, back_by) if self.read + len(messages) < self._due_back else until
+                more = self._read(asked, min(SLICE, max(0.0, deadline - time.monotonic())), size_room - size)
                 messages += more
                 size += size_of(more)
                 if not more or not more[-1].redelivered:
                     self.caught_up = time.time()
                 self._conduct.check()
-                if not more and time.monotonic() >= until:
+                if not more and time.monotonic() >= deadline:
                     break
         finally:
             # Also on failure, so that the report accounts for what was fetched.
             if messages:
-                batch = self._hold(messages, size)
+                batch = self._hold(messages, size, self.link.sources[self.card.name])
         at_limit = len(messages) < wanted and (len(messages) >= count_room or size >= size_room)
         self.ended = not self.card.bursts or not messages or self.read == self.card.settings.quantity
         if at_limit:
@@ -108,12 +164,20 @@ class Feed:
         return batch
 
     def _finishing(self) -> bool:
-        # A file or a table has no place to stop at: the next run would start from its top.
-        return self._conduct.control.finish and self.card.is_queue and self.card.drives
+        """A file or a query can be left only where the next run will go on."""
+        card = self.card
+        can_stop = (card.is_queue and not card.claims) or (card.card.resume and card.bursts and self.read > 0)
+        return self._conduct.finishing and card.drives and can_stop
 
-    def _hold(self, messages: list[Message], size: int) -> Batch:
-        source = self.link.sources[self.card.name]
-        batch = Batch(self.card, source, messages, size, self._all_batches.next_number, self.read)
+    def reuse(self, cached: Batch) -> Batch:
+        """Take a kept file as an earlier run read it."""
+        self.ended = True
+        batch = self._hold(cached.messages, cached.size, cached.source)
+        batch.values = cached.values
+        return batch
+
+    def _hold(self, messages: list[Message], size: int, source: Source) -> Batch:
+        batch = Batch(self.card, source, messages, size, self._all_batches.next_number, self.read, self.work)
         self.batches.append(batch)
         self._all_batches.add(batch)
         self.read += len(messages)
@@ -121,10 +185,20 @@ class Feed:
         self.held_size += size
         return batch
 
+    def _left(self) -> int | None:
+        return self.link.ask(self.card.name, lambda source: source.backlog())
+
+    def waiting(self) -> int | None:
+        """How many messages or pieces of work there are, counting what a poll has found."""
+        if self.card.claims:
+            return self.link.ask(self.card.name, lambda source: source.waiting())[0] + bool(self.work)
+        left = self._left()
+        return None if left is None else left + len(self._ahead)
+
     def backlog(self) -> int | None:
         if self.ended:
             return 0
-        waiting = self.link.backlog(self.card.name)
+        waiting = self._left()
         quantity = self.card.settings.quantity
         return min(quantity - self.read, waiting) if quantity and waiting is not None else waiting
 
@@ -144,14 +218,14 @@ class Feed:
                 raise RunFailure(
                     f"{card.endpoint} is larger than one transaction can hold ({limit}). {way_out}"
                 )
-        elif self.link.backlog(card.name) != 0:
+        elif self._left() != 0:
             if card.settings.quantity:
                 raise RunFailure(f'the quantity of "{card.name}" cannot be held in {limit}. {way_out}')
             message = f"The transaction is full at {limit}; the rest stays on {card.endpoint}. {way_out}"
             self._conduct.warn("left-on-queue", card.name, message)
 
     def _note_leftovers(self) -> None:
-        if self.read != self.card.settings.quantity and self.link.backlog(self.card.name) != 0:
+        if self.read != self.card.settings.quantity and self._left() != 0:
             message = (
                 f"An integral card fetches once, so all after the first {self.read:,} stay on "
                 f'{self.card.endpoint}. "card_mode: burst" reads them too.'
@@ -188,6 +262,9 @@ class Feed:
     def forget(self) -> None:
         """The run has no burst, so reference data that was read counts for nothing."""
         self.batches, self.read = [], 0
+
+    def settled_counts(self) -> InputCounts:
+        return replace(self._settled, read=self.read)
 
     def counts(self) -> InputCounts:
         total = InputCounts()

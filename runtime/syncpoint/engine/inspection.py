@@ -10,7 +10,7 @@ _UNREADABLE = attrgetter("unreadable")
 _NO_IDENTITY = "it has no message id, which delivery: exactly_once needs to know a repeat"
 
 
-def inspect(batch: Batch, plan: Plan) -> dict[int, str]:
+def inspect(batch: Batch, plan: Plan, always_decode: bool = False) -> dict[int, str]:
     """Sets the batch's values, and returns why each bad message is bad, by number."""
     card, messages, limit = batch.card, batch.messages, plan.limits.message_size
     faults: dict[int, str] = {}
@@ -19,14 +19,18 @@ def inspect(batch: Batch, plan: Plan) -> dict[int, str]:
         faults = {index: over for index, message in enumerate(messages) if len(message.body or b"") > limit}
     if any(map(_UNREADABLE, messages)):
         faults |= {index: message.unreadable for index, message in enumerate(messages) if message.unreadable}
-    if card.name not in plan.parsed:
+    if card.name not in plan.parsed and not always_decode:
         batch.values = messages
     else:
-        batch.values, unreadable = card.card.format.decode(messages)
+        batch.values, unreadable = batch.format.decode(messages)
         faults = unreadable | faults
         if card.schema:
             faults = card.schema.faults(batch.values) | faults
-    if plan.demands_once and any(card.name in link.marked for link in plan.links):
+    if (
+        plan.demands_once
+        and card.endpoint.capabilities.identity == "some"
+        and any(card.name in link.marked for link in plan.links)
+    ):
         faults = {i: _NO_IDENTITY for i, identity in enumerate(batch.identities) if identity is None} | faults
     found = {batch.first + index: why for index, why in faults.items()}
     if card.settings.index_by:

@@ -1,7 +1,8 @@
 """What commit markers mean: which input messages a target already has, and when to forget them.
 
-A marker is written in the target's own transaction and lists digests of the input messages that the commit
-covers. It matters until the source has durably settled those messages:
+A marker is written in the target's own transaction. It lists what each output got in that commit: digests
+of queue messages, or positions in one reading of a file. It matters until the source has durably settled
+those messages:
 
 - If the source confirms its acknowledgements, the marker is dropped once that has happened.
 - Otherwise (RabbitMQ, or a marker left by a process that died) it is dropped once it is old enough and the
@@ -11,46 +12,95 @@ covers. It matters until the source has durably settled those messages:
 import hashlib
 import time
 import uuid
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+import zlib
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import accumulate
+from operator import sub
 
 import msgspec
 
 from syncpoint.adapter import AdapterError, MarkerLog
-from syncpoint.plan.model import Input
+from syncpoint.engine.spool import Parcel
+from syncpoint.plan.model import Destination, Input
 
 VERSION = 1
-_DIGEST = 16
+_MARK = 16
 _PER_MARKER = 4096
-# Such a source may take long to hand a dead worker's messages to another, and orphans are few.
-_ORPHAN_SECONDS = 86_400
+_DAY = 86_400
 
 
 def digests(source: Input, identities: Iterable[str | None]) -> list[bytes | None]:
-    prefix, digest = f"{source.endpoint}\0", hashlib.blake2b
+    prefix, digest, size = f"{source.endpoint}\0", hashlib.blake2b, _MARK - 4
     return [
-        None if name is None else digest((prefix + name).encode(), digest_size=_DIGEST).digest()
+        None if name is None else digest((prefix + name).encode(), digest_size=size).digest()
         for name in identities
     ]
 
 
-class _Stored(msgspec.Struct, array_like=True):
+def marks_for(end: Destination, of_messages: Iterable[bytes | None]) -> list[bytes | None]:
+    """A message counts for each destination apart, since a commit may hold one's share and not another's."""
+    tag = zlib.crc32(end.owner.encode()).to_bytes(4)
+    return [digest and digest + tag for digest in of_messages]
+
+
+class _Marker(msgspec.Struct, array_like=True):
     version: int
     source: str
+    """The input's address."""
     written: float
-    digests: bytes
+    packed: bytes
+    """Marks end to end; or for a file, the steps from each position to the next, as deflated MessagePack."""
+    work: str | None = None
+    owner: str | None = None
+
+    def marks(self) -> list[bytes]:
+        return [] if self.work else [self.packed[at : at + _MARK] for at in range(0, len(self.packed), _MARK)]
+
+    def positions(self) -> list[int]:
+        return list(accumulate(msgspec.msgpack.decode(zlib.decompress(self.packed))))
+
+
+class _Positions:
+    """Packed as they come, so that a million take little memory."""
+
+    def __init__(self) -> None:
+        self.packed: list[bytes] = []
+        self.loose: list[int] = []
+
+    def extend(self, positions: Iterable[int]) -> None:
+        self.loose += positions
+
+    def pack(self, all_of_them: bool) -> list[bytes]:
+        whole = len(self.loose) if all_of_them else len(self.loose) - len(self.loose) % _PER_MARKER
+        for at in range(0, whole, _PER_MARKER):
+            part = self.loose[at : at + _PER_MARKER]
+            self.packed.append(zlib.compress(msgspec.msgpack.encode(list(map(sub, part, [0, *part]))), 1))
+        del self.loose[:whole]
+        return self.packed
 
 
 @dataclass
-class _Marker:
-    source: str
-    written: float
-    packed: bytes
-    awaits_source: bool = False
-    """This process wrote it, and still holds its messages."""
+class Marks:
+    """What one commit covers. Repeats that it skips are in it too, and so are marked afresh."""
 
-    def digests(self) -> list[bytes]:
-        return [self.packed[at : at + _DIGEST] for at in range(0, len(self.packed), _DIGEST)]
+    of_messages: dict[str, set[bytes]] = field(default_factory=dict)
+    """By input."""
+    of_records: dict[tuple[str, str], _Positions] = field(default_factory=dict)
+    """By input and by the destination's owner."""
+    redelivered: set[bytes] = field(default_factory=set)
+    skipped: set[bytes] = field(default_factory=set)
+
+    def add(self, other: "Marks") -> None:
+        for source, marks in other.of_messages.items():
+            self.of_messages.setdefault(source, set()).update(marks)
+        for key, positions in other.of_records.items():
+            mine = self.of_records.setdefault(key, _Positions())
+            mine.packed += positions.packed
+            mine.extend(positions.loose)
+            mine.pack(all_of_them=False)
+        self.redelivered |= other.redelivered
+        self.skipped |= other.skipped
 
 
 class Ledger:
@@ -59,15 +109,19 @@ class Ledger:
     def __init__(self, sources: Sequence[Input]) -> None:
         self._sources = {card.name: card for card in sources}
         self._all_confirm = all(card.endpoint.capabilities.confirms_acks for card in sources)
+        self._works: dict[str, str] = {}
+        """By input, the id of the file being read."""
         self._markers: dict[str, _Marker] = {}
         self._index: dict[bytes, str] | None = None
         """Built only while redelivered messages come, since RabbitMQ's window can hold a million."""
         self._asked = False
-        self._unsettled: list[str] = []
+        self._positions: dict[tuple[str, str], set[int]] = {}
+        self._awaiting_source: set[str] = set()
+        """Markers that this process wrote, for messages that it still holds."""
         self._done: set[str] = set()
         self._writing: dict[str, _Marker] = {}
         self._dropping: set[str] = set()
-        self._swept = 0.0
+        self._swept: dict[str, float] = {}
 
     @property
     def needs_tidying(self) -> bool:
@@ -84,74 +138,113 @@ class Ledger:
             if name not in self._markers and name not in self._done:
                 self._remember(name, _decode(data))
 
+    def repeats(self, parcel: Parcel, indexes: Sequence[int], marks: Marks) -> Collection[int]:
+        """Add these messages of the parcel to `marks`, and return those that the target already has."""
+        if parcel.positions:
+            positions = (
+                parcel.positions
+                if len(indexes) == len(parcel.positions)
+                else [parcel.positions[i] for i in indexes]
+            )
+            owner = parcel.destination.owner
+            marks.of_records.setdefault((parcel.source, owner), _Positions()).extend(positions)
+            earlier = self._earlier_positions(self._works[parcel.source], owner)
+            return {index for index in indexes if parcel.positions[index] in earlier} if earlier else ()
+        own = parcel.marks if len(indexes) == len(parcel.marks) else [parcel.marks[i] for i in indexes]
+        marks.of_messages.setdefault(parcel.source, set()).update(filter(None, own))
+        known = self.known(parcel.redelivered)
+        marks.redelivered |= parcel.redelivered
+        marks.skipped |= known
+        return {index for index in indexes if parcel.marks[index] in known} if known else ()
+
+    def begin_work(self, card: str, work: str) -> None:
+        self._works[card], self._positions = work, {}
+
+    def _earlier_positions(self, work: str, owner: str) -> set[int]:
+        """What interrupted runs wrote. Nobody else can add to it while this run holds the file."""
+        if (work, owner) not in self._positions:
+            markers = [m for m in self._markers.values() if (m.work, m.owner) == (work, owner)]
+            self._positions[work, owner] = {position for marker in markers for position in marker.positions()}
+        return self._positions[work, owner]
+
     def known(self, marks: Collection[bytes]) -> set[bytes]:
         """Those that a committed marker covers."""
         if not marks:
             return set()
         self._asked = True
         if self._index is None:
-            self._index = {mark: name for name, marker in self._markers.items() for mark in marker.digests()}
+            self._index = {mark: name for name, marker in self._markers.items() for mark in marker.marks()}
         return self._index.keys() & marks
 
-    def write(self, log: MarkerLog, marks: Mapping[str, Collection[bytes]]) -> None:
-        """`marks` holds each input's digests, skipped repeats included: those are marked afresh."""
-        self._writing = {}
-        for card, unique in marks.items():
-            source, packed = str(self._sources[card].endpoint), b"".join(unique)
-            for at in range(0, len(packed), _PER_MARKER * _DIGEST):
-                part = packed[at : at + _PER_MARKER * _DIGEST]
-                self._writing[uuid.uuid4().hex] = _Marker(source, time.time(), part, awaits_source=True)
+    def write(self, log: MarkerLog, marks: Marks) -> None:
+        self._writing = {uuid.uuid4().hex: marker for marker in self._make(marks)}
         self._dropping = set(self._done)
         if self._writing or self._dropping:
-            log.write({name: _encode(m) for name, m in self._writing.items()}, sorted(self._dropping))
+            added = {name: msgspec.msgpack.encode(marker) for name, marker in self._writing.items()}
+            log.write(added, sorted(self._dropping))
+
+    def _make(self, marks: Marks) -> Iterator[_Marker]:
+        now, size = time.time(), _PER_MARKER * _MARK
+        for card, unique in marks.of_messages.items():
+            source, packed = str(self._sources[card].endpoint), b"".join(unique)
+            yield from (
+                _Marker(VERSION, source, now, packed[at : at + size]) for at in range(0, len(packed), size)
+            )
+        for (card, owner), positions in marks.of_records.items():
+            for packed in positions.pack(all_of_them=True):
+                yield _Marker(
+                    VERSION, str(self._sources[card].endpoint), now, packed, self._works[card], owner
+                )
 
     def last_write_landed(self) -> bool | None:
         """After an unknown outcome and a fresh read. None if that commit had no marker to tell by."""
         return any(name in self._markers for name in self._writing) if self._writing else None
 
-    def committed(self, skipped: Collection[bytes]) -> None:
+    def committed(self, marks: Marks) -> None:
         self._done -= self._dropping
         index = self._index or {}
-        for name in {index[mark] for mark in skipped if mark in index} - self._writing.keys():
+        for name in {index[mark] for mark in marks.skipped if mark in index} - self._writing.keys():
             old = self._markers[name]
-            old.packed = b"".join(mark for mark in old.digests() if mark not in skipped)
+            old.packed = b"".join(mark for mark in old.marks() if mark not in marks.skipped)
             if not old.packed:
                 self._retire(name)
         if not self._asked:
             self._index = None
         for name, marker in self._writing.items():
             self._remember(name, marker)
-        self._unsettled.extend(self._writing)
+        self._awaiting_source.update(self._writing)
         self._writing, self._dropping, self._asked = {}, set(), False
 
     def source_settled(self, card: Input, committed: bool, caught_up: float | None) -> None:
         """`caught_up` is when the source last showed that it had nothing more to redeliver."""
         source, capabilities = str(card.endpoint), card.endpoint.capabilities
-        mine = [n for n in self._unsettled if n in self._markers and self._markers[n].source == source]
-        for name in mine:
-            self._markers[name].awaits_source, self._markers[name].written = False, time.time()
+        for name in [name for name in self._awaiting_source if self._markers[name].source == source]:
+            self._awaiting_source.remove(name)
+            self._markers[name].written = time.time()
             if committed and capabilities.confirms_acks:
                 self._retire(name)
-        self._unsettled = [
-            n for n in self._unsettled if n in self._markers and self._markers[n].awaits_source
-        ]
         window = card.endpoint.connector.resource.options.marker_window
-        if committed and caught_up and caught_up - self._swept >= min(1.0, window):
-            self._swept = caught_up
-            if capabilities.confirms_acks and capabilities.kind == "queue":
-                window = max(window, _ORPHAN_SECONDS)
-            for name, marker in list(self._markers.items()):
-                if (
-                    marker.source == source
-                    and not marker.awaits_source
-                    and marker.written + window < caught_up
-                ):
-                    self._retire(name)
+        if not (committed and caught_up and caught_up - self._swept.get(source, 0) >= min(1.0, window)):
+            return
+        self._swept[source] = caught_up
+        if card.marks_positions:
+            # A failed file may wait long for its repair.
+            window = 90 * _DAY
+        elif capabilities.confirms_acks and capabilities.kind == "queue":
+            # Such a source may take long to hand a dead worker's messages on, and its orphans are few.
+            window = max(window, _DAY)
+        for name, marker in list(self._markers.items()):
+            if marker.source == source and marker.written + window < caught_up:
+                self._retire(name)
+
+    def work_finished(self, work: str) -> None:
+        for name in [name for name, marker in self._markers.items() if marker.work == work]:
+            self._retire(name)
 
     def _remember(self, name: str, marker: _Marker) -> None:
         self._markers[name] = marker
         if self._index is not None:
-            self._index.update(dict.fromkeys(marker.digests(), name))
+            self._index.update(dict.fromkeys(marker.marks(), name))
 
     def _retire(self, name: str) -> None:
         self._forget(name)
@@ -159,22 +252,18 @@ class Ledger:
 
     def _forget(self, name: str) -> None:
         marker = self._markers.pop(name)
-        for mark in marker.digests() if self._index else ():
-            if self._index and self._index.get(mark) == name:
-                del self._index[mark]
-
-
-def _encode(marker: _Marker) -> bytes:
-    return msgspec.msgpack.encode(_Stored(VERSION, marker.source, marker.written, marker.packed))
+        self._awaiting_source.discard(name)
+        if index := self._index:
+            for mark in marker.marks():
+                if index.get(mark) == name:
+                    del index[mark]
 
 
 def _decode(data: bytes) -> _Marker:
     try:
-        stored = msgspec.msgpack.decode(data, type=_Stored)
+        marker = msgspec.msgpack.decode(data, type=_Marker)
     except msgspec.DecodeError:
-        stored = None
-    if stored is None or stored.version != VERSION:
-        raise AdapterError(
-            "a commit marker is damaged, or was written by a newer Syncpoint. Upgrade this one."
-        )
-    return _Marker(stored.source, stored.written, stored.digests)
+        marker = None
+    if marker is None or marker.version != VERSION:
+        raise AdapterError("a commit marker is damaged, or is from a newer Syncpoint. Upgrade this one.")
+    return marker

@@ -2,14 +2,18 @@
 
 from array import array
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
+from typing import TypeVar
 
 from syncpoint.adapter import Refused, Target
-from syncpoint.engine.markers import Ledger
+from syncpoint.engine.markers import Ledger, Marks
 from syncpoint.engine.spool import Parcel, Spool
 from syncpoint.plan.model import Destination
+
+T = TypeVar("T")
 
 
 @dataclass
@@ -18,18 +22,14 @@ class Sent:
 
     messages: Counter[Destination] = field(default_factory=Counter)
     size: Counter[Destination] = field(default_factory=Counter)
-    marks: dict[str, set[bytes]] = field(default_factory=dict)
-    """By input."""
-    redelivered: set[bytes] = field(default_factory=set)
-    skipped: set[bytes] = field(default_factory=set)
+    marks: Marks = field(default_factory=Marks)
+    repeats: int = 0
 
     def add(self, other: "Sent") -> None:
         self.messages.update(other.messages)
         self.size.update(other.size)
-        for source, marks in other.marks.items():
-            self.marks.setdefault(source, set()).update(marks)
-        self.redelivered |= other.redelivered
-        self.skipped |= other.skipped
+        self.marks.add(other.marks)
+        self.repeats += other.repeats
 
 
 class Outbox:
@@ -37,7 +37,7 @@ class Outbox:
 
     def __init__(self, folder: Path, ledger: Ledger | None, keeps_copy: bool) -> None:
         self._ledger = ledger
-        self._keeps_copy = keeps_copy
+        self.keeps_copy = keeps_copy
         """False where parcels go straight to a session that is never reopened."""
         self._spool = Spool(folder)
         self.clear()
@@ -46,63 +46,81 @@ class Outbox:
         self._spool.clear()
         self.fresh: list[Parcel] = []
         self.has_accepted = False
-        self.delivered = 0
-        """How many messages, from the first, a failed commit made durable all the same."""
-        self.forget_sent()
+        self.excluded: set[int] = set()
+        """Input messages that were rejected after their output had been accepted."""
+        self.delivered: list[int] = []
+        """The input message behind each one that a failed commit made durable all the same."""
+        self._go_on_at = 0
+        self._forget_sent()
 
-    def forget_sent(self) -> None:
+    def _forget_sent(self) -> None:
         self.sent, self._sent_fresh = Sent(), Sent()
-        self._numbers = array("q")
+        self._last_put: list[tuple[Sequence[int], Sequence[int], int]] = []
+        """For each parcel put: its numbers, the indexes that were put, and its start among all staged."""
 
     def __bool__(self) -> bool:
         return self.has_accepted or bool(self.fresh)
 
     def accept(self) -> None:
-        for parcel in self.fresh if self._keeps_copy else ():
-            self._spool.add(parcel)
-        self.has_accepted = bool(self)
-        self.sent.add(self._sent_fresh)
-        self.take_back()
+        if self.fresh:
+            for parcel in self.fresh if self.keeps_copy else ():
+                self._spool.add(parcel)
+            self.has_accepted = True
+            self.sent.add(self._sent_fresh)
+            self.take_back()
 
     def take_back(self) -> None:
         self.fresh, self._sent_fresh = [], Sent()
 
-    def put_fresh(self, parcel: Parcel, targets: Mapping[Destination, Target]) -> None:
-        """For a session with savepoints, which takes each burst as it comes."""
-        self._numbers = array("q")
-        self._put(parcel, targets, self._sent_fresh)
+    def put_fresh(self, parcel: Parcel, targets: Mapping[Destination, Target], alone: bool) -> None:
+        """`alone` if a refusal counts only this parcel's messages, as with savepoints."""
+        if alone:
+            self._last_put = []
+        self._put(parcel, targets, self._sent_fresh, self._go_on_at)
 
     def put_accepted(self, targets: Mapping[Destination, Target]) -> None:
-        self.forget_sent()
-        skip = self.delivered
+        self._forget_sent()
+        start = 0
         for parcel in self._spool:
-            self._put(parcel, targets, self.sent, skip)
-            skip = max(0, skip - len(parcel.messages))
+            if not start:
+                self.sent.messages[parcel.destination] = len(self.delivered)
+            self._put(parcel, targets, self.sent, start)
+            start += len(parcel.messages)
+
+    def _each_put(self) -> Iterator[tuple[int, int]]:
+        """For each message last put: its input message, and its place among all that are staged."""
+        return ((numbers[i], start + i) for numbers, indexes, start in self._last_put for i in indexes)
 
     def refused(self, error: Refused) -> dict[int, str]:
         """Why, by the number of the input message, for a refusal of what was last put."""
-        return {self._numbers[index]: why for index, why in error.reasons.items()}
+        put = islice(enumerate(self._each_put()), max(error.reasons) + 1)
+        return {number: error.reasons[index] for index, (number, _) in put if index in error.reasons}
 
-    def delivered_counts(self) -> Counter[Destination]:
-        counts: Counter[Destination] = Counter()
-        left = self.delivered
-        for parcel in self._spool if left else ():
-            counts[parcel.destination] += min(left, len(parcel.messages))
-            left = max(0, left - len(parcel.messages))
-        return +counts
+    def note_delivered(self, count: int) -> None:
+        """The first so many of the messages last put are durable, and must not be put again."""
+        for number, place in islice(self._each_put(), count):
+            self.delivered.append(number)
+            self._go_on_at = place + 1
 
-    def _put(self, parcel: Parcel, targets: Mapping[Destination, Target], sent: Sent, skip: int = 0) -> None:
-        messages, numbers = parcel.messages, parcel.numbers
-        repeats = self._ledger.known(parcel.redelivered) if self._ledger else set()
-        if repeats or skip:
-            kept = [i for i in range(skip, len(messages)) if not (repeats and parcel.marks[i] in repeats)]
-            messages, numbers = [messages[i] for i in kept], [numbers[i] for i in kept]
-        self._numbers.extend(numbers)
+    def _put(self, parcel: Parcel, targets: Mapping[Destination, Target], sent: Sent, start: int) -> None:
+        end, numbers = parcel.destination, parcel.numbers
+        standing: Sequence[int] = range(max(0, self._go_on_at - start), len(numbers))
+        if self.excluded and not end.is_error_queue:
+            standing = [index for index in standing if numbers[index] not in self.excluded]
+        new = standing
+        if self._ledger and parcel.source:
+            repeats = self._ledger.repeats(parcel, standing, sent.marks)
+            new = [index for index in standing if index not in repeats] if repeats else standing
+        messages = _picked(parcel.messages, new)
+        self._last_put.append(
+            (numbers if isinstance(numbers, range) or not start else array("q", numbers), new, start)
+        )
         if messages:
-            targets[parcel.destination].put(parcel.name, messages)
-        sent.messages[parcel.destination] += len(messages) + min(skip, len(parcel.messages))
-        sent.size[parcel.destination] += parcel.size
-        if parcel.marks:
-            sent.marks.setdefault(parcel.source, set()).update(filter(None, parcel.marks))
-            sent.redelivered |= parcel.redelivered
-            sent.skipped |= repeats
+            targets[end].put(parcel.name, messages)
+        sent.messages[end] += len(messages)
+        sent.size[end] += parcel.size
+        sent.repeats += len(standing) - len(new)
+
+
+def _picked(entries: Sequence[T], indexes: Sequence[int]) -> Sequence[T]:
+    return entries if len(indexes) == len(entries) else [entries[index] for index in indexes]

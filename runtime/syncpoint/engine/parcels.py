@@ -9,11 +9,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from syncpoint.adapter import Message, Properties
+from syncpoint.adapter import UNPARSED, Message, Properties
 from syncpoint.engine.batch import Batch, Batches
 from syncpoint.engine.burst import Blamed, Burst
 from syncpoint.engine.feed import size_of
 from syncpoint.engine.items import Items
+from syncpoint.engine.markers import marks_for
 from syncpoint.engine.rejects import rejected_message
 from syncpoint.engine.spool import Parcel
 from syncpoint.formats import Verbatim
@@ -56,12 +57,15 @@ def _parcel(
     batches: Batches,
 ) -> Parcel:
     parcel = Parcel(end, name, messages, numbers, size_of(messages))
-    if source:
-        parcel.source, parcel.marks = source, batches.column(numbers, lambda batch: batch.marks)
-        origins = batches.column(numbers, lambda batch: batch.messages)
-        again = [
-            mark for mark, origin in zip(parcel.marks, origins, strict=True) if origin and origin.redelivered
-        ]
+    if not source or not numbers:
+        return parcel
+    parcel.source = source
+    origins: list[Any] = batches.column(numbers, lambda batch: batch.messages)
+    if batches[numbers[0]].card.marks_positions:
+        parcel.positions = [origin.position for origin in origins]
+    else:
+        parcel.marks = marks_for(end, batches.column(numbers, lambda batch: batch.digests))
+        again = [mark for mark, origin in zip(parcel.marks, origins, strict=True) if origin.redelivered]
         parcel.redelivered = frozenset(filter(None, again))
     return parcel
 
@@ -71,7 +75,7 @@ def _messages(
 ) -> Sequence[Message]:
     if as_values:
         return [Message(None, None, value) for value in items.values]
-    to_queue = end.endpoint.capabilities.kind == "queue"
+    to_queue = end.endpoint.capabilities.kind != "file"
     if items.intact and output.passes_unchanged(items.intact):
         if not to_queue or (output.keeps_id and all(message.id for message in items.envelopes)):
             return items.envelopes
@@ -96,7 +100,14 @@ def _messages(
         is_null = items.intact is not None and old.body is None
         messages.append(
             Message(
-                None if is_null else body, id=new, key=old.key, headers=old.headers, properties=properties
+                None if is_null else body,
+                None,
+                UNPARSED,
+                new,
+                old.key,
+                old.headers,
+                properties,
+                request=old.request,
             )
         )
     return messages
@@ -132,4 +143,11 @@ def _ids(burst: Burst, output: Output, items: Items) -> Sequence[str | None]:
             if seeds[index] and seen[number]:
                 seeds[index] = b"%b\0%d" % (seeds[index], seen[number])
             seen[number] += 1
+    if output.destination and output.destination.endpoint.capabilities.kind == "service":
+        # A request always has an id, so that a resend has the same idempotency key.
+        bundles = [
+            b.work.id for b in burst.everything if b.work and b.card.endpoint.capabilities.counts_tries
+        ]
+        stem = f"{bundles[0] if bundles else burst.run['id']}\0{burst.run['burst']}\0".encode()
+        seeds = [seed or b"%b%d" % (stem, index) for index, seed in enumerate(seeds)]
     return [seed and blake2b(prefix + seed, digest_size=16).hexdigest() for seed in seeds]

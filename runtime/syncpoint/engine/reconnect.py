@@ -1,38 +1,47 @@
 """How long to keep trying a resource."""
 
 import time
-from collections.abc import Callable
 
 from syncpoint.adapter import AdapterError, Unavailable
-from syncpoint.engine.control import log
+from syncpoint.engine.control import Conduct, log
+from syncpoint.engine.failure import RunFailure
 from syncpoint.settings.models import Reconnect
 
-_DEFAULT_SECONDS = 4.0
-_DEFAULT_INTERVAL = 1.0
+_RUN_SECONDS = 4.0
+_INTERVAL = 1.0
+_LONGEST_INTERVAL = 5.0
 
 
 class Patience:
     """The tries left for one piece of work."""
 
-    def __init__(self, stated: Reconnect | None, pause: Callable[[float], None]) -> None:
-        self._stated, self._pause = stated, pause
+    def __init__(self, stated: Reconnect | None, conduct: Conduct) -> None:
+        self._stated, self._conduct = stated, conduct
         self._started = time.monotonic()
         self._tries = 0
 
-    def wait_or_give_up(self, what: str) -> bool:
+    def wait_or_give_up(self, failure: RunFailure, at_least: float = 0) -> bool:
         """After a failed try. Returns True when it is time for the next."""
         self._tries += 1
-        if self._stated is None:
-            interval = _DEFAULT_INTERVAL
-            left = time.monotonic() + interval - self._started <= _DEFAULT_SECONDS
-        else:
-            interval = self._stated.interval
+        if self._stated:
+            interval = max(self._stated.interval, at_least)
             left = self._stated.attempts is None or self._tries < self._stated.attempts
+        elif self._conduct.mode.serving:
+            interval, left = max(min(self._tries * _INTERVAL / 4, _LONGEST_INTERVAL), at_least), True
+        else:
+            interval = max(_INTERVAL, at_least)
+            left = time.monotonic() + interval - self._started <= _RUN_SECONDS
         if left:
+            reason = self._conduct.plan.source.project.redact(str(failure))
             if self._tries == 1:
-                log.warning("%s Trying again.", what)
-            self._pause(interval)
+                log.warning("%s Trying again.", reason)
+            self._conduct.observer.outage(reason)
+            self._conduct.pause(interval)
         return left
+
+    def rewarded(self) -> None:
+        if self._tries:
+            self._conduct.observer.outage(None)
 
 
 def is_misconfigured(error: AdapterError) -> bool:

@@ -1,10 +1,14 @@
 """What a run did."""
 
-from dataclasses import asdict, dataclass, field
+import os
+from collections import deque
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from enum import IntEnum
 from typing import Any, Literal
 
 SHOWN_REJECTIONS = 10
+KEPT_BURSTS = 100
 
 
 class ExitCode(IntEnum):
@@ -53,10 +57,35 @@ class Rejected:
     error_queue: str
 
 
+@dataclass(frozen=True)
+class Setback:
+    """What a failed run left behind, for whoever decides what runs next."""
+
+    kind: Literal["passing", "tries_left", "set_aside", "stuck"]
+    """An outage or the like; work that went back and will be set aside if it keeps failing; work that has
+    been set aside; or something that only a person can mend."""
+    subject: str | None = None
+    """The first message, or the file, of the failed work."""
+    messages: dict[str, list[str]] = field(default_factory=dict)
+    """By input, the fingerprints of the failed work's messages."""
+    work: str | None = None
+    """The id of a file or bundle that was set aside."""
+
+
+@dataclass
+class BurstRecord:
+    number: int
+    cards: dict[str, dict[str, Any]]
+    """Each card's counts, bytes and outcome."""
+
+
+def _run_id() -> str:
+    return f"{datetime.now(UTC):%Y%m%dT%H%M%S}-{os.urandom(4).hex()}"
+
+
 @dataclass
 class Report:
     map: str
-    run: str
     inputs: dict[str, InputCounts]
     outputs: dict[str, OutputCounts]
     bursts: int = 0
@@ -65,15 +94,42 @@ class Report:
     """The first few. The error queue has them all."""
     error: str | None = None
     exit_code: ExitCode = ExitCode.OK
+    run: str = field(default_factory=_run_id)
+    started: datetime = field(default_factory=lambda: datetime.now(UTC))
     seconds: float = 0.0
+    work: str | None = None
+    """The file or bundle that was read."""
+    backlog: dict[str, int | None] = field(default_factory=dict)
+    """With `ordering: chain` or a schedule: the messages or pieces of work on each input as the run began."""
+    setback: Setback | None = None
+    last_bursts: deque[BurstRecord] = field(default_factory=lambda: deque(maxlen=KEPT_BURSTS))
+
+    def start_now(self) -> None:
+        """The run has only now got something to do."""
+        self.run, self.started = _run_id(), datetime.now(UTC)
 
     @property
     def status(self) -> Literal["ok", "failed"]:
         return "failed" if self.exit_code else "ok"
 
-    def to_dict(self) -> dict[str, Any]:
-        """As `syncpoint run --json` prints it."""
-        whole: dict[str, Any] = {"map": self.map, "status": self.status} | asdict(self)
-        for counts in (*whole["inputs"].values(), *whole["outputs"].values()):
-            del counts["bytes"]
-        return whole
+    def to_dict(self, in_full: bool = False) -> dict[str, Any]:
+        """As `syncpoint run --json` prints it. In full, with bytes and bursts, as `history --json` does."""
+
+        def shown(counts: InputCounts | OutputCounts) -> dict[str, int]:
+            return {name: value for name, value in vars(counts).items() if in_full or name != "bytes"}
+
+        return {
+            "map": self.map,
+            "status": self.status,
+            "bursts": self.bursts,
+            "inputs": {name: shown(counts) for name, counts in self.inputs.items()},
+            "outputs": {name: shown(counts) for name, counts in self.outputs.items()},
+            "warnings": [vars(warning) for warning in self.warnings],
+            "rejections": [vars(rejected) for rejected in self.rejections],
+            "error": self.error,
+            "exit_code": int(self.exit_code),
+            "run": self.run,
+            "work": self.work,
+            "started": self.started.isoformat(timespec="milliseconds"),
+            "seconds": self.seconds,
+        } | ({"last_bursts": [vars(burst) for burst in self.last_bursts]} if in_full else {})

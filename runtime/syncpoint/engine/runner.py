@@ -1,21 +1,23 @@
-"""Running a plan from start to end: connections, state, and the report."""
+"""Running a plan, once or again and again: its turn, its connections, its state and its report."""
 
-import time
-import uuid
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 
-from syncpoint.adapter import AdapterError, Unavailable
-from syncpoint.engine.control import Conduct, Control, Observer
+from syncpoint.adapter import AdapterError, Lock, Unavailable
+from syncpoint.engine.control import SLICE, Conduct, Control, Mode, Observer, log
 from syncpoint.engine.deaths import Deaths
 from syncpoint.engine.failure import RunFailure, resource_failure
+from syncpoint.engine.intake import Memory
 from syncpoint.engine.reconnect import Patience, is_misconfigured
-from syncpoint.engine.report import InputCounts, OutputCounts, Report
+from syncpoint.engine.report import InputCounts, OutputCounts, Report, Setback
 from syncpoint.engine.run import Run
 from syncpoint.engine.session import LiveLink
-from syncpoint.engine.tables import LookupFailed
-from syncpoint.plan.model import Plan
+from syncpoint.engine.tables import FailedInRule, LookupTable
+from syncpoint.plan.model import Link, Plan
 from syncpoint.plan.planner import make_plan
 from syncpoint.state.database import ensure_folder
+from syncpoint.state.history import record_runs
+from syncpoint.state.statuses import live_workers
 from syncpoint.state.tries import Tries
 from syncpoint.state.watch import Watch
 
@@ -23,98 +25,176 @@ from syncpoint.state.watch import Watch
 class Runner:
     """Runs one map, any number of times. Close it when done."""
 
-    def __init__(self, plan: Plan, control: Control, observer: Observer, dry: bool = False) -> None:
-        self._conduct = Conduct(plan, control, observer, dry)
-        self._database = plan.source.project.database
-        self._tries = Tries(self._database, plan.name)
+    def __init__(self, plan: Plan, control: Control, observer: Observer, mode: Mode) -> None:
+        self._conduct = Conduct(plan, control, observer, mode)
+        self._project = plan.source.project
+        self._tries = Tries(self._project.database, plan.name)
         self._links: list[LiveLink] = []
+        self._memory = Memory({}, {})
         self._watch: Watch | None = None
+        self.turn: Lock | None = None
+
+    def take_turn(self) -> bool:
+        """Whether this process may run the map now. Unless its ordering is `none`, only one may."""
+        plan, mode = self._conduct.plan, self._conduct.mode
+        takes_turns = plan.ordering != "none" and (
+            mode.serving or any(c.commits for c in plan.inputs.values())
+        )
+        if takes_turns and not mode.dry:
+            try:
+                if self.turn:
+                    self.turn.verify()
+            except AdapterError:
+                self.close()
+            self.turn = self.turn or self._project.database.lock(f"turn/{plan.name}")
+            return self.turn is not None
+        return True
 
     def run(self) -> Report:
         """A failed run is a report, not an exception. Raises MapError if a server turns out to be of a
         kind that cannot do what the map asks."""
-        plan, started = self._conduct.plan, time.monotonic()
-        report = self._conduct.report = Report(
-            plan.name,
-            f"{datetime.now(UTC):%Y%m%dT%H%M%S}-{uuid.uuid4().hex[:8]}",
+        report = self._attempt(Run.execute)
+        if not (self._conduct.mode.serving or self._conduct.dry):
+            try:
+                record_runs(self._project.database, [report.to_dict(in_full=True)], self._project.retention)
+            except AdapterError as error:
+                self._conduct.warn("state", None, f"The run is not in the history: {error}", may_fail=False)
+        return report
+
+    def condemn(self, reason: str, most: Mapping[str, int]) -> Report:
+        return self._attempt(lambda run: run.condemn(reason, most))
+
+    def _attempt(self, action: Callable[[Run], None]) -> Report:
+        conduct, plan = self._conduct, self._conduct.plan
+        inputs, outputs = (
             {name: InputCounts() for name in plan.inputs},
             {name: OutputCounts() for name in plan.outputs},
         )
+        report = conduct.begin_run(Report(plan.name, inputs, outputs))
         run = None
         try:
             run = self._start()
-            run.execute()
-        except (RunFailure, LookupFailed, AdapterError) as error:
+            action(run)
+        except (RunFailure, FailedInRule, AdapterError) as error:
             failure = _as_failure(error)
-            notes = run.settler.fail(failure) if run else []
-            report.error = plan.source.project.redact("\n    ".join([str(failure), *notes]))
-            report.exit_code = failure.exit_code
+            report.exit_code, report.error = failure.exit_code, str(failure)
+            report.setback = Setback("passing" if failure.passing else "stuck")
+            if run:
+                run.fail(failure)
+            report.error = self._project.redact(report.error)
         finally:
-            self._close_links()
+            for live in self._links:
+                if not (conduct.mode.serving and _outlives_run(live.link)):
+                    live.close()
         if run:
-            report.inputs = {name: feed.counts() for name, feed in run.feeds.items()}
-            for name, table in run.lookups.items():
-                report.inputs[name] = InputCounts(read=table.fetched, committed=table.fetched)
-        report.seconds = round(time.monotonic() - started, 3)
+            run.count()
+        report.seconds = round((datetime.now(UTC) - report.started).total_seconds(), 3)
         return report
 
     def _start(self) -> Run:
         conduct = self._conduct
+        self._await_turn()
         if not self._links:
             self._discover()
             self._links = [LiveLink(link, conduct) for link in conduct.plan.links]
-        plan, state = conduct.plan, conduct.plan.source.project.state
-        watched = any(card.drives and (card.consumed or card.error_queue) for card in plan.inputs.values())
-        uses_local = any(_is_local(live) for live in self._links)
-        if (watched or uses_local) and not conduct.dry:
-            ensure_folder(state)
-            try:
-                self._watch = self._watch or (Watch(state, plan.name) if watched else None)
-            except OSError as error:
-                raise Unavailable(f"the state folder {state} cannot be written: {error.strerror}.") from error
+            self._memory.lookups = {
+                card.name: LookupTable(card, live)
+                for live in self._links
+                for card in live.link.inputs
+                if card.settings.lookup_by
+            }
+        self._prepare_state_folder()
+        claims = any(card.claims for card in conduct.plan.inputs.values())
         for live in self._links:
-            live.open()
-        return Run(conduct, self._links, self._tries, Deaths(self._tries, self._watch))
+            if not live.is_open and self._opens_first(live.link, claims):
+                live.open()
+        return Run(conduct, self._links, self._tries, Deaths(self._tries, self._watch), self._memory)
+
+    def _opens_first(self, link: Link, claims: bool) -> bool:
+        """All is opened before anything is fetched, so that what is missing shows first. But an output file
+        must know whose work it is, and a server should read files when a run starts, not while it waits."""
+        if link.connector.capabilities.kind == "file" and link.destinations:
+            return not (claims or self._conduct.mode.serving)
+        return (
+            not self._conduct.mode.serving or _outlives_run(link) or any(c.starts_runs for c in link.inputs)
+        )
+
+    def _await_turn(self) -> None:
+        name, told = self._conduct.plan.name, False
+        while not self.take_turn():
+            for worker in live_workers(self._project.database, name):
+                if worker.status in ("running", "retrying"):
+                    raise RunFailure(
+                        f"{name} is being served by process {worker.process} on {worker.host}, and runs "
+                        f"one at a time. Run this first: syncpoint pause {name}"
+                    )
+            if not told:
+                log.info("Waiting for another run of %s to end.", name)
+            told = True
+            self._conduct.pause(SLICE / 5)
+
+    def _prepare_state_folder(self) -> None:
+        plan, state = self._conduct.plan, self._project.state
+        watched = any(card.drives and (card.consumed or card.error_queue) for card in plan.inputs.values())
+        stores_queues = any(
+            link.connector.capabilities.kind == "queue" and not link.connector.capabilities.remote
+            for link in plan.links
+        )
+        if self._watch or self._conduct.dry or not (watched or stores_queues):
+            return
+        ensure_folder(state)
+        try:
+            self._watch = Watch(state, plan.name) if watched else None
+        except OSError as error:
+            raise Unavailable(f"the state folder {state} cannot be written: {error.strerror}.") from error
 
     def _discover(self) -> None:
         """Plan again with what the servers say of themselves, where the plan had to assume."""
         conduct = self._conduct
-        source = conduct.plan.source
-        unseen = {link.connector.resource.name: link for link in conduct.plan.links}
-        unseen = {name: link for name, link in unseen.items() if link.connector.capabilities.assumption}
+        unseen = {
+            link.connector.resource.name: link
+            for link in conduct.plan.links
+            if link.connector.capabilities.assumption
+        }
         for name, link in unseen.items():
-            patience = Patience(LiveLink(link, conduct).reconnect, conduct.pause)
+            patience = Patience(LiveLink(link, conduct).reconnect, conduct)
             while True:
                 try:
-                    source.project.discover(name)
+                    self._project.discover(name)
+                    patience.rewarded()
                     break
                 except AdapterError as error:
                     failure = resource_failure(link, error)
-                    passing = isinstance(error, Unavailable) and not is_misconfigured(error)
-                    if not (passing and patience.wait_or_give_up(source.project.redact(str(failure)))):
+                    may_pass = isinstance(error, Unavailable) and not is_misconfigured(error)
+                    if conduct.finishing or not (may_pass and patience.wait_or_give_up(failure)):
                         raise failure from error
         if unseen:
-            conduct.adopt(make_plan(source))
+            conduct.adopt(make_plan(conduct.plan.source))
 
-    def _close_links(self) -> None:
+    def disconnect(self) -> None:
         for live in self._links:
             live.close()
 
     def close(self) -> None:
-        self._close_links()
-        self._database.close()
+        """Let go of every connection and of the turn. The runner can still be used."""
+        self.disconnect()
         if self._watch:
             self._watch.close()
-        self._watch = None
+        if self.turn:
+            self.turn.release()
+        self._watch = self.turn = None
+        if not self._conduct.mode.serving:
+            self._project.database.close()
 
 
-def _is_local(live: LiveLink) -> bool:
-    capabilities = live.link.connector.capabilities
-    return capabilities.kind == "queue" and not capabilities.remote
+def _outlives_run(link: Link) -> bool:
+    """A file, a snapshot of a table and a claim belong to one run."""
+    lasting = all((card.is_queue and not card.claims) or card.settings.lookup_by for card in link.inputs)
+    return lasting and link.connector.capabilities.kind != "file"
 
 
 def _as_failure(error: BaseException) -> RunFailure:
-    if isinstance(error, LookupFailed):
+    if isinstance(error, FailedInRule):
         return error.failure
     if isinstance(error, AdapterError):
         return resource_failure("the run failed", error)

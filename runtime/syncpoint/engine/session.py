@@ -4,9 +4,9 @@ A session that holds no input messages can be lost and opened again without the 
 to write is still in the outbox. One that holds messages cannot, since they have gone back to their source.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from syncpoint.adapter import (
     AdapterError,
@@ -16,6 +16,7 @@ from syncpoint.adapter import (
     Refused,
     Session,
     Source,
+    SourceCard,
     Target,
     Unavailable,
 )
@@ -25,7 +26,7 @@ from syncpoint.engine.markers import Ledger
 from syncpoint.engine.outbox import Outbox, Sent
 from syncpoint.engine.reconnect import Patience, is_misconfigured
 from syncpoint.engine.spool import Parcel
-from syncpoint.plan.model import Destination, Link
+from syncpoint.plan.model import Destination, Input, Link
 
 T = TypeVar("T")
 
@@ -49,12 +50,14 @@ class LiveLink:
         self.outbox = Outbox(link.connector.resource.state, self.ledger, keeps_copy)
         self.sources: dict[str, Source] = {}
         self.targets: dict[Destination, Target] = {}
-        self.holding = False
+        self.holding = self.claimed = False
         self._session: Session | None = None
         self._log: MarkerLog | None = None
         self._in_step = self._eager
         """The session has been given all that the outbox has accepted."""
         self._has_savepoint = self._reopened = False
+        self._touched = False
+        """The session has been given anything since its last commit."""
         self._doubt: OutcomeUnknown | None = None
 
     # Reaching the resource
@@ -66,49 +69,67 @@ class LiveLink:
     def _connect(self) -> Session:
         link, dry = self.link, self._conduct.dry
         session = self._session = link.connector.adapter.open(link.connector.resource)
-        self.sources = {
-            card.name: session.source(replace(card.card, keep=True) if dry else card.card)
-            for card in link.inputs
+        self.sources = {card.name: session.source(self._source_card(card)) for card in link.inputs}
+        self.targets = {
+            end: session.target(replace(end.card, work=self._conduct.work))
+            for end in link.destinations
+            if not dry
         }
-        self.targets = {end: session.target(end.card) for end in link.destinations if not dry}
         if link.markers and self.ledger and not dry:
             self._log = session.markers(link.markers)
             self.ledger.read(self._log, everything=True)
         return session
 
+    def _source_card(self, card: Input) -> SourceCard:
+        mode = self._conduct.mode
+        if mode.dry:
+            return replace(card.card, keep=True, resume=False)
+        # A served session outlives the run, so the run's quantity does not bound it.
+        outlives = mode.serving and card.is_queue and card.consumed and not card.claims
+        return replace(card.card, restart=mode.restart, quantity=None if outlives else card.card.quantity)
+
     def _persist(self, action: Callable[[Session], T]) -> T:
         """Do something on the session, opening another and trying again while that is safe."""
-        patience = Patience(self.reconnect, self._conduct.pause)
+        patience = Patience(self.reconnect, self._conduct)
         while True:
             connected = self._session is not None
             try:
                 session = self._session or self._connect()
                 connected = True
-                return action(session)
+                result = action(session)
             except Refused:
                 raise
             except AdapterError as error:
-                self.outbox.delivered += error.delivered
-                if isinstance(error, OutcomeUnknown):
-                    self._doubt = error
-                hopeless = not isinstance(error, Unavailable | OutcomeUnknown) or (
-                    is_misconfigured(error) and not connected and not self.outbox
-                )
-                can_retry = self._capabilities.remote and not self.holding and not hopeless
-                self._disconnect()
-                failure = resource_failure(self.link, self._doubt or error)
-                redacted = self._conduct.plan.source.project.redact(str(failure))
-                try:
-                    if not (can_retry and patience.wait_or_give_up(redacted)):
-                        raise failure from error
-                except RunFailure:
-                    if self._doubt:
-                        raise failure from error
-                    raise
+                self._recover(error, connected, patience)
+            else:
+                patience.rewarded()
+                return result
+
+    def _recover(self, error: AdapterError, connected: bool, patience: Patience) -> None:
+        """Wait for the next try, or raise RunFailure."""
+        self.outbox.note_delivered(error.delivered)
+        if isinstance(error, OutcomeUnknown):
+            self._doubt = error
+        needs_person = is_misconfigured(error) and not connected and not self.outbox
+        may_pass = isinstance(error, Unavailable | OutcomeUnknown) and not needs_person
+        can_retry = may_pass and self._capabilities.remote and not (self.holding or self.claimed)
+        self._disconnect()
+        failure = resource_failure(self.link, self._doubt or error)
+        if self._conduct.control.finish and self.link.inputs:
+            can_retry = False
+        try:
+            if can_retry and patience.wait_or_give_up(failure, getattr(error, "retry_after", 0)):
+                return
+        except RunFailure:
+            # A stop or a timeout must not hide that a commit's outcome is unknown.
+            if not self._doubt:
+                raise
+        raise failure from error
 
     def _disconnect(self) -> None:
         if self._session is not None:
             self._session.close()
+            self._touched = False
             self.pass_on_warnings(may_fail=False)
         self._session, self._has_savepoint, self._reopened = None, False, True
         self._in_step = self._eager and not self.outbox
@@ -124,11 +145,14 @@ class LiveLink:
         self.holding = self.holding or bool(messages)
         return messages
 
-    def backlog(self, card: str) -> int | None:
-        return self._persist(lambda _: self.sources[card].backlog())
+    def ask(self, card: str, question: Callable[[Source], T]) -> T:
+        return self._persist(lambda _: question(self.sources[card]))
 
-    def lookup(self, card: str, keys: Sequence[Any]) -> Mapping[Any, Sequence[Message]]:
-        return self._persist(lambda _: self.sources[card].lookup(keys))
+    def work_finished(self, work: str) -> None:
+        if self.ledger:
+            self.ledger.work_finished(work)
+        if self._session and self.targets:
+            self._persist(lambda session: session.work_finished())
 
     # Writing
 
@@ -151,6 +175,9 @@ class LiveLink:
                 where, {parcel.numbers[i]: why for i, why in error.reasons.items()}
             ) from None
         if not self._eager:
+            if self._in_step:
+                # A rejection that comes while the boundary is being committed.
+                self.outbox.put_fresh(parcel, self.targets, alone=False)
             return
         if self.ledger and self._log and parcel.redelivered and self._capabilities.markers == "shared":
             self.ledger.read(self._log)
@@ -161,7 +188,7 @@ class LiveLink:
             self._has_savepoint = True
         try:
             for each in (*again, parcel):
-                self.outbox.put_fresh(each, self.targets)
+                self.outbox.put_fresh(each, self.targets, alone=True)
         except Refused as error:
             reasons = self.outbox.refused(error)
             session.restore()
@@ -169,6 +196,7 @@ class LiveLink:
             raise MessagesRefused(where, reasons) from None
 
     def _catch_up(self) -> None:
+        self._touched = True
         if not self._in_step:
             try:
                 self.outbox.put_accepted(self.targets)
@@ -194,6 +222,16 @@ class LiveLink:
             self._persist(lambda session: session.restore() if self._has_savepoint else None)
         self.outbox.take_back()
 
+    def leave_out(self, numbers: Collection[int]) -> bool:
+        """Start the commit over without these messages' outputs, if that can be done."""
+        if self._touched and (self.holding or not self.outbox.keeps_copy):
+            return False
+        self.outbox.excluded.update(numbers)
+        if self._touched:
+            self._persist(lambda session: session.rollback())
+            self._in_step = self._has_savepoint = self._touched = False
+        return True
+
     def discard_writes(self) -> bool:
         """Drop all that is staged and go on holding the inputs, if that can be done."""
         if not self.holding:
@@ -201,7 +239,7 @@ class LiveLink:
             return True
         if self._session is None or (self._eager and self.outbox.has_accepted):
             return False
-        if not self._eager and self._in_step:
+        if not self._eager and self._touched:
             return False
         self.take_back()
         self.outbox.clear()
@@ -211,7 +249,7 @@ class LiveLink:
 
     @property
     def is_due(self) -> bool:
-        return bool(self.outbox) or (self.holding and any(card.consumed for card in self.link.inputs))
+        return bool(self.outbox) or (self.holding and any(card.commits for card in self.link.inputs))
 
     def prepare(self) -> None:
         """Do what can fail, where that shows nothing and blocks nobody."""
@@ -225,7 +263,7 @@ class LiveLink:
     def commit(self, verify_sources: Callable[[Link], None]) -> Sent:
         sent = self._refusable(lambda session: self._commit(session, verify_sources))
         if self.ledger:
-            self.ledger.committed(sent.skipped)
+            self.ledger.committed(sent.marks)
         self._reset()
         self._reopened = False
         return sent
@@ -244,8 +282,8 @@ class LiveLink:
             if self.outbox and (shared or self._reopened):
                 # With the log locked, whoever gets these messages later must see this commit's marker.
                 verify_sources(self.link)
-            sent = self.outbox.sent
-            if self._in_step and self.ledger.known(sent.redelivered - sent.skipped):
+            marks = self.outbox.sent.marks
+            if self._in_step and self.ledger.known(marks.redelivered - marks.skipped):
                 raise Unavailable("another worker has written some of these messages.")
         if self._doubt and landed is None:
             message = (
@@ -265,8 +303,9 @@ class LiveLink:
         try:
             return self._persist(action)
         except Refused as error:
-            self.outbox.delivered += error.delivered
-            raise MessagesRefused(self.link, self.outbox.refused(error)) from None
+            reasons = self.outbox.refused(error)
+            self.outbox.note_delivered(error.delivered)
+            raise MessagesRefused(", ".join(map(str, self.link.destinations)), reasons) from None
 
     def rollback(self) -> None:
         """Never fails: closing the session rolls back too."""
@@ -279,8 +318,14 @@ class LiveLink:
 
     def _reset(self) -> None:
         self.outbox.clear()
+        self._touched = False
         self.holding, self._has_savepoint, self._doubt, self._in_step = False, False, None, self._eager
 
+    @property
+    def is_open(self) -> bool:
+        return self._session is not None
+
     def close(self) -> None:
+        self.claimed = False
         self._disconnect()
         self._reset()

@@ -4,11 +4,13 @@ The plan lists links in commit order: everything that only writes, then the one 
 then everything that only reads. So no input is acknowledged before every output is durable.
 """
 
+import time
 from collections.abc import Callable, Mapping, Sequence
 
 from syncpoint.adapter import AdapterError
 from syncpoint.engine.batch import NOBODY, Batch, Batches
 from syncpoint.engine.blame import Judge
+from syncpoint.engine.burst import Blamed
 from syncpoint.engine.control import Conduct, log
 from syncpoint.engine.deaths import Deaths
 from syncpoint.engine.failure import RunFailure, resource_failure
@@ -34,6 +36,8 @@ class Settler:
         self.writer = {end: live for live in links for end in live.link.destinations}
         self._shown: dict[str, list[Rejected]] = {name: [] for name in feeds}
         """Rejections for the report, once their input commits."""
+        self._committed_through: dict[str, int] = {}
+        """The last burst that each card has committed."""
         self._ahead_of_inputs: dict[str, None] = {}
         """Where messages were written whose inputs have not committed."""
 
@@ -69,31 +73,89 @@ class Settler:
             self._commit_in_order(links)
         self._conduct.end(card for live in links for card in live.cards)
 
+    def commit_card(self, name: str) -> None:
+        """For a card whose scope is `card`."""
+        own = [live for live in self._links if live.link.scope == "card" and name in live.cards]
+        for live in own:
+            live.accept()
+        self.commit(own.__contains__)
+
     def _commit_in_order(self, links: Sequence[LiveLink]) -> None:
-        due = [live for live in links if live.is_due]
-        try:
-            for live in due:
-                live.prepare()
-            self._conduct.check()
-            for live in due:
-                self._commit_link(live)
-                self._settle_inputs(live, committed=True)
-        except MessagesRefused as refused:
-            # Too late to rebuild without them, so they use a try and are rejected as they fail or return.
-            numbers = [n for n in refused.reasons if n != NOBODY and n in self._batches]
-            subject = f" ({self._batches[numbers[0]].describe(numbers[0])})" if numbers else ""
-            reason = refused.reasons[numbers[0]] if numbers else next(iter(refused.reasons.values()))
-            raise RunFailure(f"{reason}{subject}.", tried=numbers, culprits=numbers) from None
-        for live in links:
-            if live not in due:
-                self._settle_inputs(live, committed=True)
-        if not any(feed.held_batches() for feed in self._feeds.values() if feed.card.drives):
+        unsettled = list(links)
+        while due := [live for live in unsettled if live.is_due]:
+            live = due[0]
+            try:
+                for live in due:
+                    live.prepare()
+                self._conduct.check()
+                for live in due:
+                    self._commit_link(live)
+                    self._settle_inputs(live, committed=True)
+                    unsettled.remove(live)
+            except MessagesRefused as refused:
+                self._reject_late(self._hear_refusal(live, refused), live, unsettled)
+                # Its error queue may have been committed already.
+                unsettled = [other for other in links if other in unsettled or other.outbox]
+        for live in unsettled:
+            self._settle_inputs(live, committed=True)
+        self._committed_through |= dict.fromkeys(
+            (c for live in links for c in live.cards), self._conduct.report.bursts
+        )
+        if not any(feed.is_open for feed in self._feeds.values() if feed.card.drives):
             self._ahead_of_inputs.clear()
+
+    def deliver(self, live: LiveLink) -> set[int]:
+        """Commit one link ahead of its boundary, while the other outputs can still be built again.
+        Returns the messages that it refused, which are now rejected."""
+        rejected: set[int] = set()
+        live.accept()
+        while live.is_due and not self._conduct.dry:
+            try:
+                self._commit_link(live)
+            except MessagesRefused as refused:
+                rejected |= self._hear_refusal(live, refused)
+        return rejected
+
+    def _hear_refusal(self, live: LiveLink, refused: MessagesRefused) -> set[int]:
+        """A target refused messages only as it committed. Make it ready to try again, without those that
+        have no try left, and return them."""
+        batches, place = self._batches, self._conduct.plan.card(live.cards[-1]).place
+        known = [number for number in refused.reasons if number != NOBODY and number in batches]
+        in_hand = [number for number in known if number not in batches[number].rejected]
+        if len(in_hand) < len(refused.reasons) or not live.leave_out(()):
+            # They use a try, and are rejected as the run fails or when they return.
+            reason = refused.reasons[known[0]] if known else next(iter(refused.reasons.values()))
+            subject = f" ({batches[known[0]].describe(known[0])})" if known else ""
+            raise RunFailure(f"{place}: {reason}{subject}.", "work", tried=in_hand, culprits=known)
+        self._judge.hear(Blamed.at(place, refused.reasons).complaints, ())
+        rejected = {number for number in known if number in batches[number].rejected}
+        live.leave_out(rejected)
+        for number in rejected.intersection(live.outbox.delivered):
+            batches[number].rejected[number].partial += (live.cards[-1],)
+        return rejected
+
+    def _reject_late(self, rejected: set[int], refuser: LiveLink, unsettled: Sequence[LiveLink]) -> None:
+        for batch, numbers in self._batches.split(rejected):
+            for output in self._conduct.plan.outputs.values():
+                live = self.writer[output.destination] if output.destination else None
+                if live and batch.card.name in output.needs:
+                    is_open = live in unsettled or live.link.scope == "map" != refuser.link.scope
+                    if not (output.root == batch.card.name and is_open and live.leave_out(numbers)):
+                        for number in numbers:
+                            batch.rejected[number].partial += (output.name,)
+            self.stage_rejections(batch)
+        for live in self._links:
+            live.accept()
+
+    def outcome(self, card: str, burst: int) -> str:
+        return "committed" if self._committed_through.get(card, 0) >= burst else "rolled_back"
 
     def _commit_link(self, live: LiveLink) -> None:
         conduct = self._conduct
         conduct.observer.step(f"before commit of {live.link}")
+        started = time.monotonic()
         sent = live.commit(self._verify_sources)
+        conduct.observer.committed(str(live.link), time.monotonic() - started)
         conduct.observer.step(f"after commit of {live.link}")
         for end, count in sent.messages.items():
             if count and live.ledger is None:
@@ -101,7 +163,7 @@ class Settler:
             if not end.is_error_queue:
                 conduct.report.outputs[end.owner].written += count
                 conduct.report.outputs[end.owner].bytes += sent.size[end]
-        if sent.skipped:
+        if sent.repeats:
             message = f"{live.link} already had some redelivered messages, which were not written again."
             conduct.warn("repeats-skipped", live.cards[0], message, may_fail=False)
         live.pass_on_warnings(may_fail=False)
@@ -118,14 +180,16 @@ class Settler:
     def _settle_inputs(self, live: LiveLink, committed: bool) -> None:
         for card in live.link.inputs:
             feed = self._feeds[card.name]
-            count = feed.held or sum(len(batch.messages) for batch in feed.held_batches())
+            count = sum(len(batch.messages) for batch in feed.held_batches())
             feed.settle(committed)
             for other in self._links:
                 if other.ledger and card.name in other.link.marked:
                     other.ledger.source_settled(card, committed, feed.caught_up)
             if committed:
                 self._record_progress(feed, count if card.drives else 0)
-        self._deaths.holding(sum(feed.held for feed in self._feeds.values() if feed.card.consumed))
+        self._deaths.holding(
+            sum(feed.held for feed in self._feeds.values() if feed.card.drives and feed.is_open)
+        )
 
     def _record_progress(self, feed: Feed, count: int) -> None:
         rejections = self._conduct.report.rejections
@@ -165,6 +229,10 @@ class Settler:
                 "Messages that were rolled back had already been committed to "
                 f"{', '.join(self._ahead_of_inputs)}, so the next run repeats them there."
             )
+        if self._judge.at_error_limit:
+            notes.append(
+                "The input has reached its error_limit, so the map may be at fault and nothing was moved."
+            )
         return notes
 
     def _commit_despite(self, failure: RunFailure) -> None:
@@ -194,7 +262,7 @@ class Settler:
             feeds = [self._feeds[card.name] for card in source.link.inputs]
             moving = {batch: exhausted.get(batch, []) for feed in feeds for batch in feed.held_batches()}
             is_all = all(len(numbers) == len(batch.messages) for batch, numbers in moving.items())
-            is_all = is_all and not any(feed.has_fetched_ahead for feed in feeds)
+            is_all = is_all and not any(feed.peeked for feed in feeds)
             writers = {self.writer[b.card.error_queue] for b in moving if moving[b] and b.card.error_queue}
             if not source.holding or not (is_all or source.link.connector.capabilities.partial_commit):
                 continue
@@ -229,10 +297,11 @@ class Settler:
     def release(self) -> None:
         """Roll back whatever is still open, as a kept queue is after every run."""
         for live in self._links:
-            for end, count in live.outbox.delivered_counts().items():
+            # Only a link without a transaction delivers a part, and such a link has one destination.
+            for end in live.link.destinations if live.outbox.delivered else ():
                 self._ahead_of_inputs[str(end)] = None
                 if not end.is_error_queue:
-                    self._conduct.report.outputs[end.owner].written += count
+                    self._conduct.report.outputs[end.owner].written += len(live.outbox.delivered)
             live.rollback()
             live.pass_on_warnings(may_fail=False)
             self._settle_inputs(live, committed=False)

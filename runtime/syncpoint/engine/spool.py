@@ -28,6 +28,8 @@ class Parcel:
     """With commit markers: the digest of each one's input message."""
     redelivered: frozenset[bytes] = field(default_factory=frozenset)
     """Those marks that an earlier commit may already cover."""
+    positions: Sequence[int] = ()
+    """In place of marks, for a file: each one's place in it."""
     source: str = ""
     """The input that the marks name."""
 

@@ -45,7 +45,9 @@ def index(card: Input, batch: Batch | None) -> dict[Any, Any]:
     return table
 
 
-class LookupFailed(Interrupt):
+class FailedInRule(Interrupt):
+    """Carries a failure of the run out through a rule, which would blame a message for any Exception."""
+
     def __init__(self, failure: RunFailure) -> None:
         self.failure = failure
 
@@ -75,16 +77,16 @@ class LookupTable:
             return
         card = self._card
         try:
-            found = self._link.lookup(card.name, wanted)
+            found = self._link.ask(card.name, lambda source: source.lookup(wanted))
         except RunFailure as failure:
-            raise LookupFailed(failure) from None
+            raise FailedInRule(failure) from None
         for key in wanted:
             rows, faults = card.card.format.decode(found.get(key, ()))
             faults = faults or (card.schema.faults(rows) if card.schema else {})
             if faults or len(rows) > 1:
                 cause = next(iter(faults.values())) if faults else "more than one row has it"
                 message = f'{card.place}: the {card.settings.lookup_by} "{key}" of {card.endpoint}: {cause}.'
-                raise LookupFailed(RunFailure(message))
+                raise FailedInRule(RunFailure(message))
             self._rows[key] = (time.monotonic(), rows[0] if rows else _NO_ROW)
             self.fetched += len(rows)
 

@@ -49,7 +49,7 @@ class Guarantees:
     def _judge(
         self, source: Input, output: Output, end: Destination, links: Sequence[Link]
     ) -> tuple[Guarantee, str, str]:
-        if not source.consumed:
+        if not source.commits:
             reason = f"{source.endpoint} is kept, so every run reads it from its start."
             return "at_least_once", reason, "After a crash, the next run writes again what had committed."
         if loss := self._why_lossy(source, output):
@@ -67,6 +67,8 @@ class Guarantees:
             return "at_least_once", obstacle, repeats
         else:
             reason = f"Commit markers in {end}'s own transaction record which messages it has."
+        if not source.consumed:
+            reason += " That holds until a run reads the file to its end: the next reads it anew."
         if self.delivery != "exactly_once":
             doubts = [source.endpoint.capabilities.assumption, end.endpoint.capabilities.assumption]
             if source.endpoint.capabilities.identity == "some" and reason.startswith("Commit markers"):
@@ -89,11 +91,11 @@ class Guarantees:
 
     def _why_no_markers(self, source: Input, end: Destination) -> str | None:
         target = end.endpoint.capabilities
-        if not source.consumed or source.endpoint.capabilities.identity == "none":
+        if not source.commits or source.endpoint.capabilities.identity == "none":
             return f"{source.endpoint} gives its messages no identity that a commit marker could name."
         if target.markers == "none":
             return f'"{end.endpoint.resource}" has no transaction that could hold a commit marker.'
-        if end.card.on_success == "replace":
+        if end.card.on_success == "replace" and not source.marks_positions:
             return "Each run replaces the file, so a repeated run must write every message again."
         if not end.is_error_queue:
             output = self.outputs[end.owner]

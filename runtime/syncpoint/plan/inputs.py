@@ -1,10 +1,14 @@
 """Planning an input card."""
 
+from dataclasses import replace
+from functools import partial
+
 from syncpoint.adapter import SourceCard, TargetCard
-from syncpoint.formats import FormatOptions, make_format
+from syncpoint.formats import FormatOptions, format_of, make_format
 from syncpoint.plan.model import Destination, Endpoint, Input
 from syncpoint.plan.review import CardReview
-from syncpoint.settings.models import InputCard
+from syncpoint.plan.verification import plan_checks
+from syncpoint.settings.models import InputCard, MapFile
 
 
 def plan_input(review: CardReview, settings: InputCard) -> Input | None:
@@ -12,26 +16,57 @@ def plan_input(review: CardReview, settings: InputCard) -> Input | None:
     endpoint = review.endpoint("from", settings.address)
     if endpoint is None:
         return None
-    capabilities = endpoint.capabilities
-    usual = "delete" if capabilities.kind == "queue" else "keep"
+    connector = endpoint.connector
+    capabilities = connector.adapter.source_capabilities(
+        connector.resource, endpoint.name, review.stated_for_adapter()
+    )
+    endpoint = replace(endpoint, connector=replace(connector, capabilities=capabilities))
+    is_file, is_claimed = capabilities.kind == "file", capabilities.work == "claimed"
+    keep = settings.on_success == "keep" or not (
+        settings.on_success or capabilities.kind == "queue" or is_claimed
+    )
+    varies = is_file and is_claimed and not settings.format and not format_of(endpoint.name)
     limit = review.source.limits.held_messages
     card = SourceCard(
         name=endpoint.name,
-        format=review.format(
-            endpoint.name if capabilities.kind == "file" else None, key_field=settings.index_by
-        ),
+        format=review.format(endpoint.name if is_file else None, settings.index_by, quietly=varies),
+        format_for=partial(review.format, quietly=True) if varies else None,
         consumer=review.source.name,
-        keep=(settings.on_success or usual) == "keep",
+        keep=keep,
+        resume=capabilities.work != "none"
+        and (not keep or (not is_claimed and _can_resume(review, settings))),
+        retries=settings.retries,
         fetch_unit=settings.fetch_unit,
         quantity=_most_fetched(settings),
         most_held=min(limit, capabilities.most_held or limit),
         settings=review.adapter_settings(endpoint),
     )
     error_queue = _plan_error_queue(review, settings, endpoint)
-    planned = Input(review.name, review.place(), settings, endpoint, card, review.schema(), error_queue)
+    checks = tuple(plan_checks(review, settings.verify))
+    planned = Input(
+        review.name, review.place(), settings, endpoint, card, review.schema(), error_queue, checks
+    )
     review.ask_adapter("from", endpoint, card)
     _check_against_resource(review, planned)
     return planned
+
+
+def _can_resume(review: CardReview, settings: InputCard) -> bool:
+    """Whether a kept file may be read on from its last commit. All that was built from the records before
+    must be durable by then, and nothing else may be read in step with it."""
+    whole = review.source.bound.settings
+    if settings.index_by or settings.on_failure == "commit" or settings.adapter_scope == "card":
+        return False
+    if any(card.card_mode == "burst" for card in whole.inputs.values() if card is not settings):
+        return False
+    if settings.adapter_scope == "map":
+        return whole.delivery == "exactly_once" and len(whole.inputs) - _tables(whole) == 1
+    late = any(card.adapter_scope == "map" or card.card_mode == "integral" for card in whole.outputs.values())
+    return settings.card_mode == "burst" and not late
+
+
+def _tables(whole: MapFile) -> int:
+    return sum(bool(card.index_by or card.lookup_by) for card in whole.inputs.values())
 
 
 def _most_fetched(settings: InputCard) -> int | None:
@@ -69,7 +104,9 @@ def _check_against_resource(review: CardReview, card: Input) -> None:
             f'"{card.endpoint.resource}" remembers progress under the name of the map, so renaming the file '
             f'would start it over. Add "map: {review.source.name}" at the top.',
         )
-    if card.consumed and not card.is_queue and card.card.quantity:
+    if settings.verify and card.endpoint.capabilities.kind != "file":
+        review.refuse("verify", '"verify" reads a whole file. For single messages, use "schema" or reject().')
+    if card.consumed and not (card.is_queue or card.starts_runs) and card.card.quantity:
         review.refuse("on_success", "a file is deleted only when it is read whole. Remove the limit on it.")
     by_burst = card.bursts and card.consumed and card.scope != "map"
     held = card.card.quantity

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 from syncpoint.adapter import Capabilities, Format, SourceCard, TargetCard
+from syncpoint.plan.schedule import Schedule
 from syncpoint.plan.schemas import Schema
 from syncpoint.problems import Place, Problem
-from syncpoint.rules import CompiledCard
+from syncpoint.rules import CompiledCard, Rule
 from syncpoint.settings.maps import MapSource
 from syncpoint.settings.models import InputCard, Limits, OutputCard, Scope
 from syncpoint.settings.project import Connector
@@ -46,6 +47,15 @@ class Destination:
         return f"{self.endpoint}…" if self.card.routed else str(self.endpoint)
 
 
+@dataclass(frozen=True)
+class Check:
+    """A `verify` rule."""
+
+    rule: Rule
+    whole: CompiledCard
+    sides: CompiledCard | None
+
+
 @dataclass(frozen=True, eq=False)
 class Input:
     name: str
@@ -55,6 +65,7 @@ class Input:
     card: SourceCard
     schema: Schema | None
     error_queue: Destination | None
+    checks: tuple[Check, ...]
 
     @property
     def scope(self) -> Scope:
@@ -69,6 +80,28 @@ class Input:
         return not self.card.keep
 
     @property
+    def commits(self) -> bool:
+        """A commit changes the source: it consumes messages, or stores how far a file has been read."""
+        return self.consumed or self.card.resume
+
+    @property
+    def starts_runs(self) -> bool:
+        return self.consumed and (self.is_queue or self.endpoint.capabilities.work == "claimed")
+
+    @property
+    def claims(self) -> bool:
+        return self.card.resume or bool(self.checks) or self.endpoint.capabilities.work == "claimed"
+
+    @property
+    def marks_positions(self) -> bool:
+        """Commit markers name its records by their place in the file, which is cheaper than digests."""
+        return self.endpoint.capabilities.kind == "file"
+
+    @property
+    def retries_in_place(self) -> int:
+        return 0 if self.endpoint.capabilities.counts_tries else self.settings.retries
+
+    @property
     def is_queue(self) -> bool:
         """Its messages are held one by one on the resource, and count against the limits."""
         kind = self.endpoint.capabilities.kind
@@ -81,7 +114,8 @@ class Input:
     @property
     def drives(self) -> bool:
         """Its messages are the map's work, so having some is a reason for a burst."""
-        return self.bursts or (self.is_queue and not self.is_table)
+        is_claimed = self.endpoint.capabilities.work == "claimed"
+        return self.bursts or ((self.is_queue or is_claimed) and not self.is_table)
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,7 +145,7 @@ class Output:
     def passes_unchanged(self, source: Input) -> bool:
         """Whether the input's bodies can be written as they came."""
         theirs = source.card.format
-        if not self.forwards or self.destination is None:
+        if not self.forwards or self.destination is None or source.card.format_for:
             return False
         kind = self.destination.endpoint.capabilities.kind
         if kind == "table" or (theirs.tabular and source.endpoint.capabilities.kind == "file"):
@@ -173,6 +207,7 @@ class Plan:
     links: tuple[Link, ...]
     """In commit order."""
     delivery: tuple[Delivery, ...]
+    schedule: Schedule | None
     cautions: tuple[Problem, ...]
     """What is allowed, but what the author should know."""
 
@@ -182,6 +217,10 @@ class Plan:
 
     def card(self, name: str) -> Input | Output:
         return self.inputs.get(name) or self.outputs[name]
+
+    @property
+    def ordering(self) -> str:
+        return self.source.bound.settings.ordering
 
     @property
     def demands_once(self) -> bool:

@@ -3,18 +3,30 @@
 import keyword
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Literal
 
 from syncpoint.adapter import Format, TargetCard
+from syncpoint.plan.addresses import BadAddress, resolve
 from syncpoint.plan.model import Destination, Input, Output
 from syncpoint.plan.review import CardReview
+from syncpoint.plan.services import PATH_FUNCTIONS, encoded_path
 from syncpoint.plan.templates import Templates, is_rule, visible_names
 from syncpoint.problems import MapError, did_you_mean
-from syncpoint.rules import ABSENT, CardRules, CompiledCard, Rule, Template, compile_card, looks_like_rule
+from syncpoint.rules import ABSENT, CardRules, CompiledCard, Rule, Template, compile_card
 from syncpoint.settings.binding import fill_variables
 from syncpoint.settings.models import OutputCard, Scope
 
 Kind = Literal["list", "index", "lookup"]
+_RESOURCE = re.compile(r"""(?:=\W*f?["']+)?([\w.-]+:)""")
+_PARTS = {
+    "key": ("queue",),
+    "headers": ("queue", "service"),
+    "properties": ("queue", "service"),
+    "method": ("service",),
+    "path": ("service",),
+    "query": ("service",),
+}
 _LAST_EXTENSION = re.compile(r"""\.\w+(?=["']\s*$)""")
 
 
@@ -23,7 +35,7 @@ def plan_output(
 ) -> Output | None:
     """`inputs` and `earlier` lack the cards that could not be planned; their names are still known."""
     try:
-        rules, cards = _compile(review, settings)
+        rules, cards = _compile(review, settings, _is_service(review, settings))
     except MapError as error:
         review.problems.extend(error.problems)
         return None
@@ -95,7 +107,24 @@ def _scope(review: CardReview, settings: OutputCard, integral: bool) -> Scope:
     return "burst"
 
 
-def _compile(review: CardReview, settings: OutputCard) -> tuple[CompiledCard, dict[str, str]]:
+def _is_service(review: CardReview, settings: OutputCard) -> bool:
+    resource = (
+        _RESOURCE.match(fill_variables(str(settings.to.value), settings.to.place, []))
+        if settings.to
+        else None
+    )
+    try:
+        return bool(
+            resource
+            and resolve(resource[1], review.source.project, Path(), True).capabilities.kind == "service"
+        )
+    except (BadAddress, MapError):
+        return False
+
+
+def _compile(
+    review: CardReview, settings: OutputCard, to_service: bool
+) -> tuple[CompiledCard, dict[str, str]]:
     whole = review.source.bound.settings
     outputs = list(whole.outputs)
     here = outputs.index(review.name)
@@ -121,19 +150,7 @@ def _compile(review: CardReview, settings: OutputCard) -> tuple[CompiledCard, di
     if settings.body is not None and settings.set is not None:
         review.refuse("set", '"body" builds a new message and "set" adds to the item. Keep one of them.')
     names = visible_names([*kinds, "run"], each, settings.let)
-    extras: dict[str, Template] = {}
-    if settings.to and is_rule(settings.to):
-        extras["to"] = templates.rule(settings.to)
-    elif settings.to and settings.to.plain and looks_like_rule(settings.to.value, names):
-        templates.template(settings.to, names)
-    if settings.key:
-        extras["key"] = templates.template(settings.key, names)
-    if node := settings.headers:
-        extras["headers"] = (
-            templates.rule(node) if is_rule(node) else templates.mapping(node, "headers", names)
-        )
-    if settings.properties:
-        extras["properties"] = templates.properties(settings.properties, names)
+    extras = _extras(templates, settings, names, to_service)
     rules = CardRules(
         name=review.name,
         place=review.place(),
@@ -144,8 +161,32 @@ def _compile(review: CardReview, settings: OutputCard) -> tuple[CompiledCard, di
         set=templates.mapping(settings.set, "set", names) if settings.set and not settings.body else None,
         extras=extras,
     )
-    compiled = compile_card(rules, kinds, review.source.functions, outputs[here:])
+    compiled = compile_card(
+        rules, kinds, {**review.source.functions, **(PATH_FUNCTIONS if to_service else {})}, outputs[here:]
+    )
     return compiled, {name: aliases.get(name, name) for name in sorted(compiled.reads)}
+
+
+def _extras(
+    templates: Templates, settings: OutputCard, names: set[str], to_service: bool
+) -> dict[str, Template]:
+    extras: dict[str, Template] = {}
+    if settings.to and is_rule(settings.to):
+        extras["to"] = templates.rule(settings.to)
+    elif settings.to and isinstance(settings.to.value, str):
+        # Only to catch a forgotten "=".
+        templates.template(settings.to, names)
+    for name in ("key", "method", "path"):
+        if node := getattr(settings, name):
+            extras[name] = templates.template(node, names)
+    for name in ("headers", "query"):
+        if node := getattr(settings, name):
+            extras[name] = templates.rule(node) if is_rule(node) else templates.mapping(node, name, names)
+    if settings.properties:
+        extras["properties"] = templates.properties(settings.properties, names)
+    for name in extras.keys() & {"to", "path"} if to_service else ():
+        extras[name] = encoded_path(extras[name])
+    return extras
 
 
 def _plan_destination(
@@ -157,7 +198,10 @@ def _plan_destination(
         review.refuse("to", '"to" takes one address. Use one card for each.')
     elif routed and ":" not in (rules.to_prefix or ""):
         hint = did_you_mean(rules.to_prefix or "", review.source.project.resource_names)
-        review.refuse("to", f'a rule in "to" must start with a literal resource: =f"local:{{name}}".{hint}')
+        review.refuse(
+            "to",
+            f'a rule in "to" must start with a literal resource, in an f-string: =f"local:{{name}}".{hint}',
+        )
     elif node:
         address = rules.to_prefix or fill_variables(node.value, node.place, review.problems)
         endpoint = review.endpoint("to", address, partial=routed)
@@ -171,8 +215,8 @@ def _plan_destination(
         return None, card_format
     if kind != "file" and settings.on_success in ("append", "replace"):
         review.refuse("on_success", f'"{settings.on_success}" is for files. Remove it: a {kind} is added to.')
-    for name in ("key", "headers", "properties"):
-        if kind != "queue" and review.states(name):
+    for name, kinds in _PARTS.items():
+        if kind not in kinds and review.states(name):
             review.refuse(name, f'a {kind} has no place for "{name}". Put the value in the "body".')
     card = TargetCard(
         endpoint.name,

@@ -6,8 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from syncpoint.plan.delivery import Guarantees
 from syncpoint.plan.inputs import plan_input
 from syncpoint.plan.model import Delivery, Input, Output, Plan, Transaction
+from syncpoint.plan.ordering import contradictions
 from syncpoint.plan.outputs import plan_output
 from syncpoint.plan.review import CardReview
+from syncpoint.plan.schedule import plan_schedule
 from syncpoint.plan.transactions import blocked_writers, group, link
 from syncpoint.problems import MapError, Problem
 from syncpoint.settings.maps import MapSource
@@ -20,7 +22,8 @@ def make_plan(source: MapSource) -> Plan:
     guarantees = Guarantees(source.name, source.bound.settings.delivery, inputs, outputs)
     links = tuple(map(guarantees.with_markers, link(inputs, outputs)))
     delivery = guarantees.pairs(links)
-    problems = list(blocked_writers(links, cards))
+    problems = [*blocked_writers(links, cards), *contradictions(source, inputs)]
+    schedule = plan_schedule(source, problems)
     demand = source.bound.place("delivery")
     for pair in delivery:
         if guarantees.is_demanded(pair) and pair.guarantee != "exactly_once":
@@ -42,6 +45,7 @@ def make_plan(source: MapSource) -> Plan:
         transactions=transactions,
         links=links,
         delivery=delivery,
+        schedule=schedule,
         cautions=tuple(sorted(set(_cautions(inputs, outputs, transactions, delivery)))),
     )
 

@@ -12,7 +12,19 @@ from syncpoint.problems import MapError, Place, Problem
 from syncpoint.settings.maps import MapSource
 from syncpoint.settings.models import Card
 
-_ADAPTER_SETTINGS = ("correlation_id", "message_id", "query", "lookup_by", "upsert")
+_ADAPTER_SETTINGS = {
+    "inputs": (
+        "correlation_id",
+        "message_id",
+        "query",
+        "lookup_by",
+        "order_by",
+        "manifest",
+        "settle",
+        "outbound",
+    ),
+    "outputs": ("upsert", "message_errors"),
+}
 
 
 class CardReview:
@@ -44,17 +56,21 @@ class CardReview:
         if fault := endpoint.connector.adapter.review(endpoint.connector.resource, card):
             self.refuse(setting, fault)
 
+    def stated_for_adapter(self) -> dict[str, Any]:
+        names = _ADAPTER_SETTINGS[self._route[0]]
+        return {name: getattr(self.settings, name) for name in names if self.states(name)}
+
     def adapter_settings(self, endpoint: Endpoint) -> dict[str, Any]:
-        stated = {name: getattr(self.settings, name) for name in _ADAPTER_SETTINGS if self.states(name)}
-        allowed = endpoint.capabilities.card_settings
+        stated, allowed = self.stated_for_adapter(), endpoint.capabilities.card_settings
         for name in stated.keys() - allowed:
             way_out = ' Take every message and use "where".' if name.endswith("_id") else ""
-            self.refuse(name, f'the resource "{endpoint.resource}" does not support "{name}".{way_out}')
+            self.refuse(name, f'{endpoint} does not support "{name}".{way_out}')
         return {name: value for name, value in stated.items() if name in allowed}
 
-    def format(self, file_name: str | None, key_field: str | None = None) -> Format:
+    def format(self, file_name: str | None, key_field: str | None = None, quietly: bool = False) -> Format:
         limits, usual = self.source.limits, format_of(file_name or "") or "json"
-        options = self.settings.format_options(usual, file_name, self._route[0] == "outputs", self.refuse)
+        refuse = (lambda setting, message: None) if quietly else self.refuse
+        options = self.settings.format_options(usual, file_name, self._route[0] == "outputs", refuse)
         return make_format(
             replace(options, key_field=key_field, message_size=limits.message_size, nesting=limits.nesting)
         )

@@ -6,10 +6,20 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from syncpoint.adapter import Format, Message, Refused, Session, Source, SourceCard, Target, TargetCard
+from syncpoint.adapter import (
+    AdapterError,
+    Format,
+    Message,
+    Refused,
+    Session,
+    Source,
+    SourceCard,
+    Target,
+    TargetCard,
+)
 from syncpoint.formats import FormatOptions, format_of, make_format
 from syncpoint.plan.addresses import BadAddress, resolve
-from syncpoint.plan.model import Endpoint
+from syncpoint.plan.model import Endpoint, Plan
 from syncpoint.settings.project import Project
 from syncpoint.state.database import ensure_folder
 
@@ -33,7 +43,10 @@ def _format(endpoint: Endpoint) -> Format:
 
 
 def peeking_card(endpoint: Endpoint) -> SourceCard:
-    return SourceCard(endpoint.name, _format(endpoint), CONSUMER, keep=True)
+    def by_name(file_name: str) -> Format:
+        return make_format(FormatOptions(format_of(file_name) or "json"))
+
+    return SourceCard(endpoint.name, _format(endpoint), CONSUMER, keep=True, format_for=by_name)
 
 
 @contextmanager
@@ -77,6 +90,26 @@ def reading(endpoint: Endpoint, project: Project, keep: bool, quantity: int | No
     card = replace(peeking_card(endpoint), keep=keep, quantity=quantity, most_held=most_held)
     with _session(endpoint, card) as session:
         yield Reader(session, session.source(card), most_held, limits.held_size)
+
+
+def backlog_of(plan: Plan) -> tuple[int | None, str | None]:
+    """How much waits on the inputs that start the map's runs, and why any is held back. It fetches nothing."""
+    total, held_back = 0, None
+    try:
+        for card in (card for card in plan.inputs.values() if card.starts_runs):
+            looking = replace(card.card, keep=True, resume=False, quantity=1)
+            connector = card.endpoint.connector
+            if connector.capabilities.assumption:
+                return None, None
+            with closing(connector.adapter.open(connector.resource)) as session:
+                source = session.source(looking)
+                count, held_back = source.waiting() if card.claims else (source.backlog(), held_back)
+            if count is None:
+                return None, held_back
+            total += count
+    except AdapterError:
+        return None, held_back
+    return total, held_back
 
 
 @dataclass

@@ -20,10 +20,12 @@ from syncpoint.rules.errors import MOST_ITEMS, RuleError, check_items, cut, desc
 _READY = frozenset({str, int, bool, bytes, type(None)})
 
 
-def load_functions(path: Path, place: Place) -> dict[str, Callable[..., Any]]:
+def load_functions(
+    path: Path, place: Place, read: Callable[[Path], bytes] = Path.read_bytes
+) -> dict[str, Callable[..., Any]]:
     """The public functions that the module defines. `place` is where the map names it."""
     try:
-        source = path.read_bytes()
+        source = read(path)
     except OSError as error:
         raise MapError(
             [Problem(place, f"the functions in {path} cannot be read: {error.strerror}.")]

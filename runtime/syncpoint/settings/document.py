@@ -10,9 +10,9 @@ from typing import Any
 import yaml
 
 from syncpoint.problems import MapError, Place, Problem
+from syncpoint.settings.snapshot import MAX_BYTES, read_file
 from syncpoint.settings.traps import Trap, find_trap
 
-MAX_BYTES = 2**20
 MAX_DEPTH = 60
 MAX_NODES = 100_000
 _MAX_TRAPS = 20
@@ -55,8 +55,7 @@ class Node:
 def read_document(path: Path, shown: str, problems: list[Problem]) -> Node:
     """Adds the faults that it can read past to `problems`, and raises MapError at one that it cannot."""
     try:
-        with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
+        content = read_file(path)
         if len(content) > MAX_BYTES:
             raise MapError([Problem(Place(shown), "the file is over the limit of 1 MiB.")])
         text = content.decode("utf-8-sig")

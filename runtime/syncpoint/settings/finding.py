@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from syncpoint.problems import MapError, Place, Problem, did_you_mean
-from syncpoint.settings.binding import find_setting
+from syncpoint.settings.binding import fill_variables, find_setting
 from syncpoint.settings.document import read_document
 from syncpoint.settings.project import PROJECT_FILE, Project, shown_path
 
@@ -16,32 +16,40 @@ _DEPTH = 3
 def map_files(folder: Path, depth: int = _DEPTH) -> dict[Path, str]:
     """The maps in and below a folder, with their names. One that cannot be read counts, so that its
     faults are shown; other YAML files, such as schemas, do not."""
-    found = {}
-    for path in _yaml_files(folder, depth):
-        try:
-            settings = read_document(path, shown_path(path), []).value
-        except MapError:
-            found[path] = path.stem
-            continue
-        if isinstance(settings, dict) and any(find_setting(settings, name) for name in ("inputs", "outputs")):
-            name = settings.get(find_setting(settings, "map") or "")
-            found[path] = name.value if name and isinstance(name.value, str) else path.stem
-    return found
+    return {path: name for path in yaml_files(folder, depth) if (name := name_of(path))}
 
 
-def _yaml_files(folder: Path, depth: int) -> Iterator[Path]:
+def name_of(path: Path) -> str | None:
+    """None if the file is no map."""
     try:
-        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+        settings = read_document(path, shown_path(path), []).value
+    except MapError:
+        return path.stem
+    if not isinstance(settings, dict) or not any(
+        find_setting(settings, name) for name in ("inputs", "outputs")
+    ):
+        return None
+    name = settings.get(find_setting(settings, "map") or "")
+    return fill_variables(name.value, name.place, []) if name and isinstance(name.value, str) else path.stem
+
+
+def yaml_files(folder: Path, depth: int = _DEPTH) -> Iterator[Path]:
+    try:
+        with os.scandir(folder) as listing:
+            # Filtered before sorting, since a hot folder may be among them.
+            entries = [
+                e for e in listing if e.name.lower().endswith(_SUFFIXES) or e.is_dir(follow_symlinks=False)
+            ]
     except OSError:
         return
-    for entry in entries:
+    for entry in sorted(entries, key=lambda entry: entry.name):
         name = entry.name.lower()
         if name.startswith(".") or name == PROJECT_FILE or name.endswith((".test.yaml", ".test.yml")):
             continue
-        if name.endswith(_SUFFIXES):
+        if not entry.is_dir(follow_symlinks=False):
             yield Path(entry.path)
-        elif depth > 1 and entry.is_dir(follow_symlinks=False):
-            yield from _yaml_files(Path(entry.path), depth - 1)
+        elif depth > 1:
+            yield from yaml_files(Path(entry.path), depth - 1)
 
 
 def find_map(wanted: str, project: Path | None) -> Path:

@@ -15,6 +15,7 @@ from syncpoint.settings.binding import Bound, bind, fill_variables, find_setting
 from syncpoint.settings.document import Node, read_document
 from syncpoint.settings.models import Limits, MapFile
 from syncpoint.settings.project import Project, shown_path
+from syncpoint.settings.snapshot import read_file
 
 _FLAGS = {
     "-QTY": "quantity",
@@ -68,7 +69,7 @@ def read_map(path: Path, project: Project, overrides: Mapping[str, str]) -> MapS
     schemas = {}
     try:
         if settings.functions:
-            functions = load_functions(folder / settings.functions, bound.place("functions"))
+            functions = load_functions(folder / settings.functions, bound.place("functions"), read_file)
         for name, owner in (*settings.inputs.items(), *settings.outputs.items()):
             if owner.json_schema:
                 schemas[name] = _read_schema(owner.json_schema, folder, problems)
@@ -137,11 +138,13 @@ def _read_schema(node: Node, folder: Path, problems: list[Problem]) -> Any:
     if not isinstance(node.value, str):
         return node.data()
     path = folder / fill_variables(node.value, node.place, problems)
-    if not path.is_file():
-        raise MapError([Problem(node.place, f"there is no schema file {shown_path(path)}.")])
+    try:
+        content = read_file(path)
+    except OSError:
+        raise MapError([Problem(node.place, f"there is no schema file {shown_path(path)}.")]) from None
     if path.suffix.lower() != ".json":
         return read_document(path, shown_path(path), problems).data()
     try:
-        return msgspec.json.Decoder(float_hook=Decimal).decode(path.read_text("utf-8-sig"))
-    except (OSError, ValueError) as error:
+        return msgspec.json.Decoder(float_hook=Decimal).decode(content.decode("utf-8-sig"))
+    except ValueError as error:
         raise MapError([Problem(node.place, f"{shown_path(path)} is not JSON: {error}.")]) from None

@@ -234,7 +234,7 @@ class MapFile(Settings):
     outputs: dict[str, OutputCard] = Field(min_length=1, description="The output cards, in order.")
 
 
-class Retention(Settings):
+class History(Settings):
     runs: int = Field(default=1000, gt=0, description="The most runs kept for each map.")
     age: Duration = Field(default=30 * 86_400.0, description="How long a run is kept.")
 
@@ -249,5 +249,5 @@ class ProjectFile(Settings):
         default=".syncpoint",
         description="The folder for local queues and state, or a PostgreSQL URL to share the state.",
     )
-    history: Retention = Field(default=Retention.model_construct(), description="How much history is kept.")
+    history: History = Field(default=History.model_construct(), description="How much history is kept.")
     limits: Limits = Field(default=Limits.model_construct(), description="Limits for every map.")

@@ -18,6 +18,7 @@ from syncpoint.settings.binding import Bound, bind, fill_variables, find_setting
 from syncpoint.settings.document import Node, read_document
 from syncpoint.settings.models import ProjectFile
 from syncpoint.state import open_state
+from syncpoint.state.history import Retention
 
 PROJECT_FILE = "syncpoint.yaml"
 STATE_FOLDER = ".syncpoint"
@@ -54,6 +55,7 @@ class Project:
         self.state = folder / (STATE_FOLDER if self._state_url else self.settings.state)
         """The state folder. With a shared state it still holds what belongs to this machine."""
         self.database = open_state(self.state, self._state_url)
+        self.retention = Retention(self.settings.history.runs, self.settings.history.age)
         self._declared: dict[str, Node] = self.settings.resources
         self._connectors: dict[str, Connector] = {}
 
@@ -156,6 +158,9 @@ def _passwords(url: str) -> Iterator[str]:
 def _secrets(value: object) -> Iterator[str]:
     if isinstance(value, SecretStr):
         yield value.get_secret_value()
+    elif isinstance(value, dict):
+        for item in value.values():
+            yield from _secrets(item)
     elif isinstance(value, BaseModel):
         for name, item in value:
             if name == "url":

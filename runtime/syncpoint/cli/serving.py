@@ -1,0 +1,274 @@
+"""`serve`, and the commands that watch and steer it."""
+
+import logging
+import os
+import signal
+import sys
+import time
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from syncpoint.cli.common import (
+    JsonOption,
+    ProjectOption,
+    about,
+    chosen,
+    counted,
+    how_many,
+    open_project,
+    pairs,
+    printable,
+    say,
+    say_json,
+    stop,
+)
+from syncpoint.cli.maps import SetOption, load
+from syncpoint.engine.report import ExitCode
+from syncpoint.problems import MapError, did_you_mean
+
+if TYPE_CHECKING:
+    from syncpoint.serving.supervisor import Supervisor
+    from syncpoint.settings.project import Project
+
+MapArgument = Annotated[str, typer.Argument(metavar="MAP", help="The name or path of a map.")]
+_USUAL_ADDRESS = "127.0.0.1:9464"
+_COLORS = {"running": "green", "retrying": "yellow", "paused": "yellow", "failed": "red"}
+_PAUSE_SECONDS = 30
+
+
+def register(app: typer.Typer) -> None:
+    for command in (serve, status, pause, resume, history):
+        app.command()(command)
+
+
+def serve(
+    maps: Annotated[list[str], typer.Argument(metavar="MAP-OR-DIR...", help="Maps, or folders of maps.")],
+    http: Annotated[
+        str | None,
+        typer.Option(metavar="HOST:PORT", help=f'Where to listen, or "off". Default: {_USUAL_ADDRESS}.'),
+    ] = None,
+    grace: Annotated[
+        str, typer.Option(metavar="TIME", help="How long work in hand may take after SIGTERM.")
+    ] = "25s",
+    overrides: SetOption = None,
+    project: ProjectOption = None,
+) -> None:
+    """Run maps as consumers, until stopped."""
+    from syncpoint.adapter.options import parse_duration
+    from syncpoint.serving.logs import JsonLines, Readable
+    from syncpoint.serving.supervisor import Supervisor
+
+    try:
+        seconds = parse_duration(grace)
+    except ValueError as error:
+        stop(f"--grace: {error}.", ExitCode.USAGE)
+    handler = logging.StreamHandler()
+    handler.setFormatter(
+        Readable(printable, "NO_COLOR" not in os.environ) if sys.stderr.isatty() else JsonLines()
+    )
+    logging.getLogger("syncpoint").handlers = [handler]
+    supervisor = Supervisor(maps, project or chosen.project, pairs(overrides, "--set"), seconds)
+    if not supervisor.crews:
+        stop(f"There is no map in {', '.join(maps)}.", ExitCode.USAGE)
+
+    def heed(_number: int, _frame: object) -> None:
+        supervisor.signals += 1
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, heed)
+    if http != "off":
+        _listen(http, supervisor)
+    supervisor.serve()
+
+
+def _listen(stated: str | None, supervisor: "Supervisor") -> None:
+    from syncpoint.serving.web import Web, parse_address
+
+    log = logging.getLogger("syncpoint")
+    try:
+        web = Web(parse_address(stated or _USUAL_ADDRESS), supervisor)
+    except ValueError:
+        stop(f'--http takes HOST:PORT, PORT or "off", not "{stated}".', ExitCode.USAGE)
+    except OSError as error:
+        if stated:
+            stop(f"Cannot listen on {stated}: {error.strerror}.", ExitCode.USAGE)
+        log.warning(
+            "Cannot listen on %s: %s. Choose another port with --http.", _USUAL_ADDRESS, error.strerror
+        )
+        return
+    web.start()
+    log.info("Metrics and health are at %s", web.url, extra={"fields": {"url": web.url}})
+
+
+def _find(wanted: str, stated: Path | None) -> tuple[str, "Project"]:
+    """A served map is known by name even while its file is broken, or is on another host."""
+    from syncpoint.settings.finding import find_map, name_of
+    from syncpoint.settings.project import Project
+    from syncpoint.state.statuses import known_maps
+
+    project = open_project(stated)
+    with about("the state"):
+        known = [] if Path(wanted).is_file() else known_maps(project.database)
+    if wanted in known:
+        return wanted, project
+    try:
+        path = find_map(wanted, stated or chosen.project)
+    except MapError:
+        if hint := did_you_mean(wanted, known):
+            stop(f'There is no map named "{wanted}".{hint}', ExitCode.USAGE)
+        raise
+    chosen.opened = Project.find(path.parent, stated or chosen.project)
+    return name_of(path) or path.stem, chosen.opened
+
+
+def _ago(moment: str) -> str:
+    seconds = (datetime.now(UTC) - datetime.fromisoformat(moment)).total_seconds()
+    size, unit = next(
+        (s, u)
+        for s, u in ((86_400, "d"), (3600, "h"), (60, "m"), (1, "s"))
+        if abs(seconds) >= 2 * s or s == 1
+    )
+    span = f"{abs(seconds) // size:.0f}{unit}"
+    return f"{datetime.fromisoformat(moment).astimezone():%Y-%m-%d %H:%M:%S} ({span + ' ago' if seconds >= 0 else 'in ' + span})"
+
+
+def status(
+    map: Annotated[
+        str | None, typer.Argument(metavar="[MAP]", help="Default: all that have been served.")
+    ] = None,
+    as_json: JsonOption = False,
+    project: ProjectOption = None,
+) -> None:
+    """Show what each served map is doing, and what is stuck."""
+    from syncpoint.queues.operating import status_of
+    from syncpoint.state.statuses import known_maps
+
+    name, opened = _find(map, project) if map else (None, open_project(project))
+    with about("the state"):
+        maps = {
+            each: status_of(opened.database, each)
+            for each in ([name] if name else known_maps(opened.database))
+        }
+    if as_json:
+        return say_json({"maps": maps})
+    if not maps:
+        say("No map has been served with this state. Start one with: syncpoint serve MAP")
+    for each, entry in maps.items():
+        _show_status(each, entry)
+    return None
+
+
+def _show_status(name: str, entry: dict[str, Any]) -> None:
+    since = f" since {_ago(entry['since'])}" if entry["since"] else ""
+    say(f"{name}: {entry['status']}{since}", _COLORS.get(entry["status"]))
+    lines = {
+        "stuck on": entry["stuck_on"],
+        "why": entry["reason"],
+        "held back": entry["held_back"],
+        "broken file": entry["broken_file"],
+        "backlog": entry["backlog"] and f"{entry['backlog']:,}",
+        "last commit": entry["last_commit"] and _ago(entry["last_commit"]),
+        "next run": entry["next_run"] and _ago(entry["next_run"]),
+        "workers": ", ".join(f"{w['host']} process {w['process']} ({w['status']})" for w in entry["workers"]),
+        "to go on": "\n".join(entry["commands"])
+        or (entry["status"] == "retrying" and "nothing: it keeps trying"),
+    }
+    for label, text in lines.items():
+        if text:
+            say(f"  {label:12} " + f"\n{'':15}".join(line.strip() for line in text.splitlines()))
+
+
+def pause(map: MapArgument, project: ProjectOption = None) -> None:
+    """Stop starting runs of a served map. Work in hand is committed."""
+    from syncpoint.queues import operating
+    from syncpoint.state.statuses import live_workers
+
+    name, opened = _find(map, project)
+    until = time.monotonic() + _PAUSE_SECONDS
+    with about("the state"):
+        operating.pause(opened.database, name)
+        # Once this returns, nothing more is consumed.
+        while any(worker.status in ("running", "retrying") for worker in live_workers(opened.database, name)):
+            if time.monotonic() > until:
+                return say(f"{name} will pause when its current run ends.")
+            time.sleep(0.1)
+    return say(f"{name} is paused.")
+
+
+def resume(
+    map: MapArgument,
+    skip: Annotated[
+        bool, typer.Option("--skip", help="Move the failed work to the error queue first.")
+    ] = False,
+    project: ProjectOption = None,
+) -> None:
+    """Go on with a paused or failed map, from the failed work."""
+    from syncpoint.queues import operating
+    from syncpoint.state import statuses
+
+    name, opened = _find(map, project)
+    with about("the state"):
+        failed = statuses.load(opened.database, statuses.Failed, name)
+        if skip and not (failed and (failed.messages or failed.work)):
+            stop(f"{name} is not stuck on any message, so there is nothing to skip.", ExitCode.USAGE)
+        known = statuses.load(opened.database, statuses.Known, name)
+        if skip and failed and not failed.can_skip:
+            # The file may have gained an error queue since the failure.
+            inputs = load(known.path if known else map, project, None).plan.inputs
+            for card in (
+                card for card in failed.messages if card not in inputs or not inputs[card].error_queue
+            ):
+                stop(
+                    f'"{card}" has no error_queue to skip into. Add one to the map, and try again.',
+                    ExitCode.USAGE,
+                )
+        operating.resume(opened.database, name, skip)
+        is_served = bool(statuses.live_workers(opened.database, name))
+    say(f"{name} goes on{'' if is_served else ' when it is next served'}.")
+
+
+def history(
+    map: Annotated[str | None, typer.Argument(metavar="[MAP]", help="Default: every map.")] = None,
+    count: Annotated[str, typer.Option("-n", metavar="N", help='How many runs, or "all".')] = "20",
+    bursts: Annotated[bool, typer.Option("--bursts", help="Show each burst too.")] = False,
+    as_json: JsonOption = False,
+    project: ProjectOption = None,
+) -> None:
+    """Show the latest runs, oldest first."""
+    from syncpoint.state.history import recent_runs
+
+    name, opened = _find(map, project) if map else (None, open_project(project))
+    with about("the state"):
+        runs = recent_runs(opened.database, name, how_many(count))
+    if not runs:
+        say("No run has been recorded.", err=True)
+    for run in reversed(runs):
+        if as_json:
+            say_json(run)
+        else:
+            _show_run(run, bursts)
+
+
+def _describe(cards: dict[str, dict[str, Any]]) -> str:
+    def parts(card: dict[str, Any]) -> str:
+        shown = [f"{n:,} {part}" if isinstance(n, int) else n for part, n in card.items() if n]
+        return ", ".join(shown).replace("_", " ") or "nothing"
+
+    return "; ".join(f"{name}: {parts(card)}" for name, card in cards.items())
+
+
+def _show_run(run: dict[str, Any], bursts: bool) -> None:
+    started = datetime.fromisoformat(run["started"]).astimezone()
+    what = f"{counted(run['bursts'], 'burst')}{' of ' + run['work'] if run['work'] else ''}"
+    heading = f"{started:%Y-%m-%d %H:%M:%S}  {run['map']}  {run['status']}  {what} in {run['seconds']:.2f}s  {run['run']}"
+    say(heading, "red" if run["error"] else None)
+    say(f"    {_describe(run['inputs'] | run['outputs'])}")
+    for burst in run["last_bursts"] if bursts else ():
+        say(f"    burst {burst['number']}  {_describe(burst['cards'])}")
+    for warning in run["warnings"]:
+        say(f"    warning: {warning['message']} [{warning['code']}]", "yellow")
+    if run["error"]:
+        say(f"    {run['error']}", "red")

@@ -1,0 +1,1 @@
+"""Proving a map before it meets real data: its tests, and its crash test."""

@@ -1,0 +1,137 @@
+"""The `serve` process: it keeps each map's workers alive, and follows changes to the files."""
+
+import logging
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from multiprocessing.connection import wait
+from pathlib import Path
+
+from syncpoint.plan.model import Plan
+from syncpoint.problems import MapError, Problem
+from syncpoint.serving.crew import Crew, load_for_serving
+from syncpoint.serving.events import Assignment
+from syncpoint.serving.metrics import Metrics
+from syncpoint.settings.finding import find_map, map_files, yaml_files
+from syncpoint.settings.snapshot import Snapshot, retaken
+
+log = logging.getLogger("syncpoint")
+
+_DEPTH = 1
+"""A folder's own files only: a file that a partner drops into a data folder below must not become a map."""
+_TICK = 0.5
+_HEALTHY_SECONDS = 30.0
+
+
+class Supervisor:
+    def __init__(
+        self, wanted: Sequence[str], project: Path | None, overrides: Mapping[str, str], grace: float
+    ) -> None:
+        """`wanted` holds maps and folders. Raises MapError with the faults of them all."""
+        self.metrics = Metrics()
+        self.crews: list[Crew] = []
+        self.signals = 0
+        """How many stop signals have come. The second ends the grace period."""
+        self._template = Assignment(Path(), project, dict(overrides), {})
+        self._grace = grace
+        self._folders = [Path(name).absolute() for name in wanted if Path(name).is_dir()]
+        self._named = [find_map(name, project).absolute() for name in wanted if not Path(name).is_dir()]
+        self._listed = self._listing()
+        self._refused: dict[Path, Snapshot] = {}
+        """New files that could not be served, as they were then."""
+        self._looked = self._ticked = time.monotonic()
+        problems: list[Problem] = []
+        for path in dict.fromkeys([*self._named, *self._maps_in_folders()]):
+            try:
+                self._add(path, {})
+            except MapError as error:
+                problems += error.problems
+        if problems:
+            raise MapError(problems)
+
+    @property
+    def is_healthy(self) -> bool:
+        return time.monotonic() - self._ticked < _HEALTHY_SECONDS
+
+    @property
+    def is_ready(self) -> bool:
+        return bool(self.crews) and all(crew.is_consuming for crew in self.crews)
+
+    def statuses(self) -> dict[str, str]:
+        return {crew.plan.name: crew.status for crew in self.crews}
+
+    def plans(self) -> list[Plan]:
+        return [crew.plan for crew in self.crews]
+
+    def serve(self) -> None:
+        heeded = 0
+        while not self.signals or self.crews:
+            if self.signals > heeded:
+                heeded = self.signals
+                log.info("Stopping: what is in hand is %s.", "committed" if heeded == 1 else "rolled back")
+                for crew in self.crews:
+                    crew.is_ending = True
+                    crew.dismiss(None if heeded == 1 else 0)
+            self._ticked = time.monotonic()
+            if not self.signals and self._ticked - self._looked >= _TICK:
+                self._looked = self._ticked
+                self._look_at_files()
+            self.crews = [crew for crew in self.crews if crew.workers or not crew.is_ending]
+            for crew in self.crews:
+                crew.tend()
+            lines = {worker.connection: (crew, worker) for crew in self.crews for worker in crew.workers}
+            for ready in wait(list(lines), _TICK) if lines or not self.signals else ():
+                crew, worker = lines[ready]  # type: ignore[index]
+                crew.hear(worker)
+
+    def _listing(self) -> dict[Path, float]:
+        listed = {}
+        for path in (path for folder in self._folders for path in yaml_files(folder, _DEPTH)):
+            try:
+                listed[path] = path.stat().st_mtime
+            except OSError:
+                continue
+        return listed
+
+    def _maps_in_folders(self) -> list[Path]:
+        return [path for folder in self._folders for path in map_files(folder, _DEPTH)]
+
+    def _add(self, path: Path, files: Snapshot) -> None:
+        assignment = replace(self._template, path=path, files=files)
+        plan = load_for_serving(assignment)
+        if plan.name in self.statuses():
+            raise MapError(
+                [Problem(plan.source.bound.place("map"), f'another served map is named "{plan.name}".')]
+            )
+        crew = Crew(assignment, plan, self.metrics, self._grace)
+        self.crews = [*self.crews, crew]
+        for caution in plan.cautions:
+            crew.say(logging.WARNING, str(caution))
+        crew.say(logging.INFO, f"Serving {path.name}.")
+
+    def _look_at_files(self) -> None:
+        before, self._listed = self._listed, self._listing()
+        for crew in self.crews:
+            path = crew.assignment.path
+            if crew.is_ending or path in self._named or path in self._listed:
+                crew.look_at_files({other.plan.name for other in self.crews if other is not crew})
+            elif path not in before:
+                crew.say(logging.INFO, f"{path.name} is gone, so the map stops.")
+                crew.is_ending = True
+                crew.dismiss()
+        served = {crew.assignment.path for crew in self.crews}
+        for path in self._listed.keys() - served:
+            is_steady = before.get(path) == self._listed[path]
+            if is_steady and (
+                path not in self._refused or retaken(self._refused[path]) != self._refused[path]
+            ):
+                self._try_new_file(path)
+
+    def _try_new_file(self, path: Path) -> None:
+        files = self._refused[path] = retaken({path: None})
+        if path in self._maps_in_folders():
+            try:
+                self._add(path, files)
+                del self._refused[path]
+            except MapError as error:
+                log.error("%s\n    This map is not served.", error)

@@ -1,0 +1,107 @@
+"""A worker process: `python -m syncpoint.serving.worker FD`, where FD is its line to the supervisor."""
+
+import logging
+import os
+import signal
+import sys
+import threading
+from contextlib import suppress
+from multiprocessing.connection import Connection
+
+from syncpoint.adapter import AdapterError
+from syncpoint.api import load_map
+from syncpoint.engine.control import Control
+from syncpoint.problems import MapError
+from syncpoint.serving.consumer import Consumer
+from syncpoint.serving.events import Assignment, BrokenFile
+from syncpoint.serving.reporter import Line, Reporter
+from syncpoint.settings.snapshot import using
+
+log = logging.getLogger("syncpoint")
+
+_TICK = 0.25
+_TICKS_BETWEEN_WRITES = 2
+
+
+class Worker:
+    """The main thread runs the map. Two more take orders and look after the state, so that neither waits
+    for a slow rule, and orders do not wait for a slow database."""
+
+    def __init__(self, connection: Connection, line: Line, assignment: Assignment) -> None:
+        with using(assignment.files):
+            plan = load_map(assignment.path, project=assignment.project, overrides=assignment.overrides).plan
+        self._connection, self._control = connection, Control()
+        self._reporter = Reporter(plan, line)
+        self._consumer = Consumer(plan, self._reporter, self._control)
+        self._done = threading.Event()
+
+    def work(self) -> None:
+        signal.signal(signal.SIGTERM, lambda *_: self._leave())
+        threading.Thread(target=self._take_orders, daemon=True).start()
+        keeper = threading.Thread(target=self._keep_house, daemon=True)
+        keeper.start()
+        try:
+            self._consumer.serve()
+        finally:
+            self._done.set()
+            keeper.join()
+            with suppress(AdapterError):
+                self._reporter.flush()
+            self._reporter.leave()
+
+    def _leave(self) -> None:
+        self._consumer.leaving = self._control.finish = True
+
+    def _take_orders(self) -> None:
+        while True:
+            try:
+                order = self._connection.recv()
+            except (EOFError, OSError):
+                # The supervisor was killed. Dying too is safe, and lets a standby take over at once.
+                os._exit(1)
+            if isinstance(order, BrokenFile):
+                self._reporter.note(broken_file=order.fault)
+            else:
+                self._leave()
+                self._control.stop = self._control.stop or order == "stop"
+
+    def _keep_house(self) -> None:
+        tick = 0
+        while not self._done.wait(_TICK if tick else 0):
+            tick += 1
+            self._check_turn()
+            with suppress(AdapterError):
+                self._reporter.flush(in_full=tick % _TICKS_BETWEEN_WRITES == 0)
+                if tick % _TICKS_BETWEEN_WRITES == 0 and self._consumer.is_running and self._consumer.hold():
+                    self._control.finish = True
+
+    def _check_turn(self) -> None:
+        turn = self._consumer.runner.turn
+        try:
+            if turn:
+                turn.verify()
+        except AdapterError:
+            # Another host may take over now, so nothing more may be committed here.
+            self._control.stop = self._control.finish = True
+
+
+def main() -> int:
+    connection = Connection(int(sys.argv[1]))
+    # The author's functions may start programs, which must not keep the line open.
+    os.set_inheritable(connection.fileno(), False)
+    line = Line(connection)
+    log.handlers, log.propagate = [line], False
+    log.setLevel(logging.INFO)
+    try:
+        Worker(connection, line, connection.recv()).work()
+    except MapError as error:
+        log.error("%s", error)
+        return 2
+    except Exception:
+        log.exception("The worker met an unexpected error.")
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,113 @@
+"""What is known of each served map: who serves it, and whether it is paused or has failed.
+
+Each record has one writer, so none overwrites another: a worker writes its own and a failure, and an
+operator writes a pause and removes a pause or a failure.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Literal, TypeVar
+from urllib.parse import quote, unquote
+
+import msgspec
+
+from syncpoint.adapter import AdapterError
+from syncpoint.state.database import Database
+
+VERSION = 1
+
+WorkerStatus = Literal["running", "retrying", "standby", "paused", "failed"]
+
+
+class Record(msgspec.Struct, kw_only=True):
+    version: int = VERSION
+
+
+class Known(Record):
+    """The map has been served."""
+
+    path: str
+    last_commit: float | None = None
+
+
+class Paused(Record):
+    since: float
+
+
+class Failed(Record):
+    since: float
+    reason: str
+    subject: str | None = None
+    messages: dict[str, list[str]] = {}
+    """By input, the fingerprints of the failed work's messages."""
+    work: str | None = None
+    """The id of a file or bundle that was set aside."""
+    can_skip: bool = False
+
+
+class Retry(Record):
+    """Failed work that the next run must put back."""
+
+    work: str
+
+
+class Worker(Record):
+    """True for as long as the lock with its key is held."""
+
+    host: str
+    process: int
+    status: WorkerStatus
+    since: float
+    reason: str | None = None
+    backlog: int | None = None
+    held_back: str | None = None
+    broken_file: str | None = None
+    next_run: float | None = None
+
+
+RecordT = TypeVar("RecordT", bound=Record)
+
+
+def key_of(kind: type[Record], map_name: str, instance: str = "") -> str:
+    return f"{kind.__name__.lower()}/{quote(map_name, safe='')}/{instance}"
+
+
+def _decode(kind: type[RecordT], data: bytes) -> RecordT:
+    if msgspec.json.decode(data, type=Record).version != VERSION:
+        raise AdapterError("a map's status is from a newer Syncpoint. Upgrade this one.")
+    return msgspec.json.decode(data, type=kind)
+
+
+def load(database: Database, kind: type[RecordT], map_name: str) -> RecordT | None:
+    found = database.read(key_of(kind, map_name))
+    return _decode(kind, next(iter(found.values()))) if found else None
+
+
+def save(database: Database, map_name: str, record: Record, instance: str = "") -> None:
+    database.write({key_of(type(record), map_name, instance): msgspec.json.encode(record)})
+
+
+def known_maps(database: Database) -> list[str]:
+    return sorted(
+        {unquote(key.split("/")[1]) for kind in ("known/", "paused/") for key in database.read(kind)}
+    )
+
+
+def live_workers(database: Database, map_name: str) -> list[Worker]:
+    workers = []
+    for key, data in database.read(key_of(Worker, map_name)).items():
+        if lock := database.lock(key):
+            database.write({key: None})
+            lock.release()
+        else:
+            workers.append(_decode(Worker, data))
+    return workers
+
+
+@contextmanager
+def take_retry(database: Database, map_name: str) -> Iterator[str | None]:
+    """The request stands until the block has acted on it."""
+    retry = load(database, Retry, map_name)
+    yield retry.work if retry else None
+    if retry:
+        database.write({key_of(Retry, map_name): None})
