@@ -1,0 +1,21 @@
+"""Kafka to Kafka with transactions, beside a hand-written confluent-kafka loop."""
+
+from benchmarks import orders
+from benchmarks.baselines import kafka_loop
+from benchmarks.measuring import arguments, server
+from benchmarks.queue_to_queue import compare
+
+
+def main() -> None:
+    given = arguments(__doc__, 200_000)
+    with server("kafka") as broker:
+
+        def by_hand(source: str, target: str) -> float:
+            return kafka_loop.run(broker.bootstrap, source, target, given.size, orders.transform)
+
+        rates = compare(broker, given.size, kafka_loop.BATCH, by_hand, given.repeats)
+    orders.print_comparison({f"Kafka, bursts of {kafka_loop.BATCH:,}": rates}, 0.7)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,30 @@
+"""ActiveMQ queue to queue in one transaction a burst, beside a hand-written stomp.py loop."""
+
+from functools import partial
+
+from benchmarks import orders
+from benchmarks.baselines import stomp_loop
+from benchmarks.measuring import arguments, server
+from benchmarks.queue_to_queue import compare
+
+
+def main() -> None:
+    given = arguments(__doc__, 20_000)
+    with server("activemq") as broker:
+
+        def by_hand(burst: int, source: str, target: str) -> float:
+            return stomp_loop.run(
+                "127.0.0.1", broker.port, source, target, given.size, burst, orders.transform
+            )
+
+        cases = {
+            f"ActiveMQ, bursts of {burst:,}": compare(
+                broker, given.size, burst, partial(by_hand, burst), given.repeats
+            )
+            for burst in (100, 1000)
+        }
+    orders.print_comparison(cases, 0.8)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,63 @@
+"""Maps on Kafka: several workers, aborted records and records that a topic refuses."""
+
+import json
+
+from tests.acceptance.resources import bodies
+from tests.servers.process import wait_until
+from tests.workspace import counts
+
+
+def test_second_worker_joins_and_is_killed_and_each_record_arrives_once(route, kafka):
+    copying = route("kafka", ["kafka"], 0, errors="kafka", ordering="none")
+    copying.input += "_by_four"
+    copying.settings["inputs"]["items"]["from"] = f"kafka:{copying.input}"
+    copying.save()
+    kafka.declare(copying.input, partitions=4)
+    for partition in range(4):
+        kafka.publish(copying.input, bodies(range(1 + partition, 10_001, 4)), partition=partition)
+    copying.count = 10_000
+
+    first = copying.start(fetch_unit=10, listen="30s").run_to("after commit")
+    second = copying.start(fetch_unit=100, listen="30s")
+    # The group rebalances only while its first member goes on fetching.
+    wait_until(lambda: first.run_to("after commit") and second.has_news(), "the second worker to get records")
+    second.run_to("after commit", 2).run_to("before commit")
+    first.run_to("after commit", 3)
+    second.kill_within(0.002)
+    first.run_to("after commit", 3).kill()
+    copying.drain()
+    assert copying.breaches() == []
+
+
+def test_ten_committed_and_five_aborted_records_give_ten_and_the_run_ends(route, kafka):
+    copying = route("kafka", ["local"], 0)
+    producer = kafka.transactional_producer(copying.name)
+    producer.list_topics(copying.input, 60)
+    for numbers, end in (
+        (range(1, 11), producer.commit_transaction),
+        (range(11, 16), producer.abort_transaction),
+    ):
+        producer.begin_transaction()
+        for body in bodies(numbers):
+            producer.produce(copying.input, body)
+        producer.flush(60)
+        end(60)
+    assert len(kafka.drain(copying.input)) == 10
+    assert [value["n"] for value in copying.space.values(f"kafka:{copying.input}")] == list(range(1, 11))
+    assert counts(copying.run(fetch_unit=100), "items") == (10, 10, 0, 0, 0)
+    assert copying.read("local") == list(range(1, 11))
+
+
+def test_only_the_record_that_is_too_large_for_the_topic_is_rejected(route, kafka):
+    copying = route("kafka", ["kafka"], 0, errors="kafka")
+    small = f"{copying.name}_small"
+    kafka.declare(small, config={"max.message.bytes": 2000})
+    copying.settings["outputs"]["kafka"] = {"to": f"kafka:{small}"}
+    copying.save()
+    sent = [json.dumps({"n": n, "text": "x" * (5000 if n == 37 else 500)}).encode() for n in range(1, 101)]
+    kafka.publish(copying.input, sent)
+    assert counts(copying.run(fetch_unit=50), "items") == (100, 99, 0, 1, 0)
+    assert kafka.drain(small) == sent[:36] + sent[37:]
+    [rejected] = kafka.records(copying.error_queue)
+    assert rejected.value() == sent[36]
+    assert b"max.message.bytes" in dict(rejected.headers())["syncpoint-error"]
