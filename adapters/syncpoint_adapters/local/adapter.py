@@ -55,6 +55,9 @@ class LocalAdapter(Adapter[LocalOptions]):
             return None
         return name_fault(card.name)
 
+    def peek_cost(self, resource: Resource[LocalOptions]) -> None:
+        return None
+
     def open(self, resource: Resource[LocalOptions]) -> Session:
         space = resource.options.url.removeprefix("local://")
         path = resource.state.absolute() / "local" / (f"queues-{space}.db" if space else "queues.db")

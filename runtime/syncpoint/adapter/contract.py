@@ -299,6 +299,14 @@ class Adapter(ABC, Generic[OptionsT]):
         """Whether every reader of this name gets each message, so that a redrive to it needs `--to`."""
         return False
 
+    def peek_cost(self, resource: Resource[OptionsT]) -> str | None:
+        """What a fetch and a rollback with `keep` do to a queue's messages, for an operator to read before
+        the console opens it. None only if no message and no other reader could tell."""
+        return (
+            "A peek takes the messages and gives them back. The server may count that as a delivery, "
+            "and may change their order."
+        )
+
     def advice(self, resource: Resource[OptionsT]) -> list[str]:
         """What `doctor` should tell the operator about dangers that no client can see."""
         return []
