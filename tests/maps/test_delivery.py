@@ -51,7 +51,10 @@ def resources(space):
         ("rabbit", "local", REPEATS, ONCE),
         ("lite", "local", REPEATS, ONCE),
         ("unseen", "unseen", REPEATS, ONCE),
-        ("file", "local", REPEATS, REFUSED),
+        ("file", "local", ONCE, ONCE),
+        ("deferred", "local", ONCE, ONCE),
+        ("file", "amq", REPEATS, ONCE),
+        ("file", "rabbit", REPEATS, REFUSED),
     ],
 )
 def test_explain_states_the_guarantee_of_each_pair(space, source, target, by_default, on_demand):
