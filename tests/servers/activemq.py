@@ -3,7 +3,8 @@
 import subprocess
 from pathlib import Path
 
-from tests.servers.process import Daemon, apt_install, free_port, write_certificates
+from tests.servers.installing import NEEDS, install
+from tests.servers.process import Daemon, free_port, write_certificates
 from tests.servers.stomp_client import StompServer
 
 HOME = Path("/usr/share/activemq")
@@ -37,7 +38,7 @@ CONFIG = """\
 
 
 class Server(StompServer):
-    variable = "SYNCPOINT_TEST_ACTIVEMQ_URL"
+    variable = NEEDS["activemq"].variable
     dead_letters = "ActiveMQ.DLQ"
     java = ("java", "-XX:TieredStopAtLevel=1", "-cp", f"{HOME}/lib/*")
     """Runs a JMS client."""
@@ -59,7 +60,7 @@ class Server(StompServer):
     def _launch(self):
         jar, config = HOME / "bin/activemq.jar", self.folder / "activemq.xml"
         if not config.exists():
-            apt_install(["activemq", "openssl"], jar.exists, self.variable)
+            install("activemq")
             write_certificates(self.folder)
             export = "openssl pkcs12 -export -in server.pem -out server.p12 -passout pass:opensesame"
             subprocess.run(export.split(), cwd=self.folder, check=True)

@@ -1,9 +1,8 @@
 """Apache Artemis from its Maven artifacts, with the address settings that `artemis create` writes."""
 
-from tests.servers.process import Daemon, maven_jars, write_certificates
+from tests.servers.installing import NEEDS, install, jars
+from tests.servers.process import Daemon, write_certificates
 from tests.servers.stomp_client import StompServer
-
-ARTIFACTS = ["org.apache.artemis:artemis-server:2.57.0", "org.apache.artemis:artemis-stomp-protocol:2.57.0"]
 
 CONFIG = """\
 <configuration xmlns="urn:activemq"><core xmlns="urn:activemq:core">
@@ -44,7 +43,7 @@ class Launcher {
 
 
 class Server(StompServer):
-    variable = "SYNCPOINT_TEST_ARTEMIS_URL"
+    variable = NEEDS["artemis"].variable
     dead_letters = "DLQ"
 
     def destination(self, name):
@@ -54,12 +53,19 @@ class Server(StompServer):
         return {"destination": name, "subscription-type": "ANYCAST"}
 
     def _launch(self):
-        jars = maven_jars("artemis", ARTIFACTS, self.variable)
+        install("artemis")
         config = self.folder / "broker.xml"
         if not config.exists():
             write_certificates(self.folder)
             keys = f"keyStoreType=PEM;keyStorePath={self.folder}/server.pem"
             config.write_text(CONFIG.format(port=self.port, tls_port=self._tls_port, keys=keys))
             (self.folder / "Launcher.java").write_text(LAUNCHER)
-        java = ["java", "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-cp", f"{jars}/*"]
+        java = [
+            "java",
+            "-Xmx512m",
+            "-XX:+UseSerialGC",
+            "-XX:TieredStopAtLevel=1",
+            "-cp",
+            jars("artemis") / "*",
+        ]
         return Daemon([*java, "Launcher.java", config.as_uri()], self.folder / "server.log", cwd=self.folder)

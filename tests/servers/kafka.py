@@ -18,10 +18,10 @@ from confluent_kafka import (
 )
 from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
 
-from tests.servers.process import Daemon, free_port, maven_jars, wait_until, write_certificates
+from tests.servers.installing import NEEDS, install, jars
+from tests.servers.process import Daemon, free_port, wait_until, write_certificates
 
-VARIABLE = "SYNCPOINT_TEST_KAFKA_URL"
-ARTIFACTS = ["org.apache.kafka:kafka_2.13:4.1.0", "org.slf4j:slf4j-simple:1.7.36"]
+VARIABLE = NEEDS["kafka"].variable
 PATIENCE = 60
 
 # Topics are still created on first use, as Kafka ships, so that a client that lets this happen is caught.
@@ -188,9 +188,9 @@ class Server:
             raise RuntimeError(f"This test needs a Kafka of its own. Unset {VARIABLE}.")
 
     def _launch(self):
-        jars = maven_jars("kafka", ARTIFACTS, VARIABLE)
+        install("kafka")
         java = ["java", "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData"]
-        java += ["-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", f"{jars}/*"]
+        java += ["-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", jars("kafka") / "*"]
         properties = self.folder / "server.properties"
         if not properties.exists():
             self._write_keystore()

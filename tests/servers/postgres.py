@@ -9,15 +9,16 @@ from pathlib import Path
 
 import psycopg
 
-from tests.servers.process import Daemon, apt_install, free_port, wait_until, write_certificates
+from tests.servers.installing import NEEDS, install
+from tests.servers.process import Daemon, free_port, wait_until, write_certificates
 
-VARIABLE = "SYNCPOINT_TEST_POSTGRES_URL"
+VARIABLE = NEEDS["postgres"].variable
 USER, PASSWORD = "syncpoint", "pg-s3cret-word"
 
 
 def _programs():
     found = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"), key=lambda path: float(path.parts[-3]))
-    return found[-1].parent if found else None
+    return found[-1].parent
 
 
 def _state_and_parent(pid):
@@ -46,7 +47,7 @@ class Server:
     def start(self):
         if self._given or self._daemon:
             return
-        apt_install(["postgresql"], _programs, VARIABLE)
+        install("postgres")
         account = {"user": "postgres", "group": "postgres", "extra_groups": []} if os.geteuid() == 0 else {}
         if not (self.folder / "data").exists():
             self._initialize(account)

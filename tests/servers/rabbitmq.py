@@ -12,9 +12,10 @@ from urllib.parse import urlsplit
 import pika
 from pika.exceptions import AMQPError
 
-from tests.servers.process import Daemon, apt_install, free_port, wait_until, write_certificates
+from tests.servers.installing import NEEDS, install
+from tests.servers.process import Daemon, free_port, wait_until, write_certificates
 
-VARIABLE = "SYNCPOINT_TEST_RABBITMQ_URL"
+VARIABLE = NEEDS["rabbitmq"].variable
 STOMP_VARIABLE = "SYNCPOINT_TEST_RABBITMQ_STOMP_URL"
 # Not the wrapper in sbin, which changes user and reads the system's settings.
 PROGRAM = Path("/usr/lib/rabbitmq/bin/rabbitmq-server")
@@ -38,12 +39,12 @@ class Server:
 
     def __init__(self, folder):
         self.folder = folder
-        self.foreign = VARIABLE in os.environ
+        self.foreign = bool(os.environ.get(VARIABLE))
         self._node = self._epmd = None
         self._cookie = os.urandom(16).hex()
         self._ports = {name: free_port() for name in ("port", "tls_port", "stomp_port", "stomp_tls_port")}
         self._erlang_port, self._epmd_port = free_port(), free_port()
-        self.url = os.environ.get(VARIABLE, f"amqp://guest:guest@127.0.0.1:{self._ports['port']}")
+        self.url = os.environ.get(VARIABLE) or f"amqp://guest:guest@127.0.0.1:{self._ports['port']}"
         self.port = urlsplit(self.url).port or 5672
 
     @property
@@ -75,7 +76,7 @@ class Server:
         if self.foreign:
             return
         if self._epmd is None:
-            apt_install(["rabbitmq-server"], PROGRAM.exists, VARIABLE)
+            install("rabbitmq")
             write_certificates(self.folder)
             (self.folder / "rabbitmq.conf").write_text(CONFIG.format(folder=self.folder, **self._ports))
             (self.folder / "plugins").write_text("[rabbitmq_stomp].\n")

@@ -87,10 +87,10 @@ class StompServer:
 
     def __init__(self, folder):
         self.folder = folder
-        self.foreign = self.variable in os.environ
+        self.foreign = bool(os.environ.get(self.variable))
         self._daemon = None
         self._tls_port = free_port()
-        self.url = os.environ.get(self.variable, f"stomp://tester:opensesame@127.0.0.1:{free_port()}")
+        self.url = os.environ.get(self.variable) or f"stomp://tester:opensesame@127.0.0.1:{free_port()}"
         self.port = urlsplit(self.url).port
         self.ca_file = folder / "ca.pem"
 
