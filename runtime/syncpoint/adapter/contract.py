@@ -307,6 +307,12 @@ class Adapter(ABC, Generic[OptionsT]):
             "and may change their order."
         )
 
+    def discard(self, resource: Resource[OptionsT], names: Sequence[str], consumer: str) -> bool:
+        """For `crash-test`, whose resource has a `prefix` that nobody else uses: delete these plain queues,
+        the marker logs under that prefix, and what the server keeps for this consumer. Any may be missing.
+        False if the server offers no way; the queues are then only emptied."""
+        return False
+
     def advice(self, resource: Resource[OptionsT]) -> list[str]:
         """What `doctor` should tell the operator about dangers that no client can see."""
         return []
