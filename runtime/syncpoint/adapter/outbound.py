@@ -134,7 +134,7 @@ class OutboundQueue(ABC):
         """The lowest id of the entries that a run could send now."""
 
     @abstractmethod
-    def counts(self) -> dict[EntryStatus, int]: ...
+    def count(self, status: EntryStatus) -> int: ...
 
     @abstractmethod
     def entries(self, status: EntryStatus | None = None) -> Iterator[OutboundEntry]:

@@ -32,7 +32,7 @@ def run(
 
     control, worst = Control(), 0
     loaded = [load(name, project, overrides) for name in maps]
-    _stop_on_signals(control)
+    stop_on_signals(control)
     for each in loaded:
         with closing(Watcher(each.name, collects=as_json)) as watcher:
             report = each.run(dry_run=dry_run, restart=restart, control=control, observer=watcher)
@@ -42,7 +42,7 @@ def run(
                 document["outputs"][card]["messages"] = messages
             say_json(document)
         else:
-            _summarize(report, each.plan, dry_run)
+            summarize(report, each.plan, dry_run)
         if report.error:
             say(report.error, "red", err=True)
         worst = max(worst, int(report.exit_code))
@@ -51,7 +51,7 @@ def run(
     sys.exit(worst)
 
 
-def _stop_on_signals(control: "Control") -> None:
+def stop_on_signals(control: "Control") -> None:
     def handle(number: int, _frame: object) -> None:
         control.stop = True
         # A second signal ends the process at once, which is as safe as a crash.
@@ -61,7 +61,7 @@ def _stop_on_signals(control: "Control") -> None:
         signal.signal(number, handle)
 
 
-def _summarize(report: Report, plan: "Plan", dry: bool) -> None:
+def summarize(report: Report, plan: "Plan", dry: bool) -> None:
     outcome = "dry run, nothing changed" if dry and not report.error else report.status
     say(
         f"{report.map}: {outcome}, {counted(report.bursts, 'burst')} in {report.seconds:.2f}s",

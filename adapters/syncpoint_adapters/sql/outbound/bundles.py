@@ -1,7 +1,7 @@
 """Choosing the entries of one run.
 
-A lane is the entries of one party, or all of a map's. A bundle is a lane up to an id. It is stored until it is
-finished, so that a repeat has the same members and the same name.
+A lane is the entries of one party, or all of a map's. A bundle is a lane up to an id. It is stored until it
+is finished, so that a repeat has the same members and the same name.
 """
 
 import uuid
@@ -61,7 +61,7 @@ class Bundles:
         return bundle
 
     def first_ready(self, *, unbundled: bool = False) -> tuple[Any, ...] | None:
-        """The id, lane and time of the first entry that could be sent, or of the first outside the bundles."""
+        """The id, lane and time of the first entry that could be sent, if asked outside the bundles."""
         where, order = (self._of_company, "e.id + 0") if self._store.company else ("e.map = $1", "e.id")
         found = self._store.execute(
             f"SELECT id, lane, changed_at FROM {ENTRIES} AS e WHERE {where} AND {_READY} "
@@ -86,8 +86,10 @@ class Bundles:
         if not self._outbound.bundle:
             return f"entry {bundle.last_id}"
         first = self.members(bundle, "locator", 0, 1) if self._outbound.bundle_by else None
-        party = f" of {shown(self._store.dialect.parts(first[0][0])[1])}" if first else ""
-        return f"the changes{party} up to entry {bundle.last_id}"
+        if not first:
+            return f"the changes of {self._store.subscription.table}"
+        party = shown(self._store.dialect.parts(first[0][0])[1])
+        return f"the changes for {'no party' if party is None else party}"
 
     def count(self, beside: Bundle | None, most: int) -> int:
         """How many other runs the first `most` waiting entries make."""

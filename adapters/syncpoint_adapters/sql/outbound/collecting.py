@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from syncpoint_adapters.sql import exact
 from syncpoint_adapters.sql.outbound.store import PAGE, Store, shown, sifting
 from syncpoint_adapters.sql.outbound.subscription import Subscription, digest
-from syncpoint_adapters.sql.outbound.tables import CHILD, ENTRIES, GONE, LOG
+from syncpoint_adapters.sql.outbound.tables import CHILD, ENTRIES, GONE, LOG, RIVAL
 
 
 class _Change(NamedTuple):
@@ -38,7 +38,7 @@ def _enter(store: Store, installed: Subscription, changes: Sequence[_Change]) ->
     latest: dict[tuple[str, str], int] = {}
     """When each entry last changed, by locator and event, in the order of those changes."""
     deletions: dict[str, Any] = {}
-    for place, event, locator, changed_at in changes:
+    for place, event, locator, changed_at in _without_survivors(store, installed, changes):
         if event in ("delete", GONE):
             deletions[locator] = place
         if event not in (GONE, CHILD):
@@ -73,7 +73,8 @@ def _enter(store: Store, installed: Subscription, changes: Sequence[_Change]) ->
     kinds |= {"record": "text", "lane": "text"}
     store.execute(
         f"INSERT INTO {ENTRIES} (map, {', '.join(kinds)}, last_values) "
-        f"SELECT $1, {', '.join(kinds)}, (SELECT l.last_values FROM {LOG} AS l WHERE l.{dialect.place} = place) "
+        f"SELECT $1, {', '.join(kinds)}, "
+        f"(SELECT l.last_values FROM {LOG} AS l WHERE l.{dialect.place} = place) "
         f"FROM ({dialect.given('$2', kinds | {'place': dialect.place_type})}) AS given WHERE true "
         "ON CONFLICT (record, event) DO UPDATE "
         "SET id = excluded.id, changed_at = excluded.changed_at, last_values = excluded.last_values",
@@ -86,23 +87,38 @@ def _enter(store: Store, installed: Subscription, changes: Sequence[_Change]) ->
     )
 
 
+def _without_survivors(store: Store, installed: Subscription, changes: Sequence[_Change]) -> list[_Change]:
+    """The changes, with each rival as a deletion if its record is gone, and left out if not."""
+    rivals = list({change.locator for change in changes if change.event == RIVAL})
+    keys = [store.dialect.parts(locator)[2:] for locator in rivals]
+    living = set(_locate(store, installed, keys))
+    return [
+        change._replace(event=installed.deletion) if change.event == RIVAL else change
+        for change in changes
+        if change.event != RIVAL or change.locator not in living
+    ]
+
+
 def _parents(store: Store, installed: Subscription, changes: Sequence[_Change]) -> list[tuple[str, int]]:
     children = {change.locator: change.changed_at for change in changes if change.event == CHILD}
-    if not children:
+    found = _locate(store, installed, list(map(store.dialect.parts, children)))
+    return [(parent, at) for parent, at in zip(found, children.values(), strict=True) if parent]
+
+
+def _locate(store: Store, installed: Subscription, keys: Sequence[Any]) -> list[str | None]:
+    """The locator of each key's row, if it has one."""
+    if not keys:
         return []
     table = store.table(installed.table, installed.locator)
     find = partial(store.dialect.find, table, installed, whole=False)
 
-    def find_apart(keys: Sequence[Any]) -> list[Any]:
+    def find_apart(some: Sequence[Any]) -> list[Any]:
         # A key that is not of the parent's type is nobody's, and must not end the transaction.
         store.execute("SAVEPOINT syncpoint_parents")
         try:
-            return find(keys)
+            return find(some)
         finally:
             store.execute("ROLLBACK TO syncpoint_parents")
             store.execute("RELEASE syncpoint_parents")
 
-    found = sifting(find_apart, list(map(store.dialect.parts, children)))
-    return [
-        (parent[0], at) for parent, at in zip(found, children.values(), strict=True) if type(parent) is tuple
-    ]
+    return [found[0] if isinstance(found, tuple) else None for found in sifting(find_apart, keys)]

@@ -1,4 +1,4 @@
-"""The statements that add a map's triggers and remove them. They hold no parameters, so they can be printed."""
+"""The statements that add a map's triggers and remove them. With no parameters, they can be printed."""
 
 import json
 from contextlib import suppress

@@ -107,7 +107,8 @@ class PostgresDialect(Dialect):
             statements += [
                 # As its definer, so that the application's role needs no rights on the log.
                 f"CREATE FUNCTION {function} RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER\n"
-                f"SET search_path = pg_catalog, pg_temp SET {' SET '.join(_SPELLING)}\nAS {tag}\n{body}\n{tag}",
+                f"SET search_path = pg_catalog, pg_temp SET {' SET '.join(_SPELLING)}\n"
+                f"AS {tag}\n{body}\n{tag}",
                 f"REVOKE ALL ON FUNCTION {function} FROM PUBLIC",
                 *(
                     f"CREATE TRIGGER {name}_{suffix} {firing}\nEXECUTE FUNCTION {function}"
@@ -185,7 +186,8 @@ class PostgresDialect(Dialect):
             values = f"to_json({row}.*)::text" if last and event != CHILD else "NULL"
             return (
                 f"INSERT INTO {self.schema}{LOG} (map, event, locator, last_values) "
-                f"SELECT {self.literal(subscription.map)}, '{event}', {_locator(row, watch.locator)}, {values}"
+                f"SELECT {self.literal(subscription.map)}, '{event}', "
+                f"{_locator(row, watch.locator)}, {values}"
                 if event
                 else "NULL"
             )

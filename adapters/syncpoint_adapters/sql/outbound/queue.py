@@ -50,15 +50,11 @@ class SqlOutboundQueue(OutboundQueue):
         entry = Bundles(self._store).first_ready()
         return entry[0] if entry else None
 
-    def counts(self) -> dict[EntryStatus, int]:
+    def count(self, status: EntryStatus) -> int:
         self.collect()
-        store = self._store
-        return {
-            status: store.execute(f"SELECT count(*) FROM {table} WHERE {self._own} AND {only}", store.map)[0][
-                0
-            ]
-            for status, (table, only) in _WHERE.items()
-        }
+        table, only = _WHERE[status]
+        sql = f"SELECT count(*) FROM {table} WHERE {self._own} AND {only}"
+        return int(self._store.execute(sql, self._store.map)[0][0])
 
     def entries(self, status: EntryStatus | None = None) -> Iterator[OutboundEntry]:
         self.collect()

@@ -31,15 +31,16 @@ def to_messages(store: Store, entries: Sequence[tuple[Any, ...]]) -> list[Messag
     rows = _rows(store, store.table(subscription.table, subscription.locator), entries)
     messages = []
     for (number, event, _, changed_at, record), row in zip(entries, rows, strict=True):
+        position = {"entry": number}
         if isinstance(row, str):
-            message = Message(b"null", {"entry": number}, redelivered=True, unreadable=row, receipt=number)
+            message = Message(b"null", position, redelivered=True, unreadable=row, receipt=number)
         else:
             typed = row.get(key[0]) if len(key) == 1 else {name: row.get(name) for name in key}
             value = {"event": event, "key": typed, "row": row, "changed_at": moment(changed_at)}
-            message = to_message(value, {"entry": number}, number)
+            message = to_message(value, position, number)
         # With the content, so that a receiver never takes a newer row for a repeat.
         message.id = blake2b(
-            b"%b %d %b" % (record.encode(), number, message.body), digest_size=16
+            b"%b %d %b" % (record.encode(), number, message.body or b""), digest_size=16
         ).hexdigest()
         messages.append(message)
     return messages

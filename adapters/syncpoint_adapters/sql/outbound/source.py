@@ -30,6 +30,7 @@ class OutboundSource(Source):
         self._held: list[int] = []
         self._consumed: list[int] | None = None
         self._given_back: set[int] = set()
+        self._checked_at = 0.0
         self._check_triggers()
 
     def claim(self, wait: float) -> Work | None:
@@ -106,7 +107,8 @@ class OutboundSource(Source):
         state = store.dialect.trigger_state(store.subscription, store.watches())
         if state == "missing":
             raise AdapterError(
-                f"a trigger has been dropped or disabled, so changes are not being logged. {store.way_to_install}"
+                "a trigger has been dropped or disabled, so changes are not being logged. "
+                + store.way_to_install
             )
         if state == "outdated":
             text = "The table's columns have changed, and deleted rows will lack the new ones."
@@ -143,12 +145,12 @@ class OutboundSource(Source):
         store, now = self._store, int(time.time() * 1000)
         these = f"FROM {ENTRIES} WHERE map = $1 AND id {store.dialect.among('$2', 'bigint')}"
         kept = "map, id, event, locator, company, changed_at, reason"
+        note = f"INSERT INTO {PROCESSED} ({kept}, tries, processed_at)"
         expired = now - int(store.subscription.outbound.keep_processed * 1000)
         place = store.dialect.place
         with store.writing():
             for page in map(exact.json, pages(ids)):
-                sql = f"INSERT INTO {PROCESSED} ({kept}, tries, processed_at) SELECT {kept}, tries + 1, $3 {these}"
-                store.execute(sql, store.map, page, now)
+                store.execute(f"{note} SELECT {kept}, tries + 1, $3 {these}", store.map, page, now)
                 store.execute(f"DELETE {these}", store.map, page)
                 old = store.execute(
                     f"SELECT {place} FROM {PROCESSED} WHERE map = $1 AND processed_at <= $2 LIMIT {2 * PAGE}",

@@ -13,7 +13,7 @@ from syncpoint_adapters.sql.database import BadData, Row, Table
 from syncpoint_adapters.sql.names import quote
 from syncpoint_adapters.sql.outbound.dialect import Dialect, TriggerState
 from syncpoint_adapters.sql.outbound.subscription import Subscription, Watch
-from syncpoint_adapters.sql.outbound.tables import CHILD, LOG, MAPS, creation
+from syncpoint_adapters.sql.outbound.tables import CHILD, LOG, MAPS, RIVAL, creation
 from syncpoint_adapters.sql.rows import Unreadable
 from syncpoint_adapters.sql.sqlite.locks import FileLock
 from syncpoint_adapters.sql.sqlite.types import read_rows
@@ -24,8 +24,8 @@ if TYPE_CHECKING:
 _NOW = "CAST((julianday('now') - 2440587.5) * 86400000 AS INTEGER)"
 _KEYS_PER_STATEMENT = 500
 _UNIQUE_KEYS = """
-SELECT i.name, c.name FROM pragma_index_list(?) AS i, pragma_index_info(i.name) AS c
-WHERE i."unique" AND NOT i.partial
+SELECT i.name, c.name, c.coll FROM pragma_index_list(?) AS i, pragma_index_xinfo(i.name) AS c
+WHERE i."unique" AND NOT i.partial AND c.key ORDER BY i.name, c.seqno
 """
 
 
@@ -57,15 +57,9 @@ class SqliteDialect(Dialect):
         return creation("", "INTEGER PRIMARY KEY", _NOW)
 
     def unique_keys(self, table: Table) -> list[set[str]] | None:
-        execute, name = self._database.execute, _bare(table)[1:-1].replace('""', '"')
-        if not execute(
-            "SELECT 1 FROM main.sqlite_master WHERE name = ? AND type = 'table' AND rootpage", [name]
-        ):
-            return None
-        keys: dict[str, set[str]] = {}
-        for index, column in execute(_UNIQUE_KEYS, [name]):
-            keys.setdefault(index, set()).add(column)
-        return [*keys.values(), *([set(table.key)] if table.key else [])]
+        sql = "SELECT 1 FROM main.sqlite_master WHERE name = ? AND type = 'table' AND rootpage"
+        holds_rows = self._database.execute(sql, [_name(table)])
+        return [set(key) for key in self._collations(table)] if holds_rows else None
 
     def create_triggers(self, subscription: Subscription, watches: Sequence[Watch]) -> list[str]:
         return list(self._wanted(subscription, watches).values())
@@ -76,6 +70,8 @@ class SqliteDialect(Dialect):
     def trigger_state(self, subscription: Subscription, watches: Sequence[Watch]) -> TriggerState:
         wanted, installed = self._wanted(subscription, watches), self._installed(subscription)
         for name, sql in wanted.items():
+            if name.endswith("_replace") and name not in installed:
+                continue
             # The first line names the table, and a trigger follows its table through a rename.
             if installed.get(name, "").partition("\n")[0] != sql.partition("\n")[0]:
                 return "missing"
@@ -144,6 +140,17 @@ class SqliteDialect(Dialect):
             return None
         return int(spelled) if spelled.lstrip("-").isdigit() else float(spelled)
 
+    def _collations(self, table: Table) -> list[dict[str, str]]:
+        """Each unique key of plain columns, with the collation by which each column is compared."""
+        indexes: dict[str, dict[Any, str]] = {}
+        for index, column, collation in self._database.execute(_UNIQUE_KEYS, [_name(table)]):
+            indexes.setdefault(index, {})[column] = collation
+        keys = [key for key in indexes.values() if None not in key]
+        # An INTEGER PRIMARY KEY has no index.
+        if table.key and set(table.key) not in map(set, keys):
+            keys.append(dict.fromkeys(table.key, "BINARY"))
+        return keys
+
     def _installed(self, subscription: Subscription) -> dict[str, str]:
         sql = "SELECT name, sql FROM main.sqlite_master WHERE type = 'trigger' AND name GLOB ?"
         return dict(self._database.execute(sql, [subscription.stem + "*"]))
@@ -166,21 +173,48 @@ class SqliteDialect(Dialect):
                     name = f"{subscription.stem}{number}_{suffix}"
                     head = f"CREATE TRIGGER {name} AFTER {operation} ON {_bare(watch.table)}"
                     triggers[name] = f"{head}\n{condition}BEGIN\n{body}END"
+            triggers |= self._watching_replace(subscription, watch, f"{subscription.stem}{number}")
         return triggers
 
-    def _log(self, subscription: Subscription, watch: Watch, event: str, row: str) -> str:
+    def _watching_replace(self, subscription: Subscription, watch: Watch, stem: str) -> dict[str, str]:
+        """REPLACE deletes the rows in its way and fires no trigger for them. A trigger cannot tell it from
+        IGNORE or an upsert, so these log the rows in the way, and collecting sees whether they went."""
+        keys, table, triggers = self._collations(watch.table), _bare(watch.table), {}
+        event = CHILD if watch.deleted == CHILD else RIVAL
+        for operation, others in (("INSERT", ["NEW"]), ("UPDATE", ["NEW", "OLD"])) if keys else ():
+            conflicts = [
+                " AND ".join(f"t.{quote(c)} = NEW.{quote(c)} COLLATE {quote(by)}" for c, by in key.items())
+                for key in keys
+            ]
+            apart = " AND ".join(f"({_differ(watch.locator, 't', row)})" for row in others)
+            body = "".join(
+                self._log(
+                    subscription, watch, event, "t", f"\n    FROM {table} AS t WHERE {each} AND {apart}"
+                )
+                for each in conflicts
+            )
+            moved = f"WHEN {_differ([c for key in keys for c in key])}\n" if "OLD" in others else ""
+            name = f"{stem}_{operation.lower()}_replace"
+            triggers[name] = f"CREATE TRIGGER {name} BEFORE {operation} ON {table}\n{moved}BEGIN\n{body}END"
+        return triggers
+
+    def _log(self, subscription: Subscription, watch: Watch, event: str, row: str, source: str = "") -> str:
         last = "NULL"
-        if row == "OLD" and event != CHILD:
+        if row != "NEW" and event != CHILD:
             heading = ",".join(name.encode().hex() for name in watch.table.columns)
             last = f"'{heading};' || {_locator(row, list(watch.table.columns))}"
         return (
-            f"    INSERT INTO {LOG} (map, event, locator, last_values)\n    VALUES ("
-            f"{self.literal(subscription.map)}, '{event}', {_locator(row, watch.locator)}, {last});\n"
+            f"    INSERT INTO {LOG} (map, event, locator, last_values)\n    SELECT "
+            f"{self.literal(subscription.map)}, '{event}', {_locator(row, watch.locator)}, {last}{source};\n"
         )
 
 
 def _bare(table: Table) -> str:
     return table.sql.removeprefix("main.")
+
+
+def _name(table: Table) -> str:
+    return _bare(table)[1:-1].replace('""', '"')
 
 
 def _joined(terms: Sequence[str], operator: str) -> str:
@@ -198,10 +232,10 @@ def _locator(row: str, columns: Sequence[str | None]) -> str:
     return _joined([spelled(f"{row}.{quote(c)}") if c else "'NULL'" for c in columns], " || ',' || ")
 
 
-def _differ(columns: Sequence[str | None]) -> str:
+def _differ(columns: Sequence[str | None], one: str = "OLD", other: str = "NEW") -> str:
     # 1 and 1.0 are equal, and so may "a" and "A" be, but they are spelled differently.
     tests = [
-        f"OLD.{name} IS NOT NEW.{name} COLLATE BINARY OR typeof(OLD.{name}) <> typeof(NEW.{name})"
+        f"{one}.{name} IS NOT {other}.{name} COLLATE BINARY OR typeof({one}.{name}) <> typeof({other}.{name})"
         for name in map(quote, filter(None, columns))
     ]
     return _joined(tests, " OR ")

@@ -16,7 +16,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 PAGE = 5000
-"""The most rows in one statement, so that each meets the deadline and keeps SQLite's writers waiting little."""
+"""The most rows in one statement, so that each meets the deadline and barely delays SQLite's writers."""
 
 
 class Store:

@@ -72,6 +72,11 @@ class Subscription:
     def locator(self) -> list[str | None]:
         return [self.outbound.company, self.outbound.bundle_by, *self.outbound.key]
 
+    @property
+    def deletion(self) -> str:
+        """The event that a deleted row is logged as."""
+        return "delete" if "delete" in self.outbound.events else GONE
+
     def company_digest(self, company: str | None) -> str | None:
         return None if company is None else digest(f"{self.map}\0{company}")
 
@@ -80,7 +85,6 @@ class Subscription:
         events = self.outbound.events
         inserted = "insert" if "insert" in events else None
         updated = "update" if "update" in events else None
-        deleted = "delete" if "delete" in events else GONE
         return [
             Watch(
                 tables[0],
@@ -88,7 +92,7 @@ class Subscription:
                 self.outbound.columns,
                 inserted,
                 updated,
-                deleted,
+                self.deletion,
                 inserted or updated,
             ),
             *(

@@ -8,12 +8,14 @@ MAPS, LOG, ENTRIES, BUNDLES, PROCESSED = OUTBOUND_TABLES
 
 GONE = "gone"
 """In the log: a deletion that is not exported, but whose last values waiting entries may need."""
+RIVAL = "rival"
+"""In the log: a row that a write conflicted with. It was deleted, unless it is still there."""
 CHILD = "child"
 """In the log: a child row's change. Its locator has only the parent's key."""
 
 
 def creation(schema: str, seq: str, now: str) -> list[str]:
-    """`schema` goes before each table's name. `seq` declares the log's order, and `now` is in milliseconds."""
+    """`schema` goes before each table's name. `seq` declares the log's order. `now` is in milliseconds."""
     entry = (
         "map text NOT NULL, id bigint NOT NULL, event text NOT NULL, locator text NOT NULL, company text,\n"
         "    changed_at bigint NOT NULL, tries integer NOT NULL DEFAULT 0, reason text"
@@ -21,10 +23,10 @@ def creation(schema: str, seq: str, now: str) -> list[str]:
     tables = {
         MAPS: "map text PRIMARY KEY, version integer NOT NULL, definition text NOT NULL,\n"
         "    last_id bigint NOT NULL DEFAULT 0",
-        LOG: f"seq {seq},\n    map text NOT NULL, event text NOT NULL, locator text NOT NULL, last_values text,\n"
-        f"    changed_at bigint NOT NULL DEFAULT ({now})",
-        ENTRIES: f"{entry},\n    record text NOT NULL, lane text NOT NULL, last_values text, failed_in text,\n"
-        "    PRIMARY KEY (map, id), UNIQUE (record, event)",
+        LOG: f"seq {seq},\n    map text NOT NULL, event text NOT NULL, locator text NOT NULL,\n"
+        f"    last_values text, changed_at bigint NOT NULL DEFAULT ({now})",
+        ENTRIES: f"{entry},\n    record text NOT NULL, lane text NOT NULL, last_values text,\n"
+        "    failed_in text, PRIMARY KEY (map, id), UNIQUE (record, event)",
         BUNDLES: "map text NOT NULL, company text NOT NULL, lane text NOT NULL, work text NOT NULL,\n"
         "    last_id bigint NOT NULL, turn bigint NOT NULL, PRIMARY KEY (map, company, lane)",
         PROCESSED: f"{entry},\n    processed_at bigint NOT NULL, PRIMARY KEY (map, processed_at, id)",

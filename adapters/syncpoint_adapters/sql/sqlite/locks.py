@@ -1,4 +1,4 @@
-"""Locks that leave SQLite's own write lock free. Each is a file beside the database, and dies with its process."""
+"""Locks that leave SQLite's own write lock free. Each is a file beside it, and dies with its process."""
 
 import fcntl
 import os

@@ -1,0 +1,2 @@
+resources:
+  db: ${DATABASE_URL:-sqlite:///shop.db}
