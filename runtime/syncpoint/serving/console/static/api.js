@@ -1,0 +1,83 @@
+// Talking to the server, and keeping what the page shows fresh.
+
+const TOKEN = "syncpoint-token";
+const PATIENCE = 10_000;
+// A browser has six connections to a host, and a silent broker must not get them all.
+const MOST_SLOW = 3;
+
+const watched = new Map();
+let slow = 0;
+
+export const session = {
+  get token() {
+    return sessionStorage.getItem(TOKEN);
+  },
+  refused: false,
+};
+
+export const redraw = () => dispatchEvent(new Event("redraw"));
+
+export function setToken(token, refused = false) {
+  if (token) sessionStorage.setItem(TOKEN, token);
+  else sessionStorage.removeItem(TOKEN);
+  session.refused = refused;
+  watched.clear();
+  redraw();
+}
+
+async function send(path, options) {
+  const token = session.token;
+  const headers = { Authorization: `Bearer ${token}`, "Content-Type": "application/json" };
+  let response;
+  try {
+    response = await fetch(`api/${path}`, { ...options, headers });
+  } catch {
+    throw new Error("The server does not answer.");
+  }
+  if (response.status === 401 && token === session.token) setToken(null, true);
+  const answer = await response.json().catch(() => ({ error: `The server answered ${response.status}.` }));
+  if (answer.error) throw new Error(answer.error);
+  return answer;
+}
+
+export const post = (path, body) => send(path, { method: "POST", body: JSON.stringify(body) });
+
+function get(path, parameters) {
+  const query = new URLSearchParams(Object.entries(parameters).filter(([, value]) => value != null));
+  return send(`${path}?${query}`, { signal: path === "maps" ? AbortSignal.timeout(PATIENCE) : null });
+}
+
+/**
+ * The latest { data, error } of an address, fetched again once it is `seconds` old. Only drawing asks,
+ * so nothing is fetched for a view that nobody sees.
+ */
+export function watch(path, parameters, seconds, request = get) {
+  // A longer list replaces the shorter one in place.
+  const { count, ...identity } = parameters;
+  const key = JSON.stringify([path, identity]);
+  if (!watched.has(key)) watched.set(key, { at: -Infinity });
+  const entry = watched.get(key);
+  const cost = path === "maps" ? 0 : 1;
+  const wait = typeof seconds === "function" ? seconds(entry) : seconds;
+  const isDue = entry.isStale || entry.count !== count || performance.now() - entry.at >= wait * 1000;
+  if (isDue && !entry.isLoading && slow + cost <= MOST_SLOW) {
+    Object.assign(entry, { isLoading: true, isStale: false, count });
+    slow += cost;
+    request(path, parameters)
+      .then(
+        (data) => Object.assign(entry, { data, error: null, received: new Date() }),
+        (error) => (entry.error = error.message),
+      )
+      .finally(() => {
+        slow -= cost;
+        Object.assign(entry, { isLoading: false, at: performance.now() });
+        redraw();
+      });
+  }
+  return entry;
+}
+
+export function refresh() {
+  for (const entry of watched.values()) entry.isStale = true;
+  redraw();
+}
