@@ -54,6 +54,8 @@ class Batch:
     state: Literal["held", "committed", "rolled_back"] = "held"
     set_aside: int = 0
     """How many went to the error queue while the rest rolled back."""
+    consumed_early: InputCounts = field(default_factory=InputCounts)
+    """Those that were committed or filtered while the rest rolled back."""
 
     @property
     def numbers(self) -> range:
@@ -115,9 +117,9 @@ class Batch:
         """As they stand, or for a held batch as they will if it commits."""
         read = len(self.messages)
         if self.state == "rolled_back":
-            return InputCounts(
-                read, rejected=self.set_aside, rolled_back=read - self.set_aside, bytes=self.size
-            )
+            early = self.consumed_early
+            back = read - self.set_aside - early.read
+            return InputCounts(read, early.committed, early.filtered, self.set_aside, back, self.size)
         rejected = len(self.rejected)
         taken = len(self.taken) - len(self.rejected.keys() & self.taken)
         filtered = read - rejected - taken if self.judged and not self.card.is_table else 0
