@@ -53,7 +53,9 @@ NEEDS = {
         ("org.apache.artemis:artemis-server:2.57.0", "org.apache.artemis:artemis-stomp-protocol:2.57.0"),
     ),
     "postgres": Need({"postgresql": "/usr/lib/postgresql/*/bin/initdb"}, "SYNCPOINT_TEST_POSTGRES_URL"),
-    "chromium": Need({"chromium": "chromium", "chromium-driver": "chromedriver"}),
+    "chromium": Need({"chromium": "chromium"}),
+    "promtool": Need({"prometheus": "promtool"}),
+    "docker-compose": Need({"docker-compose": "docker-compose"}),
 }
 
 

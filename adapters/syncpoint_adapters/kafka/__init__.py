@@ -1,5 +1,8 @@
 """Apache Kafka, through confluent-kafka."""
 
+from collections.abc import Sequence
+from contextlib import closing
+
 from syncpoint.adapter import Adapter, Capabilities, Resource, Session, SourceCard, TargetCard
 from syncpoint_adapters.kafka.options import KafkaOptions, name_fault
 
@@ -11,7 +14,12 @@ class KafkaAdapter(Adapter[KafkaOptions]):
 
     def capabilities(self, resource: Resource[KafkaOptions]) -> Capabilities:
         return Capabilities(
-            atomic=True, transactional=True, identity="all", markers="exclusive", needs_map_name=True
+            atomic=True,
+            transactional=True,
+            identity="all",
+            markers="exclusive",
+            needs_map_name=True,
+            carries_calls=True,
         )
 
     def review(self, resource: Resource[KafkaOptions], card: SourceCard | TargetCard) -> str | None:
@@ -22,6 +30,21 @@ class KafkaAdapter(Adapter[KafkaOptions]):
         return name_fault(topic)
 
     def broadcasts(self, resource: Resource[KafkaOptions], name: str) -> bool:
+        return True
+
+    def peek_cost(self, resource: Resource[KafkaOptions]) -> str | None:
+        return None
+
+    def discard(self, resource: Resource[KafkaOptions], names: Sequence[str], consumer: str) -> bool:
+        from syncpoint_adapters.kafka.cluster import Cluster
+        from syncpoint_adapters.kafka.markers import MARKER_TOPICS
+
+        prefix = resource.options.prefix
+        with closing(Cluster(resource)) as cluster:
+            for topic in cluster.topics():
+                if topic.startswith(prefix + MARKER_TOPICS) or topic in [prefix + name for name in names]:
+                    cluster.delete_topic(topic)
+            cluster.delete_group(consumer)
         return True
 
     def advice(self, resource: Resource[KafkaOptions]) -> list[str]:

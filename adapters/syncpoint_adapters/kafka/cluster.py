@@ -16,6 +16,9 @@ from syncpoint_adapters.kafka.options import KafkaOptions, name_fault
 
 T = TypeVar("T")
 
+# The client can lose a request when a broker restarts, and would then wait out the whole deadline.
+_FIRST_PATIENCE = 2.0
+
 Offsets = dict[int, int]
 """An offset for each partition of one topic."""
 
@@ -73,21 +76,28 @@ class Cluster:
         raise Unavailable(f"the Kafka topic {topic} does not exist. {way_out}.", "missing")
 
     def create(self, topic: str, partitions: int | None, config: dict[str, str]) -> list[int]:
-        def make(seconds: float) -> None:
-            new = NewTopic(topic, partitions or -1, self.options.replicas or -1, config=config)
-            try:
-                self._admin.create_topics([new], request_timeout=seconds)[topic].result(seconds)
-            except KafkaException as failure:
-                if failure.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
-                    raise
-
-        self.ask(f"create the topic {topic}", make)
+        new = NewTopic(topic, partitions or -1, self.options.replicas or -1, config=config)
+        needless = [KafkaError.TOPIC_ALREADY_EXISTS]
+        self._change(f"create the topic {topic}", self._admin.create_topics, new, needless)
         until = time.monotonic() + self.deadline
         while not (made := self.partitions(topic)):
             if time.monotonic() > until:
                 raise Unavailable(f"the new Kafka topic {topic} did not appear in time.", "timeout")
             time.sleep(0.01)
         return made
+
+    def topics(self) -> list[str]:
+        return self.ask(
+            "list its topics", lambda seconds: list(self._admin.list_topics(timeout=seconds).topics)
+        )
+
+    def delete_topic(self, topic: str) -> None:
+        self._change(f"delete the topic {topic}", self._admin.delete_topics, topic, MISSING)
+
+    def delete_group(self, name: str) -> None:
+        """A group that still counts a dead member is left for the broker to expire."""
+        needless = [KafkaError.GROUP_ID_NOT_FOUND, KafkaError.NON_EMPTY_GROUP]
+        self._change(f"delete the group {name}", self._admin.delete_consumer_groups, name, needless)
 
     def rules(self, topic: str) -> TopicRules:
         def describe(seconds: float) -> TopicRules:
@@ -123,21 +133,37 @@ class Cluster:
     def ask(self, doing: str, question: Callable[[float], T]) -> T:
         """Ask until the deadline, since leaders and coordinators move in a healthy cluster too."""
         until = time.monotonic() + self.deadline
-        pause = 0.005
+        pause, patience = 0.005, _FIRST_PATIENCE
         while True:
             # Errors wait in the client's queue until it is polled.
             self._admin.poll(0)
             try:
-                return question(max(until - time.monotonic(), 0.01))
+                return question(min(max(until - time.monotonic(), 0.01), patience))
             except KafkaException as failure:
                 error: KafkaError = failure.args[0]
             except TimeoutError:
                 error = timed_out().args[0]
-            final = error.code() in MISSING or error.code() in TIMED_OUT or is_lasting(error)
-            if final or time.monotonic() + pause > until:
+            if error.code() in MISSING or is_lasting(error) or time.monotonic() + pause > until:
                 raise sort(error, doing)
+            if error.code() in TIMED_OUT:
+                patience *= 2
             time.sleep(pause)
             pause = min(pause * 2, 0.5)
+
+    def _change(
+        self, doing: str, request: Callable[..., Any], subject: object, needless: Collection[int]
+    ) -> None:
+        """`needless` are the errors which say that there is nothing to do."""
+
+        def attempt(seconds: float) -> None:
+            try:
+                [answer] = request([subject], request_timeout=seconds).values()
+                answer.result(seconds)
+            except KafkaException as failure:
+                if failure.args[0].code() not in needless:
+                    raise
+
+        self.ask(doing, attempt)
 
     def _request_description(self, topic: str) -> Future[Any]:
         return self._admin.describe_topics(TopicCollection([topic]), request_timeout=self.deadline)[topic]

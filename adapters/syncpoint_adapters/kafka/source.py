@@ -78,6 +78,8 @@ class KafkaSource(Source):
             raise self.taken_away()
 
     def backlog(self) -> int | None:
+        if not self.consumes:
+            self._position()
         reached = self._reader.reached
         if not reached:
             return None

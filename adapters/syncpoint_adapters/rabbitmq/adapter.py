@@ -1,5 +1,7 @@
 """What RabbitMQ can do, and the way in."""
 
+from collections.abc import Sequence
+from contextlib import closing
 from typing import Final
 
 from syncpoint.adapter import Adapter, Capabilities, Resource, Session, SourceCard, TargetCard
@@ -7,7 +9,9 @@ from syncpoint_adapters.rabbitmq.address import EXCHANGE, parse_address
 from syncpoint_adapters.rabbitmq.options import RabbitMQOptions
 
 # AMQP transactions are no use: they commit the acknowledgement even when the queue refuses the output.
-_CAPABILITIES: Final = Capabilities(partial_commit=True, identity="some", confirms_acks=False)
+_CAPABILITIES: Final = Capabilities(
+    partial_commit=True, identity="some", confirms_acks=False, carries_calls=True
+)
 
 
 class RabbitMQAdapter(Adapter[RabbitMQOptions]):
@@ -26,6 +30,23 @@ class RabbitMQAdapter(Adapter[RabbitMQOptions]):
         except ValueError as error:
             return str(error)
         return None
+
+    def peek_cost(self, resource: Resource[RabbitMQOptions]) -> str | None:
+        return (
+            "RabbitMQ cannot browse, so a peek takes the messages and gives them back. Each is then marked "
+            "as redelivered. On a quorum queue it also uses one of the deliveries that a message is allowed, "
+            "and one that is near that limit moves to the end of the queue."
+        )
+
+    def discard(self, resource: Resource[RabbitMQOptions], names: Sequence[str], consumer: str) -> bool:
+        from syncpoint_adapters.rabbitmq.connection import Connection
+        from syncpoint_adapters.rabbitmq.topology import Topology
+
+        with closing(Connection(resource)) as connection:
+            topology = Topology(connection)
+            for name in names:
+                topology.delete_queue(resource.options.prefix + name)
+        return True
 
     def advice(self, resource: Resource[RabbitMQOptions]) -> list[str]:
         return [

@@ -64,6 +64,9 @@ class Topology:
     def create_queue(self, name: str, arguments: dict[Any, Any]) -> None:
         self._call(spec.Queue.Declare(queue=name, durable=True, arguments=arguments))
 
+    def delete_queue(self, name: str) -> None:
+        self._call(spec.Queue.Delete(queue=name))
+
     def status(self, queue: str) -> Any:
         """Has `message_count`, of those that are ready, and `consumer_count`."""
         return self._call(spec.Queue.Declare(queue=queue, passive=True))

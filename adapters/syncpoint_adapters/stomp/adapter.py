@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from syncpoint.adapter import Adapter, Capabilities, Resource, Session, SourceCard, TargetCard
-from syncpoint_adapters.stomp.dialects import CAPABILITIES, Address
+from syncpoint_adapters.stomp.dialects import CAPABILITIES, TOPIC, Address
 from syncpoint_adapters.stomp.options import Server, StompOptions
 
 if TYPE_CHECKING:
@@ -65,6 +65,9 @@ class StompAdapter(Adapter[StompOptions]):
             return resource
         with closing(_connect(resource)) as link:
             return replace(resource, options=link.options)
+
+    def broadcasts(self, resource: Resource[StompOptions], name: str) -> bool:
+        return name.startswith(TOPIC)
 
     def advice(self, resource: Resource[StompOptions]) -> list[str]:
         return list(_ADVICE[resource.options.server or "activemq"])

@@ -18,12 +18,15 @@ CAPABILITIES: dict[Server, Capabilities] = {
         markers="exclusive",
         most_held=ACTIVEMQ_MOST_HELD,
         creates_on_use=True,
+        carries_calls=True,
     ),
-    "artemis": Capabilities(partial_commit=True, creates_on_use=True),
-    "rabbitmq": Capabilities(partial_commit=True, confirms_acks=False, most_held=65_535),
-    "other": Capabilities(partial_commit=True, confirms_acks=False, creates_on_use=True),
+    "artemis": Capabilities(partial_commit=True, creates_on_use=True, carries_calls=True),
+    "rabbitmq": Capabilities(partial_commit=True, confirms_acks=False, most_held=65_535, carries_calls=True),
+    "other": Capabilities(partial_commit=True, confirms_acks=False, creates_on_use=True, carries_calls=True),
 }
 
+TOPIC = "topic/"
+TEMPORARY_INBOX = "/temp-queue/syncpoint.replies"
 MARKER_QUEUES = "syncpoint.markers."
 
 # Each of these makes some server read a name as a list, a pattern or a set of options.
@@ -60,11 +63,13 @@ def spell(label: str) -> str:
 class Address:
     name: str
     topic: bool = False
+    literal: bool = False
+    """The name is a whole destination, as a request's reply-to gave it."""
 
     @classmethod
     def parse(cls, text: str, prefix: str) -> "Address":
         """Raises ValueError with the text to show."""
-        name = text.removeprefix("topic/")
+        name = text.removeprefix(TOPIC)
         if why := flaw(name and prefix + name):
             raise ValueError(f"{text[:220]!r} is not a valid queue or topic name: {why}.")
         return cls(prefix + name, name != text)
@@ -84,6 +89,8 @@ class Address:
         return address
 
     def for_send(self, server: Server) -> dict[str, str]:
+        if self.literal:
+            return {"destination": self.name}
         if server == "artemis":
             return {"destination": self.name, "destination-type": self._routing_type}
         return {"destination": self._path(server)}

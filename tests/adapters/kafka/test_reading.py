@@ -206,3 +206,18 @@ def test_two_cards_cannot_consume_one_topic(rig):
     rig.source(session, name)
     with pytest.raises(AdapterError, match="two inputs consume"):
         rig.source(session, name)
+
+
+def test_backlog_is_known_without_fetching_or_joining(rig):
+    name = rig.topic()
+    rig.send(name, numbered(range(5)))
+    session = rig.open()
+    source = rig.source(session, name)
+    take(source, 2)
+    commit(session)
+    # An estimate: the transaction's marker takes an offset too.
+    assert rig.source(rig.open(), name, keep=True).backlog() in (3, 4)
+    take(source, 3)
+    commit(session)
+    assert rig.source(rig.open(), name, keep=True).backlog() == 0
+    assert rig.group_state() == ("STABLE", 1)

@@ -6,8 +6,9 @@ from confluent_kafka import TopicPartition
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, OffsetSpec
 
 from syncpoint.adapter import AdapterError, Message, Refused, Unavailable
+from syncpoint_adapters.kafka import KafkaAdapter
 from syncpoint_adapters.kafka.writer import Writer
-from tests.adapters.kafka.rig import bodies, commit, numbered, take, unique
+from tests.adapters.kafka.rig import bodies, commit, numbered, resource, take, unique
 from tests.servers.process import wait_until
 
 # As printed by Java's BuiltInPartitioner.partitionForKey(key, 4).
@@ -248,3 +249,18 @@ def test_markers_live_in_a_compacted_topic_and_a_newer_format_is_refused(rig):
     rig.server.publish(topic, [b""], key=b"c" * 32, headers={"syncpoint-markers": "2"})
     with pytest.raises(AdapterError, match="newer Syncpoint"):
         markers.read(everything=True)
+
+
+def test_discard_deletes_the_named_topics_and_the_markers_under_its_prefix_and_no_more(rig):
+    prefix = unique("trial") + "."
+    session = rig.open(prefix=prefix, create=True)
+    for name in ("named", "unnamed"):
+        rig.target(session, name)
+    session.markers("log")
+    session.close()
+    trial = resource(rig.server.url, rig.folder, prefix=prefix)
+    assert KafkaAdapter().discard(trial, ["named", "missing"], rig.group)
+    wait_until(
+        lambda: [topic for topic in rig.server.topics() if topic.startswith(prefix)] == [f"{prefix}unnamed"],
+        "the topics to go",
+    )
