@@ -113,6 +113,9 @@ def test_foreign_kafka_headers_return_to_kafka_as_they_left(route, every_server)
         forward(back, 1)
         [record] = back.resources["kafka"].server.records(back.queue("kafka"))
         own = [header for header in record.headers() if not header[0].startswith("syncpoint-")]
+        if between not in ("local", "kafka"):
+            # These keep headers in a table, so only the values of one name have an order.
+            own.sort(key=lambda header: [name for name, _ in headers].index(header[0]))
         assert (record.value(), record.key(), own) == (None, b"\xff", headers), between
 
 

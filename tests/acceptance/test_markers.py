@@ -6,6 +6,7 @@ import time
 import pytest
 
 from syncpoint.adapter import Message
+from syncpoint_adapters.stomp.dialects import spell
 from tests.acceptance.resources import bodies
 from tests.acceptance.workers import command
 from tests.workspace import counts, warnings
@@ -46,7 +47,7 @@ def kept_markers(copying, kafka, activemq, postgres):
     [(rows,)] = postgres.rows(
         "SELECT count(*) FROM syncpoint_markers WHERE log LIKE %s", [f"{copying.name}%"]
     )
-    segments = activemq.drain(f"syncpoint.markers.{copying.name}.activemq.segments")
+    segments = activemq.drain(f"syncpoint.markers.{spell(f'{copying.name}.activemq')}.segments")
     assert segments
     return sum(value is not None for value in latest.values()), rows, len(segments)
 
@@ -81,8 +82,7 @@ def test_message_without_an_id_is_rejected_under_the_demand(route, rabbitmq, kaf
     assert copying.read("kafka") == [1, 3]
     [rejected] = copying.space.messages(f"rabbitmq:{copying.error_queue}")
     assert rejected.body == b'{"n": 2}'
-    assert "id" in rejected.headers["syncpoint-error"].split()
-    assert "exactly_once" in rejected.headers["syncpoint-error"]
+    assert "no message id, which delivery: exactly_once needs" in rejected.headers["syncpoint-error"]
 
 
 def test_new_message_that_looks_like_an_earlier_one_is_not_skipped(route, rabbitmq, postgres):

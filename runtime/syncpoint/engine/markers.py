@@ -124,6 +124,10 @@ class Ledger:
         self._swept: dict[str, float] = {}
 
     @property
+    def is_empty(self) -> bool:
+        return not self._markers
+
+    @property
     def needs_tidying(self) -> bool:
         return bool(self._done)
 
@@ -148,7 +152,7 @@ class Ledger:
             )
             owner = parcel.destination.owner
             marks.of_records.setdefault((parcel.source, owner), _Positions()).extend(positions)
-            earlier = self._earlier_positions(self._works[parcel.source], owner)
+            earlier = self.earlier_positions(parcel.source, owner)
             return {index for index in indexes if parcel.positions[index] in earlier} if earlier else ()
         own = parcel.marks if len(indexes) == len(parcel.marks) else [parcel.marks[i] for i in indexes]
         marks.of_messages.setdefault(parcel.source, set()).update(filter(None, own))
@@ -160,8 +164,9 @@ class Ledger:
     def begin_work(self, card: str, work: str) -> None:
         self._works[card], self._positions = work, {}
 
-    def _earlier_positions(self, work: str, owner: str) -> set[int]:
+    def earlier_positions(self, card: str, owner: str) -> set[int]:
         """What interrupted runs wrote. Nobody else can add to it while this run holds the file."""
+        work = self._works[card]
         if (work, owner) not in self._positions:
             markers = [m for m in self._markers.values() if (m.work, m.owner) == (work, owner)]
             self._positions[work, owner] = {position for marker in markers for position in marker.positions()}
