@@ -47,19 +47,14 @@ def register(parent: typer.Typer) -> None:
     parent.add_typer(app, name="outbound")
 
 
-def _plan(name: str, company: str | None, project: Path | None, overrides: list[str]) -> "Plan | None":
+def _plan(name: str, company: str | None, project: Path | None, overrides: list[str] | None) -> "Plan | None":
     """None if the map has no outbound card, or none that `company` applies to."""
-    from syncpoint.queues.outbound import outbound_card
+    from syncpoint.queues.outbound import for_company, outbound_card
 
     plan = load(name, project, overrides).plan
-    card = outbound_card(plan)
-    if card is None or card.settings.outbound is None:
-        return None
-    if company is None:
-        return plan
-    if not card.settings.outbound.company:
-        return None
-    return load(name, project, [*overrides, f"inputs.{card.name}.outbound.only_company={company}"]).plan
+    if company is not None:
+        return for_company(plan, company)
+    return plan if outbound_card(plan) else None
 
 
 def _candidates(project: Path | None) -> list[str]:
@@ -89,7 +84,7 @@ def _for_each_map(
     codes: list[int] = []
     for each in _candidates(project) if name is None else [name]:
         try:
-            if plan := _plan(each, company, project, overrides or []):
+            if plan := _plan(each, company, project, overrides):
                 try:
                     codes.append(act(plan) or ExitCode.OK)
                 except AdapterError as error:

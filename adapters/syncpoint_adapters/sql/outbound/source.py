@@ -43,6 +43,8 @@ class OutboundSource(Source):
         return Work(bundle.work, self._bundles.name(bundle)) if bundle else None
 
     def waiting(self) -> tuple[int, str | None]:
+        if not self._has_claimed:
+            collect(self._store, self._store.subscription)
         reason = "another process is sending this map's entries" if self._locked_out else None
         return 0 if reason else self._bundles.count(self._bundle, _MOST_COUNTED), reason
 
