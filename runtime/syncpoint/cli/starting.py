@@ -10,10 +10,11 @@ from syncpoint.cli.common import say, stop
 from syncpoint.engine.report import ExitCode
 
 _STARTER = Path(__file__).parent / "starter"
+_FIRST_COMMANDS = ("run price-orders.yaml", "peek local:priced", "errors list local:orders.errors", "test")
 
 
 def init(folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Default: here.")] = Path()) -> None:
-    """Write a project with a map and data that need no broker."""
+    """Write a project with a map, data and a test that need no broker."""
     files = sorted(_STARTER.iterdir())
     if taken := [file.name for file in files if (folder / file.name).exists()]:
         stop(
@@ -29,5 +30,5 @@ def init(folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Default: 
     say(f"Wrote {', '.join(file.name for file in files)}. Try it:\n")
     if folder != Path():
         say(f"  cd {shlex.quote(str(folder))}")
-    for command in ("run price-orders.yaml", "peek local:priced", "errors list local:orders.errors"):
+    for command in _FIRST_COMMANDS:
         say(f"  syncpoint {command}")

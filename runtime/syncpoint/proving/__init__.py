@@ -1,1 +1,1 @@
-"""Proving a map before it meets real data: its tests, and its crash test."""
+"""Proving a map: its tests, and what a crash does to it. Both run the real engine on scratch resources."""

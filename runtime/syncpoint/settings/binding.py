@@ -29,7 +29,11 @@ _EXPECTED = {
     "list_type": "expected a list",
     "too_short": "expected at least one entry",
 }
-_GROUPS = {"inputs": "input", "outputs": "output"}
+_GROUPS = {"inputs": "input", "outputs": "output", "tests": "test"}
+
+
+class KeepsNull:
+    """Marks an Unread setting for which null is a value, and not the same as leaving it out."""
 
 
 def fold(word: str) -> str:
@@ -65,7 +69,7 @@ class Bound(Generic[ModelT]):
     settings: ModelT
     nodes: Mapping[Route, Node]
 
-    def place(self, *route: str) -> Place:
+    def place(self, *route: str | int) -> Place:
         """Where this setting's value is; if it is not stated, where its owner is named."""
         if route in self.nodes and isinstance(self.nodes[route].value, str):
             return self.nodes[route].place
@@ -146,7 +150,7 @@ class _Binder:
                 line = self.nodes[(*route, name)].name_place.line
                 message = f'"{key}" repeats the setting on line {line}. Remove one of them.'
                 self.problems.append(Problem(node.name_place, message))
-            elif not node.is_null or name == "body":
+            elif not node.is_null or name == "body" or KeepsNull in fields[name].metadata:
                 unread = Unread in fields[name].metadata
                 data[name] = self.convert(node, Unread if unread else fields[name].annotation, (*route, name))
         return data
@@ -154,6 +158,8 @@ class _Binder:
     def _describe(self, route: Route) -> str:
         if len(route) == 2 and route[0] in _GROUPS:
             return f'{_GROUPS[str(route[0])]} "{route[1]}"'
+        if route and isinstance(route[-1], int):
+            return f"entry {route[-1] + 1} of {self._describe(route[:-1])}"
         return f'"{route[-1]}" of {self._describe(route[:-1])}' if route else self.owner
 
     def report(self, detail: Mapping[str, Any]) -> None:

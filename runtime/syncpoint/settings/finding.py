@@ -10,6 +10,7 @@ from syncpoint.settings.document import read_document
 from syncpoint.settings.project import PROJECT_FILE, Project, shown_path
 
 _SUFFIXES = (".yaml", ".yml")
+TEST_SUFFIXES = (".test.yaml", ".test.yml")
 _DEPTH = 3
 
 
@@ -44,7 +45,7 @@ def yaml_files(folder: Path, depth: int = _DEPTH) -> Iterator[Path]:
         return
     for entry in sorted(entries, key=lambda entry: entry.name):
         name = entry.name.lower()
-        if name.startswith(".") or name == PROJECT_FILE or name.endswith((".test.yaml", ".test.yml")):
+        if name.startswith(".") or name == PROJECT_FILE or name.endswith(TEST_SUFFIXES):
             continue
         if not entry.is_dir(follow_symlinks=False):
             yield Path(entry.path)
@@ -52,11 +53,11 @@ def yaml_files(folder: Path, depth: int = _DEPTH) -> Iterator[Path]:
             yield from yaml_files(Path(entry.path), depth - 1)
 
 
-def find_map(wanted: str, project: Path | None) -> Path:
+def find_map(wanted: str, project: Path | None, kind: type[Project] = Project) -> Path:
     for path in (Path(wanted), *(Path(wanted + suffix) for suffix in _SUFFIXES)):
         if os.path.isfile(path):
             return path
-    maps = map_files(Project.find(stated=project).folder)
+    maps = map_files(kind.find(stated=project).folder)
     matches = [path for path, name in maps.items() if wanted in (name, path.stem)]
     if len(matches) == 1:
         return matches[0]

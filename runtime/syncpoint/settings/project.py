@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 from urllib.parse import unquote
 
 from pydantic import BaseModel, SecretStr
@@ -60,7 +60,7 @@ class Project:
         self._connectors: dict[str, Connector] = {}
 
     @classmethod
-    def find(cls, start: Path | None = None, stated: Path | None = None) -> "Project":
+    def find(cls, start: Path | None = None, stated: Path | None = None) -> Self:
         """The stated project, else the nearest above `start` (a map's folder) or the working directory."""
         if stated:
             return cls.load(stated / PROJECT_FILE if stated.is_dir() else stated)
@@ -71,10 +71,13 @@ class Project:
         return cls(start)
 
     @classmethod
-    def load(cls, path: Path) -> "Project":
+    def _read(cls, path: Path, problems: list[Problem]) -> Node:
+        return read_document(path, shown_path(path), problems)
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
         problems: list[Problem] = []
-        root = read_document(path, shown_path(path), problems)
-        bound = bind(ProjectFile, root, "the project", problems)
+        bound = bind(ProjectFile, cls._read(path, problems), "the project", problems)
         for name, node in bound.settings.resources.items() if bound else ():
             if name in BUILT_IN:
                 problems.append(Problem(node.name_place, f'"{name}" is built in. Choose another name.'))

@@ -1,0 +1,51 @@
+"""What `crash-test` prints for one test: the promises, and a line for each kill as it is done."""
+
+from contextlib import closing
+
+from syncpoint.cli.common import counted, say
+from syncpoint.proving.crashing import CrashTest, Finding
+from syncpoint.proving.tally import Tally
+
+_CELL = len("999 doubled")
+
+
+def show_crash_test(test: CrashTest) -> list[Finding]:
+    say(f"{test.case.plan.name}: {test.case.name}")
+    if not test.steps:
+        say("  Nothing is committed, so there is no step to kill it at.\n")
+        return []
+    titles = [f"{p.card} errors" if p.is_error_queue else p.card for p in test.promises]
+    labels = [test.label(step) for step in test.steps]
+    widths = [max(map(len, [*labels, "promised"])), *(max(len(title), _CELL, 13) for title in titles)]
+
+    def row(cells: list[str], color: str | None = None) -> None:
+        padded = [cell.ljust(width) for cell, width in zip(cells, [*widths, 0], strict=False)]
+        say(f"  {'  '.join(padded)}".rstrip(), color)
+
+    row(["", *titles])
+    row(["promised", *(promise.guarantee for promise in test.promises)])
+    row(["no crash", *(counted(test.counts[promise.card], "message") for promise in test.promises)])
+    findings = []
+    with closing(test.findings()) as each:
+        for label, finding in zip(labels, each, strict=True):
+            tallies = [finding.tallies[promise.card] for promise in test.promises]
+            verdict, color = "ok", None
+            if finding.broken:
+                verdict, color = f"BROKEN: {', '.join(finding.broken)}", "red"
+            elif any(tally.lost or tally.doubled for tally in tallies):
+                verdict, color = "allowed", "yellow"
+            row([label, *map(_cell, tallies), verdict], color)
+            if finding.note:
+                say(f"      {finding.note}")
+            findings.append(finding)
+    if test.skipped:
+        say(f"  {counted(test.skipped, 'repeat')} of these steps were left out. --repeats takes more.")
+    for resource in sorted(test.litter):
+        say(f'  Scratch queues with {test.token} in their names stay on "{resource}". Delete them there.')
+    say()
+    return findings
+
+
+def _cell(tally: Tally) -> str:
+    parts = [f"{count:,} {word}" for word, count in vars(tally).items() if count]
+    return ", ".join(parts) or "-"

@@ -1,0 +1,190 @@
+"""Every setting of a `*.test.yaml` file. The editor schema and the reference are generated from here."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Self
+
+from pydantic import Field, GetJsonSchemaHandler, WithJsonSchema, model_validator
+
+from syncpoint.adapter import Duration, Settings
+from syncpoint.settings.binding import KeepsNull
+from syncpoint.settings.models import Data, Unread
+
+
+@dataclass(frozen=True)
+class Short:
+    """The setting that a list, or one value, stands for where a mapping of settings is due."""
+
+    of_list: str
+    of_value: str
+
+    def __get_pydantic_json_schema__(self, core: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        return {"anyOf": [handler(core), {"type": ["array", "string", "integer"]}]}
+
+
+BODIES, REASONS = Short("bodies", "file"), Short("reasons", "count")
+
+_List = Annotated[Any, Unread, WithJsonSchema({"type": "array"})]
+_Text = Annotated[Any, Unread, WithJsonSchema({"type": ["string", "number"]})]
+_TextOrNull = Annotated[Any, Unread, KeepsNull, WithJsonSchema({"type": ["string", "number", "null"]})]
+_Mapping = Annotated[Any, Unread, WithJsonSchema({"type": "object"})]
+
+
+def _at_most_one(settings: Settings, *names: str) -> None:
+    stated = [name for name in names if name in settings.model_fields_set]
+    if len(stated) > 1:
+        raise ValueError(f'state "{stated[0]}" or "{stated[1]}", not both')
+
+
+class Envelope(Settings):
+    body: Data = Field(default=None, description="A value, or text that is the body as it is.")
+    id: _TextOrNull = Field(
+        default=None, description="The message id. A given message has one, such as `orders-1`, unless null."
+    )
+    key: _TextOrNull = Field(default=None, description="The key.")
+    headers: _Mapping = Field(default=None, description="Headers. Of a result, only these are compared.")
+    properties: _Mapping = Field(default=None, description="Properties, such as `correlation_id`.")
+
+
+class Given(Settings):
+    """What an input holds. A list is short for `bodies`, and a path for `file`."""
+
+    bodies: _List = Field(
+        default=None, description="The messages' bodies, a file's records or a table's rows."
+    )
+    messages: list[Envelope] | None = Field(
+        default=None, description="Queues: bodies with their other parts."
+    )
+    file: str | None = Field(default=None, description="A data file, from the folder of the test file.")
+    text: _Text = Field(default=None, description="Files: the whole content.")
+    files: dict[str, Annotated[Any, Unread]] | None = Field(
+        default=None,
+        description="Hot folders and deferred files, oldest first: each name with its text or its records.",
+    )
+    changes: _Text = Field(
+        default=None, description="Outbound: SQL, or a `.sql` file, that runs once the triggers are there."
+    )
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        _at_most_one(self, "bodies", "messages", "file", "text", "files")
+        return self
+
+
+class Reply(Settings):
+    when: Data = Field(
+        default=None, description="Answer every request whose body has these fields. Unset: the next request."
+    )
+    path: _Text = Field(default=None, description="HTTP: answer every request for this path.")
+    body: Data = Field(default=None, description="The reply's body.")
+    headers: _Mapping = Field(default=None, description="The reply's headers.")
+    error: _Text = Field(default=None, description="Refuse the request for this reason, blaming its message.")
+
+    @model_validator(mode="after")
+    def _one_answer(self) -> Self:
+        _at_most_one(self, "body", "error")
+        return self
+
+
+class Replies(Settings):
+    """How a service answers a card. A list is short for `bodies`, and a path for `file`."""
+
+    bodies: _List = Field(default=None, description="One reply for each different request, in order.")
+    messages: list[Reply] | None = Field(default=None, description="Replies that are chosen, or that refuse.")
+    file: str | None = Field(default=None, description="A data file of reply bodies.")
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        _at_most_one(self, "bodies", "messages", "file")
+        return self
+
+
+class ExpectedMessage(Envelope):
+    to: _Text = Field(default=None, description="The address that it went to. `*` stands for any text.")
+    method: _Text = Field(default=None, description="HTTP: the method.")
+    path: _Text = Field(default=None, description="HTTP: the whole path below the resource's URL.")
+    query: _Mapping = Field(default=None, description="HTTP: parameters of the query.")
+    reason: _Text = Field(default=None, description="Rejections: a part of the reason.")
+
+
+class Expected(Settings):
+    """Messages. A list is short for `bodies` (under `rejected`, `reasons`), a number for `count`, and a path
+    for `file`."""
+
+    bodies: _List = Field(default=None, description="Every message's body, in order.")
+    messages: list[ExpectedMessage] | None = Field(
+        default=None, description="Every message, in order. Only the stated parts are compared."
+    )
+    reasons: _List = Field(default=None, description="Rejections: a part of each one's reason, in order.")
+    file: str | None = Field(default=None, description="A data file that holds the bodies.")
+    text: _Text = Field(default=None, description="A file's whole content, or the bodies a line each.")
+    count: int | None = Field(default=None, ge=0, description="How many messages there are.")
+    partial: bool = Field(default=False, description="Compare only the stated fields of each body.")
+    any_order: bool = Field(default=False, description="The messages may come in any order.")
+
+    @model_validator(mode="after")
+    def _says_something(self) -> Self:
+        _at_most_one(self, "bodies", "messages", "reasons", "file", "text")
+        if not self.model_fields_set - {"partial", "any_order"}:
+            raise ValueError(
+                'expected a list, or "bodies", "messages", "file", "text" or "count". [] is none'
+            )
+        return self
+
+
+class Expectations(Settings):
+    outputs: dict[str, Annotated[Expected, BODIES]] = Field(
+        default={}, description="What was written, by card or by address. Other cards are not compared."
+    )
+    rejected: dict[str, Annotated[Expected, REASONS]] = Field(
+        default={}, description="By input, what was set aside. Default: nothing, unless the run is to fail."
+    )
+    left: dict[str, Annotated[Expected, BODIES]] = Field(
+        default={}, description="By input, what still waits. Default: nothing, unless the run is to fail."
+    )
+    filtered: dict[str, int] = Field(default={}, description="By input, how many messages no output took.")
+    warnings: list[str] | None = Field(default=None, description="The codes of all the warnings.")
+    error: _Text = Field(default=None, description="The run fails, with this text in its error.")
+
+
+class Setup(Settings):
+    given: dict[str, Annotated[Given, BODIES]] = Field(
+        default={},
+        description="By input, what it holds. Default: nothing, or a copy of the file that it names.",
+    )
+    replies: dict[str, Annotated[Replies, BODIES]] = Field(
+        default={}, description="By output, how its service answers."
+    )
+    sql: dict[str, Annotated[Any, Unread]] = Field(
+        default={},
+        description="By database resource: SQL for SQLite, or a `.sql` file, that makes its tables.",
+    )
+    set: dict[str, Annotated[Any, Unread]] = Field(
+        default={},
+        description="Overrides of the map's settings, as with `--set`: `inputs.orders.quantity: 5`.",
+    )
+
+
+class MapTest(Setup):
+    runs: int | None = Field(
+        default=None,
+        gt=0,
+        le=1000,
+        description="How often the map runs. Default: once, or once for each file or bundle that waits.",
+    )
+    timeout: Duration = Field(default=60.0, gt=0, description="The test fails if its runs take longer.")
+    expect: Expectations = Field(description="What must be true afterwards.")
+
+
+class TestFile(Setup):
+    """Tests of one Syncpoint map. `given`, `replies`, `sql` and `set` at the top apply to every test."""
+
+    __test__ = False
+
+    map: str | None = Field(
+        default=None, description="The map's path or name. Default: `NAME.yaml` for `NAME.test.yaml`."
+    )
+    resources: dict[str, str] = Field(
+        default={},
+        description="The URL scheme, such as `amqp`, of each resource whose URL is an unset variable.",
+    )
+    tests: dict[str, MapTest] = Field(min_length=1, description="The tests, by name.")
