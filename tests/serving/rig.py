@@ -9,23 +9,27 @@ served.stop()
 import json
 import signal
 import subprocess
+import time
 import uuid
+from contextlib import closing
 
 import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
-from syncpoint.queues.operating import status_of
+from syncpoint.queues.operating import resume, status_of
 from syncpoint.settings.project import Project
+from syncpoint.state.history import recent_runs
 from tests.servers.process import wait_until
+
+
+def _state(space):
+    return closing(Project.find(space.folder).database)
 
 
 def status(space, name="map"):
     """One entry of `syncpoint status --json`, without the cost of a process."""
-    database = Project.find(space.folder).database
-    try:
+    with _state(space) as database:
         return status_of(database, name)
-    finally:
-        database.close()
 
 
 class Served:
@@ -81,6 +85,15 @@ class Served:
     def status(self, name="map"):
         return status(self.space, name)
 
+    def history(self, name="map"):
+        """The newest run first."""
+        with _state(self.space) as database:
+            return recent_runs(database, name, None)
+
+    def resume(self, name="map", skip=False):
+        with _state(self.space) as database:
+            resume(database, name, skip)
+
     def workers(self, name="map"):
         """The process ids of the map's workers, under every server that shares the state."""
         return [worker["process"] for worker in self.status(name)["workers"]]
@@ -91,6 +104,9 @@ class Served:
         def check():
             result = condition()
             assert result or self.process.poll() is None, f"serve ended before {what}:\n{self.output()}"
+            if not result:
+                # Most conditions open the state or a connection, which would starve the server.
+                time.sleep(0.05)
             return result
 
         try:

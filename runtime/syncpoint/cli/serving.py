@@ -72,19 +72,16 @@ def serve(
     logging.getLogger("syncpoint").handlers = [handler]
     supervisor = Supervisor(maps, project or chosen.project, pairs(overrides, "--set"), seconds)
     if not supervisor.crews:
-        stop(f"There is no map in {', '.join(maps)}.", ExitCode.USAGE)
-
-    def heed(_number: int, _frame: object) -> None:
-        supervisor.signals += 1
-
+        stop(f"There is no map to serve in {', '.join(maps)}.", ExitCode.USAGE)
     for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, heed)
+        signal.signal(number, lambda *_: supervisor.stop())
     if http != "off":
         _listen(http, supervisor)
     supervisor.serve()
 
 
 def _listen(stated: str | None, supervisor: "Supervisor") -> None:
+    from syncpoint.serving.console import mount
     from syncpoint.serving.web import Web, parse_address
 
     log = logging.getLogger("syncpoint")
@@ -99,6 +96,10 @@ def _listen(stated: str | None, supervisor: "Supervisor") -> None:
             "Cannot listen on %s: %s. Choose another port with --http.", _USUAL_ADDRESS, error.strerror
         )
         return
+    try:
+        mount(web)
+    except ValueError as error:
+        stop(str(error), ExitCode.USAGE)
     web.start()
     log.info("Metrics and health are at %s", web.url, extra={"fields": {"url": web.url}})
 
@@ -124,6 +125,10 @@ def _find(wanted: str, stated: Path | None) -> tuple[str, "Project"]:
     return name_of(path) or path.stem, chosen.opened
 
 
+def _local_time(moment: str) -> str:
+    return f"{datetime.fromisoformat(moment).astimezone():%Y-%m-%d %H:%M:%S}"
+
+
 def _ago(moment: str) -> str:
     seconds = (datetime.now(UTC) - datetime.fromisoformat(moment)).total_seconds()
     size, unit = next(
@@ -132,7 +137,7 @@ def _ago(moment: str) -> str:
         if abs(seconds) >= 2 * s or s == 1
     )
     span = f"{abs(seconds) // size:.0f}{unit}"
-    return f"{datetime.fromisoformat(moment).astimezone():%Y-%m-%d %H:%M:%S} ({span + ' ago' if seconds >= 0 else 'in ' + span})"
+    return f"{_local_time(moment)} ({span + ' ago' if seconds >= 0 else 'in ' + span})"
 
 
 def status(
@@ -261,9 +266,9 @@ def _describe(cards: dict[str, dict[str, Any]]) -> str:
 
 
 def _show_run(run: dict[str, Any], bursts: bool) -> None:
-    started = datetime.fromisoformat(run["started"]).astimezone()
+    started = _local_time(run["started"])
     what = f"{counted(run['bursts'], 'burst')}{' of ' + run['work'] if run['work'] else ''}"
-    heading = f"{started:%Y-%m-%d %H:%M:%S}  {run['map']}  {run['status']}  {what} in {run['seconds']:.2f}s  {run['run']}"
+    heading = f"{started}  {run['map']}  {run['status']}  {what} in {run['seconds']:.2f}s  {run['run']}"
     say(heading, "red" if run["error"] else None)
     say(f"    {_describe(run['inputs'] | run['outputs'])}")
     for burst in run["last_bursts"] if bursts else ():

@@ -1,10 +1,11 @@
 """How long to keep trying a resource."""
 
 import time
+from collections.abc import Callable
 
 from syncpoint.adapter import AdapterError, Unavailable
 from syncpoint.engine.control import Conduct, log
-from syncpoint.engine.failure import RunFailure
+from syncpoint.engine.failure import RunFailure, resource_failure
 from syncpoint.settings.models import Reconnect
 
 _RUN_SECONDS = 4.0
@@ -23,6 +24,9 @@ class Patience:
     def wait_or_give_up(self, failure: RunFailure, at_least: float = 0) -> bool:
         """After a failed try. Returns True when it is time for the next."""
         self._tries += 1
+        if self._conduct.control.finish and not self._conduct.report.bursts:
+            # Nothing is in hand that waiting could save.
+            return False
         if self._stated:
             interval = max(self._stated.interval, at_least)
             left = self._stated.attempts is None or self._tries < self._stated.attempts
@@ -42,6 +46,22 @@ class Patience:
     def rewarded(self) -> None:
         if self._tries:
             self._conduct.observer.outage(None)
+
+
+def keep_trying(
+    action: Callable[[], object], where: object, stated: Reconnect | None, conduct: Conduct
+) -> None:
+    """For what is safe to repeat. Raises RunFailure."""
+    patience = Patience(stated, conduct)
+    while True:
+        try:
+            action()
+            return patience.rewarded()
+        except AdapterError as error:
+            failure = resource_failure(where, error)
+            may_pass = isinstance(error, Unavailable) and not is_misconfigured(error)
+            if conduct.finishing or not (may_pass and patience.wait_or_give_up(failure)):
+                raise failure from error
 
 
 def is_misconfigured(error: AdapterError) -> bool:

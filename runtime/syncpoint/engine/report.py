@@ -101,6 +101,8 @@ class Report:
     """The file or bundle that was read."""
     backlog: dict[str, int | None] = field(default_factory=dict)
     """With `ordering: chain` or a schedule: the messages or pieces of work on each input as the run began."""
+    cut_short: bool = False
+    """It was told to finish, and may have left work that a later run goes on with."""
     setback: Setback | None = None
     last_bursts: deque[BurstRecord] = field(default_factory=lambda: deque(maxlen=KEPT_BURSTS))
 

@@ -39,7 +39,11 @@ def _of_input(source: MapSource, card: Input) -> Iterator[tuple[str, str]]:
             )
         if settings.error_queue:
             yield "error_queue", 'this card keeps its own failed entries. Remove "error_queue".'
-        if settings.adapter_scope == "card" or settings.on_failure == "commit":
+        late = any(
+            out.adapter_scope == "map" or out.card_mode == "integral" for out in whole.outputs.values()
+        )
+        is_early = settings.adapter_scope == "card" or (settings.adapter_scope == "burst" and late)
+        if is_early or settings.on_failure == "commit":
             yield (
                 "from",
                 "an entry is processed only once its output is durable, so this card cannot settle early.",

@@ -11,7 +11,9 @@ from syncpoint.engine.report import Report, Setback
 from syncpoint.engine.runner import Runner
 from syncpoint.plan.model import Plan
 from syncpoint.problems import MapError
-from syncpoint.queues.access import backlog_of
+from syncpoint.queues.exporting import Round
+from syncpoint.queues.outbound import outbound_card
+from syncpoint.serving.lookout import Lookout
 from syncpoint.serving.reporter import Reporter
 from syncpoint.state import statuses
 from syncpoint.state.tries import Tries
@@ -20,14 +22,20 @@ log = logging.getLogger("syncpoint")
 
 _NAP = 0.2
 _LONGEST_BACKOFF = 5.0
-_LOOK_SECONDS = 3.0
+_SHORT_WAIT = 3.0
+_HANDOVER_SECONDS = 1.5
 _LAST_START = "last scheduled start"
 
 
 class Consumer:
-    def __init__(self, plan: Plan, reporter: Reporter, control: Control) -> None:
+    def __init__(
+        self, plan: Plan, reporter: Reporter, control: Control, awaits_verdict: Callable[[], bool]
+    ) -> None:
+        """`awaits_verdict` says whether the map's files have changed since the supervisor last looked."""
+        self._awaits_verdict = awaits_verdict
         self._plan, self._reporter, self._control = plan, reporter, control
         self._database = plan.source.project.database
+        self._tries = Tries(self._database, plan.name)
         self.runner = Runner(plan, control, reporter, Mode(serving=True))
         self.leaving = False
         """The process is to end. `Control.finish` alone ends only the current run, as for a pause."""
@@ -35,9 +43,11 @@ class Consumer:
         self._failures = 0
         self._batch: dict[str, float] = {}
         """With `chain` or a schedule: how much is left, on each input, of what was waiting at the poll."""
-        self._look_due = 0.0
+        self._round: Round | None = None
+        self._lookout = Lookout(plan, reporter)
+        self._was_held = self._stood_by = False
         self._said: str | None = None
-        reporter.on_idle = self._idle
+        reporter.on_idle, reporter.on_outage = self._idle, self._lookout.look
 
     def serve(self) -> None:
         try:
@@ -61,14 +71,18 @@ class Consumer:
         )
 
     def _may_run(self) -> bool:
-        had_turn, hold = self.runner.turn is not None, self.hold()
+        turn, hold = self.runner.turn, self.hold()
+        # A fix that was saved just before `resume` must be what the failed work meets.
+        if hold is None and self._was_held and (self._awaits_verdict() or self.leaving):
+            self._nap(_NAP)
+            return False
         if hold is None and self.runner.take_turn():
-            # Whoever had the turn before may have recorded a failure just as it let go.
-            hold = None if had_turn or self._plan.ordering == "none" else self.hold()
+            if not self.is_running or self.runner.turn is not turn:
+                hold = self._take_over(self._stood_by or turn is not None)
             if hold is None:
-                self.is_running = True
-                return self._is_due()
-        self.is_running = False
+                self.is_running, self._was_held, self._stood_by = True, False, False
+                return not self.leaving and self._is_due()
+        self.is_running, self._was_held, self._stood_by = False, hold is not None, hold is None
         self.runner.close()
         self._batch = {}
         if isinstance(hold, statuses.Failed):
@@ -77,28 +91,49 @@ class Consumer:
             self._reporter.status("paused" if hold else "standby")
             self._say_once("Paused." if hold else "Standing by: another process is running this map.")
         if hold:
-            self._look_at_inputs()
-        self._nap(_NAP)
+            self._lookout.look()
+        else:
+            self._lookout.forget()
+        self._nap(_NAP if hold else 2 * _NAP)
         return False
+
+    def _take_over(self, from_another: bool) -> statuses.Paused | statuses.Failed | None:
+        """Returns a hold that came meanwhile. The status is stored first, so that `pause` either sees this
+        worker and waits for it, or is seen by it."""
+        if from_another:
+            # The last holder must notice its loss, and its broker take back what it held, or order is lost.
+            self._nap(_HANDOVER_SECONDS)
+        self._lookout.forget()
+        self._reporter.status("running")
+        self._reporter.flush()
+        hold = self.hold()
+        if hold is None and (self._was_held or self._stood_by):
+            self._say_once("Resumed." if self._was_held else "Taking over.")
+        return hold
 
     def _is_due(self) -> bool:
         schedule = self._plan.schedule
-        if schedule is None or self._failures or any(self._batch.values()):
+        if schedule is None or self._failures or self._round or any(self._batch.values()):
             return True
-        last = Tries(self._database, self._plan.name).counters().get(_LAST_START)
+        last = self._tries.counters().get(_LAST_START)
+        if last is None and schedule.cron:
+            # So that even the first start is made up for, if it is missed.
+            self._tries.set_counters({_LAST_START: math.ceil(time.time() * 1000)})
         due = schedule.next_start(None if last is None else last / 1000, time.time())
         self._reporter.status("running", consuming=True)
         self._reporter.note(next_run=due)
-        if due - time.time() > _LOOK_SECONDS:
+        if due - time.time() > _SHORT_WAIT:
             # A session that reads ahead would keep messages from others until the next run.
             self.runner.disconnect()
         while time.time() < due and not self._control.finish:
-            self._look_at_inputs()
-            self._nap(min(_LOOK_SECONDS, due - time.time()))
+            self._lookout.look()
+            self._nap(min(_NAP, due - time.time()))
         return not self._control.finish
 
     def _run(self) -> None:
         started = time.time()
+        if self._plan.schedule and not self._round and outbound_card(self._plan):
+            self._round = Round(self._plan)
         report = self.runner.run()
         did_work = bool(report.bursts or report.work)
         is_repeat = report.error is not None and report.error == self._said and not did_work
@@ -110,15 +145,22 @@ class Consumer:
             self._failures = 0
             self._said = None if did_work else self._said
             self._use_up_batch(report, did_work)
-        elif not self.leaving or report.setback.kind == "stuck":
+        elif not self.leaving or report.setback.kind != "passing":
             self._after_failure(report, report.setback)
-        if self._plan.schedule and not self._failures and not any(self._batch.values()):
-            Tries(self._database, self._plan.name).set_counters({_LAST_START: math.ceil(started * 1000)})
+        if self._round:
+            self._batch = {}
+            self._round = self._round if self._round.goes_on_after(report) else None
+        if self._plan.schedule and not self._is_owed(report):
+            self._tries.set_counters({_LAST_START: math.ceil(started * 1000)})
+
+    def _is_owed(self, report: Report) -> bool:
+        """Whether a scheduled start has yet to be seen through, now or after a restart or a `resume`."""
+        if report.setback and (report.setback.kind == "passing" or isinstance(self.hold(), statuses.Failed)):
+            return True
+        return report.cut_short or any(self._batch.values()) or self._round is not None
 
     def _log(self, report: Report) -> None:
         fields = {"run": report.run}
-        for rejected in report.rejections:
-            log.warning("%s Moved to %s.", rejected.reason, rejected.error_queue, extra={"fields": fields})
         for warning in report.warnings:
             if warning.code not in ("no-messages", "all-filtered"):
                 log.warning("%s", warning.message, extra={"fields": fields | {"code": warning.code}})
@@ -135,8 +177,9 @@ class Consumer:
         most_runs = self._plan.source.bound.settings.max_waiting
         for name, waiting in report.backlog.items() if not any(self._batch.values()) else ():
             card = self._plan.inputs[name]
-            per_run = 1 if card.claims else card.card.quantity
-            # A run with no quantity takes all that waits, so it is its batch's only one.
+            per_burst = card.settings.fetch_unit if card.bursts else None
+            per_run = 1 if card.claims else card.card.quantity or per_burst
+            # With neither, a run takes all that waits at once, so it is its batch's only one.
             if per_run and (card.claims or self._plan.ordering == "chain"):
                 self._batch[name] = min(math.inf if waiting is None else waiting, most_runs * per_run)
         for name in self._batch:
@@ -181,6 +224,7 @@ class Consumer:
         self._reporter.status("retrying", reason)
         self._say_once(reason, lambda text: log.warning("%s Trying again until it works.", text))
         self._failures += 1
+        self._lookout.look()
         self._nap(min(_NAP * self._failures, _LONGEST_BACKOFF))
 
     def _stop_for(self, reason: str, setback: Setback) -> None:
@@ -198,6 +242,7 @@ class Consumer:
         )
         self._failures, self._said = 0, None
         statuses.save(self._database, self._plan.name, failed)
+        self.is_running, self._was_held = False, True
 
     def _say_once(self, text: str, say: Callable[[str], None] = log.info) -> None:
         if text != self._said:
@@ -205,18 +250,13 @@ class Consumer:
         self._said = text
 
     def _idle(self) -> None:
-        self._failures, self._said = 0, None
-        if any(card.claims and card.starts_runs for card in self._plan.inputs.values()):
-            self._look_at_inputs()
-        elif not any(card.settings.trigger for card in self._plan.inputs.values()):
+        self._failures, self._said, self._batch = 0, None, {}
+        if any(
+            (card.claims and card.starts_runs) or card.settings.trigger for card in self._plan.inputs.values()
+        ):
+            self._lookout.look()
+        else:
             self._reporter.note(backlog=0)
-
-    def _look_at_inputs(self) -> None:
-        """The backlog matters most while nothing is being consumed."""
-        if time.monotonic() > self._look_due:
-            backlog, held_back = backlog_of(self._plan)
-            self._reporter.note(backlog=backlog, held_back=held_back)
-            self._look_due = time.monotonic() + _LOOK_SECONDS
 
     def _nap(self, seconds: float) -> None:
         until = time.monotonic() + seconds

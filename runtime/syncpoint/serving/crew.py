@@ -13,7 +13,7 @@ from multiprocessing.connection import Connection
 from syncpoint.api import load_map
 from syncpoint.plan.model import Plan
 from syncpoint.problems import MapError, Problem
-from syncpoint.serving.events import Assignment, BrokenFile, LogLine, Order, StatusChange, Tally
+from syncpoint.serving.events import Assignment, Backlog, LogLine, Order, StatusChange, Tally, Verdict
 from syncpoint.serving.metrics import Metrics
 from syncpoint.settings.snapshot import Snapshot, retaken, using
 
@@ -25,6 +25,10 @@ _KILL_AFTER = 3.0
 _MOST_TELLING_FIRST = ("failed", "paused", "retrying", "running", "standby")
 
 
+class NothingStartsIt(MapError):
+    """The map is sound, but only for `syncpoint run`."""
+
+
 def load_for_serving(assignment: Assignment) -> Plan:
     """Fills the assignment's snapshot, also when it raises MapError."""
     with using(assignment.files):
@@ -33,7 +37,7 @@ def load_for_serving(assignment: Assignment) -> Plan:
         message = (
             'no input is consumed, so nothing would start a run. Add a "schedule", or use syncpoint run.'
         )
-        raise MapError([Problem(plan.source.bound.place("inputs"), message)])
+        raise NothingStartsIt([Problem(plan.source.bound.place("inputs"), message)])
     return plan
 
 
@@ -84,6 +88,9 @@ class Crew:
         """Start the workers that are missing, and press those that are slow to leave."""
         now = time.monotonic()
         for worker in self.workers:
+            if worker.stop_at and worker.state and worker.state.status == "retrying":
+                # The new version may be the very cure for the outage that the old one is waiting out.
+                worker.stop_at = min(worker.stop_at, now + self._grace)
             if worker.stop_at and now > worker.stop_at + _KILL_AFTER:
                 worker.process.kill()
             elif worker.stop_at and now > worker.stop_at:
@@ -104,7 +111,7 @@ class Crew:
             )
         worker = WorkerProcess(process, Connection(ours.detach()), time.monotonic())
         worker.tell(self.assignment)
-        worker.tell(BrokenFile(self._fault))
+        worker.tell(Verdict(self._seen, self._fault))
         return worker
 
     def hear(self, worker: WorkerProcess) -> None:
@@ -119,6 +126,8 @@ class Crew:
                 worker.state = event
             case Tally():
                 self._metrics.add(self.plan.name, event)
+            case Backlog():
+                self._metrics.show_backlog(self.plan.name, event.count)
         return None
 
     def _bury(self, worker: WorkerProcess) -> None:
@@ -129,12 +138,16 @@ class Crew:
             worker.process.kill()
             code = worker.process.wait()
         self.workers = [other for other in self.workers if other is not worker]
-        if worker.stop_at is None:
+        if worker.stop_at and code:
+            self.say(
+                logging.WARNING, f"Worker {worker.process.pid} did not settle in time. Its work goes back."
+            )
+        elif worker.stop_at is None:
             self._deaths = 1 if time.monotonic() - worker.started > _STEADY_SECONDS else self._deaths + 1
             # The first several come quickly, since it takes six to single out a deadly message.
             self._start_at = time.monotonic() + min(max(0, self._deaths - 7) * 0.5, _LONGEST_BACKOFF)
             self._metrics.worker_died(self.plan.name)
-            how = f"signal {signal.Signals(-code).name}" if code < 0 else f"exit code {code}"
+            how = f"signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"exit code {code}"
             self.say(logging.ERROR, f"Worker {worker.process.pid} ended with {how}. Starting another.")
 
     def dismiss(self, grace: float | None = None) -> None:
@@ -160,14 +173,14 @@ class Crew:
             self.say(logging.ERROR, f"{error}\n    The last good version of the map keeps running.")
             return
         self._seen = files
-        self._set_fault(None)
         if files != self.assignment.files:
             self.assignment, self.plan = assignment, plan
             self._metrics.introduce(plan)
             self.say(logging.INFO, "The map has changed. The new version starts when the current run ends.")
             self.dismiss(float("inf"))
+        self._set_fault(None)
 
     def _set_fault(self, fault: str | None) -> None:
         self._fault = fault
         for worker in self.workers:
-            worker.tell(BrokenFile(fault))
+            worker.tell(Verdict(self._seen, fault))

@@ -20,13 +20,14 @@ class Assignment:
 
 
 @dataclass(frozen=True)
-class BrokenFile:
-    """The map on disk has this fault, or with None no longer has one."""
+class Verdict:
+    """The supervisor has seen the map's files like this, and the worker's version stays."""
 
+    files: Snapshot
     fault: str | None
 
 
-Order = Literal["finish", "stop"] | BrokenFile
+Order = Literal["finish", "stop"] | Verdict
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,11 @@ class Tally:
     commits: list[float] = field(default_factory=list)
     """How long each took."""
     last_commit: float | None = None
-    backlog: int | None = None
 
 
-Event = LogLine | StatusChange | Tally
+@dataclass(frozen=True)
+class Backlog:
+    count: int | None
+
+
+Event = LogLine | StatusChange | Tally | Backlog

@@ -83,8 +83,12 @@ class Metrics:
             durations.observe(seconds)
         if tally.last_commit:
             self._last_commit.labels(map_name).set(tally.last_commit)
-        if tally.backlog is not None:
-            self._backlog.labels(map_name).set(tally.backlog)
+
+    def show_backlog(self, map_name: str, count: int | None) -> None:
+        if count is None:
+            self._backlog.remove(map_name)
+        else:
+            self._backlog.labels(map_name).set(count)
 
     def worker_died(self, map_name: str) -> None:
         self._deaths.labels(map_name).inc()

@@ -17,11 +17,14 @@ from syncpoint.adapter import AdapterError, Lock
 from syncpoint.engine.control import Observer
 from syncpoint.engine.report import Report
 from syncpoint.plan.model import Plan
-from syncpoint.serving.events import Event, LogLine, StatusChange, Tally
+from syncpoint.serving.events import Backlog, Event, LogLine, StatusChange, Tally
 from syncpoint.state import statuses
 from syncpoint.state.history import record_runs
 
+log = logging.getLogger("syncpoint")
+
 _BACKLOG_SECONDS = 2.0
+_HISTORY_SECONDS = 5.0
 _FATES = ("read", "committed", "filtered", "rejected", "rolled_back")
 
 
@@ -48,7 +51,7 @@ class Reporter(Observer):
 
     def __init__(self, plan: Plan, line: Line) -> None:
         self._plan, self._line, self._project = plan, line, plan.source.project
-        self._turn = threading.Lock()
+        self._turn, self._flushing = threading.Lock(), threading.Lock()
         self._tally = Tally()
         self._counted: Counter[tuple[str, str]] = Counter()
         self._runs: deque[dict[str, Any]] = deque(maxlen=self._project.retention.runs)
@@ -58,10 +61,15 @@ class Reporter(Observer):
         self._known = statuses.Known(path=str(plan.source.path))
         self._saved: tuple[statuses.Record | None, statuses.Record | None] = (None, None)
         self._instance = uuid.uuid4().hex
+        self._key = statuses.key_of(statuses.Worker, plan.name, self._instance)
         self._presence: Lock | None = None
         self._announced: StatusChange | None = None
-        self._backlog_due = 0.0
+        self._consumed_before_outage = self._was_retrying = False
+        self._backlog: int | None = None
+        self._backlog_due = self._history_due = 0.0
+        self._rejections_told = 0
         self.on_idle: Callable[[], None] = lambda: None
+        self.on_outage: Callable[[], None] = lambda: None
 
     def status(
         self, status: statuses.WorkerStatus, reason: str | None = None, consuming: bool = False
@@ -69,15 +77,15 @@ class Reporter(Observer):
         since = self._worker.since if status == self._worker.status else time.time()
         self.note(status=status, reason=reason, since=since)
         if (change := StatusChange(status, consuming)) != self._announced:
-            if self._announced and self._announced.status == "retrying" and consuming:
-                logging.getLogger("syncpoint").info("Consuming again.")
+            if self._was_retrying and consuming:
+                log.info("Consuming again.")
+            self._was_retrying = status == "retrying" or (self._was_retrying and not consuming)
             self._announced = change
             self._line.send(change)
 
     def note(self, **changes: Any) -> None:
         with self._turn:
             self._worker = replace(self._worker, **changes)
-            self._tally.backlog = changes.get("backlog", self._tally.backlog)
 
     # What the engine sees
 
@@ -86,8 +94,12 @@ class Reporter(Observer):
         self.on_idle()
 
     def outage(self, reason: str | None) -> None:
-        if reason:
-            self.status("retrying", reason)
+        if reason is None:
+            return self.status("running", consuming=self._consumed_before_outage)
+        if self._announced and self._announced.status != "retrying":
+            self._consumed_before_outage = self._announced.consuming
+        self.status("retrying", reason)
+        return self.on_outage()
 
     def progress(self, read: int, waiting: Callable[[], int | None]) -> None:
         if self._worker.status != "retrying":
@@ -102,9 +114,16 @@ class Reporter(Observer):
             self._tally.last_commit = time.time()
 
     def burst_ended(self, report: Report) -> None:
-        if any(counts.written for counts in report.outputs.values()):
+        if any(c.committed or c.filtered or c.rejected for c in report.inputs.values()):
             self.status("running", consuming=True)
         self._count(report)
+        # Under steady load a run need never end, and the history must not wait for that.
+        if not self._history_due:
+            self._history_due = time.monotonic() + _HISTORY_SECONDS
+        elif time.monotonic() > self._history_due:
+            self._history_due = time.monotonic() + _HISTORY_SECONDS
+            seconds = round(time.time() - report.started.timestamp(), 3)
+            self._runs.append(report.to_dict(in_full=True) | {"status": "unfinished", "seconds": seconds})
 
     def _count(self, report: Report) -> None:
         totals = Counter({("written", name): counts.written for name, counts in report.outputs.items()})
@@ -113,10 +132,22 @@ class Reporter(Observer):
         with self._turn:
             self._tally.messages.update(totals - self._counted)
         self._counted |= totals
+        for rejected in report.rejections[self._rejections_told :]:
+            fields = {"run": report.run, "card": rejected.card}
+            log.warning("%s Moved to %s.", rejected.reason, rejected.error_queue, extra={"fields": fields})
+        self._rejections_told = len(report.rejections)
 
     def run_ended(self, report: Report, is_news: bool) -> None:
         self._count(report)
-        self._counted = Counter()
+        untold = sum(counts.rejected for counts in report.inputs.values()) - self._rejections_told
+        if untold > 0:
+            log.warning(
+                "%s more were rejected in this run.", f"{untold:,}", extra={"fields": {"run": report.run}}
+            )
+        if report.setback is None and report.bursts:
+            self.status("running", consuming=True)
+        self._counted, self._rejections_told, self._history_due = Counter(), 0, 0.0
+        self._consumed_before_outage = False
         if is_news:
             with self._turn:
                 self._tally.runs[report.status] += 1
@@ -126,15 +157,23 @@ class Reporter(Observer):
 
     def flush(self, in_full: bool = True) -> None:
         """Raises AdapterError if the state cannot be written; what is unwritten waits for the next call."""
+        with self._flushing:
+            self._flush(in_full)
+
+    def _flush(self, in_full: bool) -> None:
         with self._turn:
             tally, self._tally, worker = self._tally, Tally(), self._worker
         if tally != Tally():
             self._line.send(tally)
+        if worker.backlog != self._backlog:
+            self._backlog = worker.backlog
+            self._line.send(Backlog(worker.backlog))
         if tally.last_commit:
             self._known = replace(self._known, last_commit=tally.last_commit)
         database, name = self._project.database, self._plan.name
         self._be_present()
         if self._saved[0] is None:
+            statuses.live_workers(database, name)
             earlier = statuses.load(database, statuses.Known, name)
             self._known.last_commit = self._known.last_commit or (earlier.last_commit if earlier else None)
         if self._saved[0] != self._known and (in_full or self._saved[0] is None):
@@ -157,11 +196,14 @@ class Reporter(Observer):
                 self._presence.verify()
                 return
         except AdapterError:
-            self.leave()
-        key = statuses.key_of(statuses.Worker, self._plan.name, self._instance)
-        self._presence, self._saved = self._project.database.lock(key), (self._saved[0], None)
+            self._release()
+        self._presence, self._saved = self._project.database.lock(self._key), (self._saved[0], None)
 
-    def leave(self) -> None:
+    def sign_off(self) -> None:
+        self._project.database.write({self._key: None})
+        self._release()
+
+    def _release(self) -> None:
         if self._presence:
             self._presence.release()
         self._presence = None

@@ -1,6 +1,7 @@
 """The `serve` process: it keeps each map's workers alive, and follows changes to the files."""
 
 import logging
+import os
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -9,7 +10,7 @@ from pathlib import Path
 
 from syncpoint.plan.model import Plan
 from syncpoint.problems import MapError, Problem
-from syncpoint.serving.crew import Crew, load_for_serving
+from syncpoint.serving.crew import Crew, NothingStartsIt, load_for_serving
 from syncpoint.serving.events import Assignment
 from syncpoint.serving.metrics import Metrics
 from syncpoint.settings.finding import find_map, map_files, yaml_files
@@ -30,8 +31,8 @@ class Supervisor:
         """`wanted` holds maps and folders. Raises MapError with the faults of them all."""
         self.metrics = Metrics()
         self.crews: list[Crew] = []
-        self.signals = 0
-        """How many stop signals have come. The second ends the grace period."""
+        self._signals = 0
+        self._woken, self._wake = os.pipe()
         self._template = Assignment(Path(), project, dict(overrides), {})
         self._grace = grace
         self._folders = [Path(name).absolute() for name in wanted if Path(name).is_dir()]
@@ -44,6 +45,13 @@ class Supervisor:
         for path in dict.fromkeys([*self._named, *self._maps_in_folders()]):
             try:
                 self._add(path, {})
+            except NothingStartsIt as error:
+                # A folder may well hold both kinds of map.
+                if path in self._named:
+                    problems += error.problems
+                else:
+                    log.warning("%s\n    This map is not served.", error)
+                    self._refused[path] = retaken({path: None})
             except MapError as error:
                 problems += error.problems
         if problems:
@@ -63,25 +71,39 @@ class Supervisor:
     def plans(self) -> list[Plan]:
         return [crew.plan for crew in self.crews]
 
+    def stop(self) -> None:
+        """For a signal handler. The second call ends the grace period."""
+        self._signals += 1
+        os.write(self._wake, b"!")
+
     def serve(self) -> None:
         heeded = 0
-        while not self.signals or self.crews:
-            if self.signals > heeded:
-                heeded = self.signals
+        while not heeded or self.crews:
+            if self._signals > heeded:
+                heeded = self._signals
                 log.info("Stopping: what is in hand is %s.", "committed" if heeded == 1 else "rolled back")
                 for crew in self.crews:
                     crew.is_ending = True
                     crew.dismiss(None if heeded == 1 else 0)
             self._ticked = time.monotonic()
-            if not self.signals and self._ticked - self._looked >= _TICK:
+            if not heeded and self._ticked - self._looked >= _TICK:
                 self._looked = self._ticked
                 self._look_at_files()
             self.crews = [crew for crew in self.crews if crew.workers or not crew.is_ending]
             for crew in self.crews:
                 crew.tend()
-            lines = {worker.connection: (crew, worker) for crew in self.crews for worker in crew.workers}
-            for ready in wait(list(lines), _TICK) if lines or not self.signals else ():
-                crew, worker = lines[ready]  # type: ignore[index]
+            if self.crews or not heeded:
+                self._listen()
+
+    def _listen(self) -> None:
+        lines = {worker.connection: (crew, worker) for crew in self.crews for worker in crew.workers}
+        ready = wait([self._woken, *lines], _TICK)
+        # The signal comes first, since it may have been sent to the workers too and explain their end.
+        if self._woken in ready:
+            os.read(self._woken, 64)
+            return
+        for connection, (crew, worker) in lines.items():
+            if connection in ready:
                 crew.hear(worker)
 
     def _listing(self) -> dict[Path, float]:

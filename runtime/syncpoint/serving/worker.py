@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
 
@@ -13,14 +14,15 @@ from syncpoint.api import load_map
 from syncpoint.engine.control import Control
 from syncpoint.problems import MapError
 from syncpoint.serving.consumer import Consumer
-from syncpoint.serving.events import Assignment, BrokenFile
+from syncpoint.serving.events import Assignment, Verdict
 from syncpoint.serving.reporter import Line, Reporter
-from syncpoint.settings.snapshot import using
+from syncpoint.settings.snapshot import retaken, using
 
 log = logging.getLogger("syncpoint")
 
 _TICK = 0.25
 _TICKS_BETWEEN_WRITES = 2
+_UNEXPECTED = "The worker met an unexpected error."
 
 
 class Worker:
@@ -32,14 +34,14 @@ class Worker:
             plan = load_map(assignment.path, project=assignment.project, overrides=assignment.overrides).plan
         self._connection, self._control = connection, Control()
         self._reporter = Reporter(plan, line)
-        self._consumer = Consumer(plan, self._reporter, self._control)
+        self._judged = assignment.files
+        self._consumer = Consumer(plan, self._reporter, self._control, self._awaits_verdict)
         self._done = threading.Event()
 
     def work(self) -> None:
         signal.signal(signal.SIGTERM, lambda *_: self._leave())
-        threading.Thread(target=self._take_orders, daemon=True).start()
-        keeper = threading.Thread(target=self._keep_house, daemon=True)
-        keeper.start()
+        _start_thread(self._take_orders)
+        keeper = _start_thread(self._keep_house)
         try:
             self._consumer.serve()
         finally:
@@ -47,7 +49,10 @@ class Worker:
             keeper.join()
             with suppress(AdapterError):
                 self._reporter.flush()
-            self._reporter.leave()
+                self._reporter.sign_off()
+
+    def _awaits_verdict(self) -> bool:
+        return retaken(self._judged) != self._judged
 
     def _leave(self) -> None:
         self._consumer.leaving = self._control.finish = True
@@ -59,7 +64,8 @@ class Worker:
             except (EOFError, OSError):
                 # The supervisor was killed. Dying too is safe, and lets a standby take over at once.
                 os._exit(1)
-            if isinstance(order, BrokenFile):
+            if isinstance(order, Verdict):
+                self._judged = order.files
                 self._reporter.note(broken_file=order.fault)
             else:
                 self._leave()
@@ -85,6 +91,21 @@ class Worker:
             self._control.stop = self._control.finish = True
 
 
+def _start_thread(task: Callable[[], None]) -> threading.Thread:
+    """The worker must not go on without it, so the two end together."""
+
+    def run() -> None:
+        try:
+            task()
+        except Exception:
+            log.exception(_UNEXPECTED)
+            os._exit(1)
+
+    thread = threading.Thread(target=run, daemon=True)
+    thread.start()
+    return thread
+
+
 def main() -> int:
     connection = Connection(int(sys.argv[1]))
     # The author's functions may start programs, which must not keep the line open.
@@ -92,16 +113,20 @@ def main() -> int:
     line = Line(connection)
     log.handlers, log.propagate = [line], False
     log.setLevel(logging.INFO)
+    logging.lastResort = line
     try:
         Worker(connection, line, connection.recv()).work()
     except MapError as error:
         log.error("%s", error)
         return 2
     except Exception:
-        log.exception("The worker met an unexpected error.")
+        log.exception(_UNEXPECTED)
         return 1
     return 0
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    code = main()
+    sys.stdout.flush()
+    # A thread that the author's functions started, or that waits on a broker, must not hold up the end.
+    os._exit(code)

@@ -1,5 +1,6 @@
 """The state's database: its format, and what SQLite and PostgreSQL have in common."""
 
+import json
 import logging
 import threading
 from abc import ABC, abstractmethod
@@ -30,11 +31,40 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             map TEXT NOT NULL, started DOUBLE PRECISION NOT NULL, run TEXT NOT NULL, report BYTEA NOT NULL,
             PRIMARY KEY (map, started, run))""",
         "CREATE TABLE syncpoint_records (key BYTEA PRIMARY KEY, value BYTEA NOT NULL)",
+        # A caller's transactions, and the inputs that they cover.
+        """CREATE TABLE syncpoint_calls (
+            txn TEXT PRIMARY KEY, owner TEXT NOT NULL, holder TEXT NOT NULL, state TEXT NOT NULL,
+            parent TEXT NOT NULL, due DOUBLE PRECISION NOT NULL, details BYTEA NOT NULL)""",
+        "CREATE INDEX syncpoint_calls_by_owner ON syncpoint_calls (owner, parent)",
+        """CREATE TABLE syncpoint_covered (
+            owner TEXT NOT NULL, item TEXT NOT NULL, txn TEXT NOT NULL, committed INTEGER NOT NULL,
+            expires DOUBLE PRECISION NOT NULL, reply BYTEA NOT NULL, PRIMARY KEY (owner, item, txn))""",
+        "CREATE INDEX syncpoint_covered_by_txn ON syncpoint_covered (txn)",
+        "CREATE INDEX syncpoint_covered_by_age ON syncpoint_covered (owner, expires)",
+        # A service's share of its callers' transactions, and their requests.
+        """CREATE TABLE syncpoint_served (
+            service TEXT NOT NULL, txn TEXT NOT NULL, state TEXT NOT NULL, caller TEXT NOT NULL,
+            holder TEXT NOT NULL, began DOUBLE PRECISION NOT NULL, expires DOUBLE PRECISION NOT NULL,
+            reason TEXT NOT NULL, PRIMARY KEY (service, txn))""",
+        "CREATE INDEX syncpoint_served_by_state ON syncpoint_served (service, state, expires)",
+        """CREATE TABLE syncpoint_requests (
+            service TEXT NOT NULL, txn TEXT NOT NULL, request TEXT NOT NULL, turn BIGINT NOT NULL,
+            answer BYTEA NOT NULL, messages INTEGER NOT NULL, work BYTEA NOT NULL,
+            PRIMARY KEY (service, txn, request))""",
     ),
 )
 _SET_RECORD = (
     "INSERT INTO syncpoint_records VALUES (?, ?) ON CONFLICT (key) DO UPDATE SET value = excluded.value"
 )
+
+
+def stored_json(value: Any) -> bytes:
+    """A file's name, quoted in a reason, need not be UTF-8."""
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
+
+
+def newer_format(what: str, version: int) -> AdapterError:
+    return AdapterError(f"{what} has format {version}, from a newer Syncpoint. Upgrade this one.")
 
 
 def ensure_folder(folder: Path) -> None:
@@ -57,6 +87,7 @@ class Database(Store, ABC):
     def __init__(self) -> None:
         self._connection: Any = None
         self._turn = threading.RLock()
+        self._in_transaction = False
 
     @abstractmethod
     def _connect(self) -> Any:
@@ -86,10 +117,28 @@ class Database(Store, ABC):
 
     def change(self, *changes: Change) -> None:
         """All in one transaction."""
-        with self._connected() as connection:
-            self._begin(connection, exclusive=False)
+        with self._transaction(exclusive=False) as connection:
             for sql, rows in changes:
                 connection.cursor().executemany(self._dialect(sql), list(rows))
+
+    @contextmanager
+    def exclusively(self) -> Iterator[None]:
+        """Makes the block's reads and changes one transaction, beside which no other such block runs."""
+        with self._transaction(exclusive=True):
+            yield
+
+    @contextmanager
+    def _transaction(self, exclusive: bool) -> Iterator[Any]:
+        with self._connected() as connection:
+            if self._in_transaction:
+                yield connection
+                return
+            self._begin(connection, exclusive)
+            self._in_transaction = True
+            try:
+                yield connection
+            finally:
+                self._in_transaction = False
             connection.execute("COMMIT")
 
     def read(self, prefix: str) -> dict[str, bytes]:
@@ -131,7 +180,7 @@ class Database(Store, ABC):
         connection.execute("CREATE TABLE IF NOT EXISTS syncpoint_format (version INTEGER PRIMARY KEY)")
         [(version,)] = connection.execute("SELECT COALESCE(MAX(version), 0) FROM syncpoint_format").fetchall()
         if version > len(MIGRATIONS):
-            raise AdapterError(f"the state has format {version}, from a newer Syncpoint. Upgrade this one.")
+            raise newer_format("the state", version)
         for number, statements in enumerate(MIGRATIONS[version:], version + 1):
             for statement in (*statements, f"INSERT INTO syncpoint_format VALUES ({number})"):
                 connection.execute(statement)

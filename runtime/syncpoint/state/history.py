@@ -8,12 +8,15 @@ from typing import Any
 
 import msgspec
 
-from syncpoint.state.database import Database
+from syncpoint.state.database import Database, newer_format, stored_json
 
 _VERSION = 1
 _PRUNE = """
-    DELETE FROM syncpoint_runs WHERE map = ? AND (started < ? OR started < (
-        SELECT started FROM syncpoint_runs WHERE map = ? ORDER BY started DESC LIMIT 1 OFFSET ?))"""
+    DELETE FROM syncpoint_runs WHERE map = ? AND started < (
+        SELECT started FROM syncpoint_runs WHERE map = ? ORDER BY started DESC LIMIT 1 OFFSET ?)"""
+_RECORD = """
+    INSERT INTO syncpoint_runs VALUES (?, ?, ?, ?)
+    ON CONFLICT (map, started, run) DO UPDATE SET report = excluded.report"""
 
 
 @dataclass(frozen=True)
@@ -23,19 +26,20 @@ class Retention:
 
 
 def record_runs(database: Database, reports: Sequence[dict[str, Any]], retention: Retention) -> None:
+    """A later report of a run replaces an earlier one."""
     rows = [
         (
             r["map"],
             datetime.fromisoformat(r["started"]).timestamp(),
             r["run"],
-            msgspec.json.encode([_VERSION, r]),
+            stored_json([_VERSION, r]),
         )
         for r in reports[-retention.runs :]
     ]
-    oldest = time.time() - retention.seconds
     database.change(
-        ("INSERT INTO syncpoint_runs VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING", rows),
-        (_PRUNE, [(name, oldest, name, retention.runs - 1) for name in {row[0] for row in rows}]),
+        (_RECORD, rows),
+        (_PRUNE, [(name, name, retention.runs - 1) for name in {row[0] for row in rows}]),
+        ("DELETE FROM syncpoint_runs WHERE started < ?", [(time.time() - retention.seconds,)]),
     )
 
 
@@ -43,4 +47,7 @@ def recent_runs(database: Database, map_name: str | None, count: int | None) -> 
     """The newest first."""
     where, parameters = ("WHERE map = ?", [map_name]) if map_name else ("", [])
     sql = f"SELECT report FROM syncpoint_runs {where} ORDER BY started DESC LIMIT ?"
-    return [msgspec.json.decode(row[0])[1] for row in database.rows(sql, [*parameters, count or 2**62])]
+    stored = [msgspec.json.decode(row[0]) for row in database.rows(sql, [*parameters, count or 2**62])]
+    if (newest := max((entry[0] for entry in stored), default=0)) > _VERSION:
+        raise newer_format("a run in the history", newest)
+    return [report for _, report in stored]

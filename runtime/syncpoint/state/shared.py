@@ -1,6 +1,7 @@
 """The state of several machines: tables and advisory locks in PostgreSQL."""
 
 import hashlib
+from contextlib import suppress
 from typing import Any
 
 import psycopg
@@ -36,6 +37,8 @@ class SharedState(Database):
     def __init__(self, url: str) -> None:
         super().__init__()
         self._url = url
+        self._spare: SharedState | None = None
+        """The connection of a lock that was not had. A standby asks again and again."""
 
     def _connect(self) -> Any:
         try:
@@ -65,13 +68,23 @@ class SharedState(Database):
 
     def lock(self, key: str) -> Lock | None:
         # A connection of its own, so that the lock ends with nothing but its release or its process.
-        holder = SharedState(self._url)
+        with self._turn:
+            holder, self._spare = self._spare or SharedState(self._url), None
         # Projects that share a database have a schema each.
         [(schema,)] = holder.rows("SELECT current_schema()")
         if holder.rows("SELECT pg_try_advisory_lock(?)", [_lock_number(f"{schema} {key}")])[0][0]:
             return _AdvisoryLock(holder)
-        holder.close()
+        with self._turn:
+            surplus, self._spare = self._spare, holder
+        if surplus:
+            surplus.close()
         return None
+
+    def close(self) -> None:
+        with self._turn:
+            super().close()
+            if self._spare:
+                self._spare.close()
 
     def is_open(self) -> bool:
         return self._connection is not None
@@ -88,4 +101,8 @@ class _AdvisoryLock(Lock):
             self._holder.rows("SELECT 1")
 
     def release(self) -> None:
+        # Closing alone would free it only a moment after this returns.
+        with self._holder._turn, suppress(AdapterError):
+            if self._holder.is_open():
+                self._holder.rows("SELECT pg_advisory_unlock_all()")
         self._holder.close()

@@ -11,8 +11,7 @@ from urllib.parse import quote, unquote
 
 import msgspec
 
-from syncpoint.adapter import AdapterError
-from syncpoint.state.database import Database
+from syncpoint.state.database import Database, newer_format, stored_json
 
 VERSION = 1
 
@@ -73,8 +72,8 @@ def key_of(kind: type[Record], map_name: str, instance: str = "") -> str:
 
 
 def _decode(kind: type[RecordT], data: bytes) -> RecordT:
-    if msgspec.json.decode(data, type=Record).version != VERSION:
-        raise AdapterError("a map's status is from a newer Syncpoint. Upgrade this one.")
+    if (version := msgspec.json.decode(data, type=Record).version) > VERSION:
+        raise newer_format("a map's status", version)
     return msgspec.json.decode(data, type=kind)
 
 
@@ -84,7 +83,7 @@ def load(database: Database, kind: type[RecordT], map_name: str) -> RecordT | No
 
 
 def save(database: Database, map_name: str, record: Record, instance: str = "") -> None:
-    database.write({key_of(type(record), map_name, instance): msgspec.json.encode(record)})
+    database.write({key_of(type(record), map_name, instance): stored_json(msgspec.to_builtins(record))})
 
 
 def known_maps(database: Database) -> list[str]:
@@ -94,6 +93,7 @@ def known_maps(database: Database) -> list[str]:
 
 
 def live_workers(database: Database, map_name: str) -> list[Worker]:
+    """Forgets those that have died."""
     workers = []
     for key, data in database.read(key_of(Worker, map_name)).items():
         if lock := database.lock(key):

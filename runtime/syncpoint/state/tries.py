@@ -50,7 +50,8 @@ class Tries:
 
     def add(self, card: str, messages: Collection[str], record: Record) -> None:
         now = time.time()
-        fields = (record.used, record.deaths, int(record.condemned), record.reason.replace("\0", " "), now)
+        reason = record.reason.replace("\0", " ").encode(errors="replace").decode()
+        fields = (record.used, record.deaths, int(record.condemned), reason, now)
         self._database.change(
             (_ADD, [(self._map, card, name, *fields) for name in sorted(messages)]),
             ("DELETE FROM syncpoint_tries WHERE updated < ?", [(now - _KEPT_SECONDS,)]),

@@ -13,6 +13,8 @@ from urllib.parse import quote
 
 import msgspec
 
+from syncpoint.state.database import newer_format
+
 _VERSION = 1
 _NOTE_SIZE = 512
 
@@ -24,6 +26,14 @@ class Note(msgspec.Struct):
     suspect: str | None = None
     """The one message of that card that it was working on."""
     version: int = _VERSION
+
+
+def _read(data: bytes) -> Note:
+    try:
+        return msgspec.json.decode(data, type=Note)
+    except msgspec.DecodeError:
+        # Its process had held nothing yet, or the power failed.
+        return Note()
 
 
 class Watch:
@@ -45,12 +55,13 @@ class Watch:
             try:
                 with path.open("rb") as file:
                     fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    note = _read(file.read())
+                    if note.version > _VERSION:
+                        raise newer_format(str(path), note.version)
                     path.unlink()
-                    note = msgspec.json.decode(file.read(), type=Note)
-            except (BlockingIOError, FileNotFoundError, msgspec.DecodeError):
+            except (BlockingIOError, FileNotFoundError):
                 continue
-            if note.version == _VERSION:
-                yield note
+            yield note
 
     def close(self) -> None:
         self._path.unlink(missing_ok=True)
