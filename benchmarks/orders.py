@@ -4,14 +4,14 @@ import json
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
 import syncpoint
 from benchmarks.measuring import Sample, at_least, print_table, verify
+from benchmarks.pricing import encoder as encoder
+from benchmarks.pricing import price as price
+from benchmarks.pricing import transform
 from syncpoint.engine.control import Observer
 
 _ORDER = (
@@ -25,28 +25,12 @@ _BODY = {
     "city": "=order.ship_to.city",
     "total": "=sum(line.qty * line.price for line in order.lines)",
 }
-decoder = msgspec.json.Decoder(float_hook=Decimal)
-encoder = msgspec.json.Encoder(decimal_format="number")
 
 COMPARISON = ["Case", "Syncpoint, msg/s", "By hand, msg/s", "Ratio", "Target"]
 
 
 def bodies(count: int) -> Iterator[bytes]:
     return ((_ORDER % (n, n % 5000, n % 9 + 1)).encode() for n in range(count))
-
-
-def price(order: dict[str, Any]) -> dict[str, Any]:
-    """The map's rules, by hand."""
-    return {
-        "id": order["id"],
-        "customer": order["customer"],
-        "city": order["ship_to"]["city"],
-        "total": sum([line["qty"] * line["price"] for line in order["lines"]]),
-    }
-
-
-def transform(body: bytes) -> bytes:
-    return encoder.encode(price(decoder.decode(body)))
 
 
 def verify_priced(found: Iterable[bytes], count: int) -> None:
