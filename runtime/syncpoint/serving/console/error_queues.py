@@ -14,6 +14,7 @@ import msgspec
 
 from syncpoint.adapter import Message
 from syncpoint.engine import rejects
+from syncpoint.plan.addresses import BadAddress
 from syncpoint.plan.model import Endpoint, Plan
 from syncpoint.queues import errors
 from syncpoint.queues.access import endpoint_for, reading
@@ -157,4 +158,7 @@ def redrive(supervisor: Supervisor, asked: Redrive) -> dict[str, Any]:
     wanted = _Chosen(refs=Counter(asked.messages)) if asked.messages else errors.Filter()
     with _taking_turns(queue, project) as queue:
         to = endpoint_for(asked.to, project) if asked.to else None
-        return {"redriven": errors.redrive(queue, project, wanted, to)}
+        try:
+            return {"redriven": errors.redrive(queue, project, wanted, to)}
+        except BadAddress as error:
+            raise BadAddress(str(error).replace("with --to", 'under "Send to"')) from None

@@ -91,6 +91,7 @@ def _drawing(plan: Plan, totals: dict[tuple[str, str], dict[str, int]]) -> dict[
         "name": plan.name,
         "description": plan.source.bound.settings.description,
         "ordering": plan.ordering,
+        "is_service": plan.requests is not None,
         "transactions": [
             vars(transaction) | {"cards": [drawn(plan.card(name)) for name in transaction.cards]}
             for transaction in plan.transactions
@@ -110,11 +111,14 @@ def _input(card: Input) -> dict[str, Any]:
 
 
 def _output(card: Output, plan: Plan) -> dict[str, Any]:
-    pairs = [pair for pair in plan.delivery if pair.output == card.name]
+    # A kept input, such as a price list, is read again by every run, so its guarantee says nothing.
+    pairs = [pair for pair in plan.delivery if pair.output == card.name and plan.inputs[pair.input].commits]
     weakest = min(pairs, key=lambda pair: _WEAKEST_FIRST.index(pair.guarantee), default=None)
     return {
         "side": "output",
-        "address": str(card.destination) if card.destination else None,
+        "address": str(card.end) if card.end else None,
+        "calls": card.service is not None,
+        "replies": card.settings.reply,
         "reads": sorted(card.needs),
         "delivery": vars(weakest) if weakest else None,
     }

@@ -15,6 +15,8 @@ from syncpoint.serving.console.guard import Refusal
 from syncpoint.settings.project import Project
 
 LONGEST_TEXT = 16_000
+_NAMES = frozenset({"name", "map", "ref", "status", "targets"})
+"""The page sends these back or acts on them, so they stay whole even if a password is the same word."""
 _UNSEEN = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -22,21 +24,21 @@ def shown(value: Any, project: Project) -> Any:
     """The same shape, ready for JSON."""
 
     @cache
-    def text(raw: str) -> str:
+    def text(raw: str, is_name: bool) -> str:
         # Cutting first could leave the start of a secret.
-        whole = project.redact(raw)
+        whole = raw if is_name else project.redact(raw)
         rest = len(whole) - LONGEST_TEXT
         visible = _UNSEEN.sub(lambda match: ascii(match[0])[1:-1], whole[:LONGEST_TEXT])
         return f"{visible}… ({rest:,} more characters)" if rest > 0 else visible
 
-    def walk(item: Any) -> Any:
+    def walk(item: Any, is_name: bool = False) -> Any:
         match item:
             case str():
-                return text(item)
+                return text(item, is_name)
             case dict():
-                return {name: walk(part) for name, part in item.items()}
+                return {name: walk(part, name in _NAMES) for name, part in item.items()}
             case list() | tuple():
-                return [walk(part) for part in item]
+                return [walk(part, is_name) for part in item]
             case datetime():
                 return item.isoformat()
         return item

@@ -35,7 +35,7 @@ class _Route(NamedTuple):
     is_logged: bool = False
 
 
-_API = {
+ROUTES = {
     "maps": _Route("GET", maps.Asked, maps.overview),
     "maps/pause": _Route("POST", maps.AboutMap, maps.pause, True),
     "maps/resume": _Route("POST", maps.Resumption, maps.resume, True),
@@ -73,7 +73,7 @@ class Site:
             return _json(refusal.status, {"error": str(refusal)})
 
     def _answer(self, request: BaseHTTPRequestHandler, name: str, query: str) -> dict[str, Any]:
-        if not (route := _API.get(name)):
+        if not (route := ROUTES.get(name)):
             raise Refusal(404, "Not found. Try /, /metrics, /healthz or /readyz.")
         if request.command != route.method:
             raise Refusal(405, f"This takes {route.method}.")

@@ -3,7 +3,7 @@
 from collections import Counter
 from contextlib import closing
 from itertools import islice
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 import msgspec
 
@@ -71,7 +71,7 @@ def entries(supervisor: Supervisor, asked: Entries) -> dict[str, Any]:
         with closing(outbound.list_entries(plan, asked.status)) as all_entries:
             listed = list(islice(all_entries, asked.count + 1))
         with outbound.open_queue(plan) as queue:
-            counts = queue.counts()
+            counts = {status: queue.count(status) for status in get_args(EntryStatus)}
     return {
         "counts": counts,
         "entries": shown(listed[: asked.count], plan.source.project),

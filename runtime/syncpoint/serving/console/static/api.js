@@ -3,10 +3,10 @@
 const TOKEN = "syncpoint-token";
 const PATIENCE = 10_000;
 // A browser has six connections to a host, and a silent broker must not get them all.
-const MOST_SLOW = 3;
+const MOST_AT_ONCE = 2;
 
 const watched = new Map();
-let slow = 0;
+const underWay = {};
 
 export const session = {
   get token() {
@@ -57,19 +57,19 @@ export function watch(path, parameters, seconds, request = get) {
   const key = JSON.stringify([path, identity]);
   if (!watched.has(key)) watched.set(key, { at: -Infinity });
   const entry = watched.get(key);
-  const cost = path === "maps" ? 0 : 1;
+  underWay[path] ??= 0;
   const wait = typeof seconds === "function" ? seconds(entry) : seconds;
   const isDue = entry.isStale || entry.count !== count || performance.now() - entry.at >= wait * 1000;
-  if (isDue && !entry.isLoading && slow + cost <= MOST_SLOW) {
+  if (isDue && !entry.isLoading && underWay[path] < MOST_AT_ONCE) {
     Object.assign(entry, { isLoading: true, isStale: false, count });
-    slow += cost;
+    underWay[path] += 1;
     request(path, parameters)
       .then(
         (data) => Object.assign(entry, { data, error: null, received: new Date() }),
         (error) => (entry.error = error.message),
       )
       .finally(() => {
-        slow -= cost;
+        underWay[path] -= 1;
         Object.assign(entry, { isLoading: false, at: performance.now() });
         redraw();
       });

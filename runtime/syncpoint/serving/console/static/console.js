@@ -59,7 +59,7 @@ function signIn() {
 
 function frame() {
   const [view, route] = currentRoute();
-  const overview = watch("maps", {}, 1);
+  const overview = watch("maps", {}, 0.5);
   const { data, error, received } = overview;
   if (data) record(data);
   const maps = data?.maps ?? [];

@@ -25,7 +25,9 @@ function drawList(maps) {
       .filter((card) => card.error_queue)
       .map((card) => {
         const href = link("errors", { map: map.name, card: card.name });
-        return [href, h("a", { href }, h("code", card.error_queue)), map.name, h("code", card.address), drawDepth(depthOf(map.name, card.name))];
+        const depth = depthOf(map.name, card.name);
+        const name = [h("a", { href }, h("code", card.error_queue)), depth.error && h("pre.reason", depth.error)];
+        return [href, name, map.name, card.name, drawDepth(depth)];
       }),
   );
   return [
@@ -37,7 +39,7 @@ function drawList(maps) {
 }
 
 function drawDepth({ data, error }) {
-  if (error) return h("span.reason", error);
+  if (error) return "–";
   if (!data) return "…";
   return data.depth === null ? h("span.quiet", "not told by the server") : h(data.depth ? "strong.reason" : "span", number(data.depth));
 }
@@ -45,8 +47,9 @@ function drawDepth({ data, error }) {
 function drawQueue(route) {
   const place = { map: route.map, card: route.card };
   const about = watch("errors", place, 5);
-  const depth = about.data && depthOf(route.map, route.card).data?.depth;
-  const queue = { ...about.data, place, depth };
+  const counting = about.data ? depthOf(route.map, route.card) : {};
+  const depth = counting.error ? null : counting.data?.depth;
+  const queue = { ...about.data, place, outage: counting.error };
   const held = depth == null ? "" : ` It holds ${counted(depth, "message")}.`;
   return [
     h("p.back", h("a", { href: link("errors") }, "Error queues")),
@@ -79,10 +82,11 @@ function drawCostly(queue, route) {
   const label = `Peek ${seen ? "again " : ""}at up to ${count}, using a delivery of each`;
   return h(
     "div.messages",
+    queue.outage && callout("bad", h("p", queue.outage)),
     callout(
       "warn",
       h("p", h("strong", "Looking inside this queue has a cost.")),
-      h("p", { id: "cost" }, queue.cost),
+      h("p", { id: "cost" }, queue.cost, " Messages behind those that are shown may be affected too."),
       h("p", action(label, peek, { id: `peek ${queue.address}`, kind: "primary", "aria-describedby": "cost" })),
     ),
     seen && [

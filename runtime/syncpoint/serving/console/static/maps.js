@@ -52,14 +52,13 @@ function controls({ name, status, can_skip, stuck_on }) {
 }
 
 function troubles(map) {
-  const failed = map.status === "failed";
-  const lead = { failed: "Stopped by a failed run", retrying: "Trying again by itself" }[map.status] ?? "Its status cannot be read";
+  const lead = { failed: "Stopped by a failed run", retrying: "Trying again by itself, after a fault that began" }[map.status] ?? "Its status cannot be read";
   const doubts = map.in_doubt?.length;
   return [
     map.reason &&
       callout(
         map.status === "retrying" ? "warn" : "bad",
-        h("p", h("strong", lead), map.since && [failed ? " " : ", first ", time(map.since)]),
+        h("p", h("strong", lead), map.since && [" ", time(map.since)]),
         h("pre", map.reason),
         map.stuck_on && h("p", `Stuck on ${map.stuck_on}. Later work waits untouched.`),
       ),
@@ -95,7 +94,8 @@ function sparkline(series) {
 }
 
 function transaction(map, { cards, scope, on_failure, timeout }, index) {
-  const terms = [SETTLES[scope], on_failure === "commit" && "even after a failure", timeout && `timeout ${duration(timeout)}`];
+  const own = [SETTLES[scope], on_failure === "commit" && "even after a failure", timeout && `timeout ${duration(timeout)}`];
+  const terms = map.is_service ? ["commits when its caller does"] : own;
   const side = (name) => cards.filter((card) => card.side === name).map((card) => drawCard(map, card));
   const [inputs, outputs] = [side("input"), side("output")];
   return h(
@@ -111,12 +111,18 @@ function transaction(map, { cards, scope, on_failure, timeout }, index) {
 }
 
 function drawCard(map, card) {
-  const isScratch = !card.address;
+  const isScratch = !card.address && !card.replies;
+  const address = card.address && h("span", card.calls && "calls ", h("code", card.address));
   return h(
     `li.card.${card.side}`,
     { key: card.name },
     h("div.title", h("h3", card.name), !isScratch && h("span.speed", rate(rates(map, [card]).at(-1)))),
-    h("p.address", isScratch ? "scratch card" : h("code", card.address)),
+    h(
+      "p.address",
+      address ?? (card.replies ? "the reply" : "scratch card"),
+      card.error_queue && errorLink(map, card),
+      card.delivery && pill(card.delivery.guarantee, `${card.delivery.reason} ${card.delivery.crash}`),
+    ),
     !isScratch && h("p.counts", card.side === "input" ? inputCounts(map, card) : outputCounts(card)),
   );
 }
@@ -127,7 +133,6 @@ function inputCounts(map, card) {
   return [
     shown.map((fate) => h("span", `${number(card.totals[fate] ?? 0)} ${plain(fate)}`)),
     !card.consumed && h("span", "kept"),
-    card.error_queue && errorLink(map, card),
   ];
 }
 
@@ -138,10 +143,5 @@ function errorLink(map, card) {
 }
 
 function outputCounts(card) {
-  const { delivery, reads } = card;
-  return [
-    h("span", `${number(handled(card))} written`),
-    reads.length > 0 && h("span", `from ${reads.join(", ")}`),
-    delivery && pill(delivery.guarantee, `${delivery.reason} ${delivery.crash}`),
-  ];
+  return [h("span", `${number(handled(card))} ${card.calls || card.replies ? "sent" : "written"}`), card.reads.length > 0 && h("span", `from ${card.reads.join(", ")}`)];
 }

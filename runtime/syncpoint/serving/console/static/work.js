@@ -69,11 +69,11 @@ function drawEntries(map, route) {
 
 function entryRow(entry) {
   const retry = posting("outbound/retry", { map: entry.map, id: entry.id }, `Entry ${entry.id} will be sent again.`);
-  const owners = [entry.company, entry.party].filter(Boolean).join(", ");
+  const owners = [entry.company && `company ${entry.company}`, entry.party && `for ${entry.party}`].filter(Boolean).join(", ");
   return [
     entry.id,
     String(entry.id),
-    [h("strong", entry.key), owners && h("span.quiet", ` ${owners}`), entry.reason && entry.status !== "processed" && h("pre.reason", entry.reason)],
+    [h("strong", entry.key), owners && h("p.quiet", owners), entry.reason && entry.status !== "processed" && h("pre.reason", entry.reason)],
     entry.event,
     entry.held ? pill("held", "It waits behind an earlier entry of its record that is in error.") : pill(entry.status),
     number(entry.tries),
