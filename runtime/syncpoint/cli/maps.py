@@ -1,5 +1,6 @@
 """`check` and `explain`: what can be said of a map without a connection."""
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -17,7 +18,6 @@ SetOption = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="SETTING=VALUE", help="Override a setting: inputs.orders.quantity=5."),
 ]
-_COLORS = {"exactly_once": "green", "at_least_once": "yellow", "may_lose": "red"}
 
 
 def load(name: str, project: Path | None, overrides: list[str] | None) -> "Map":
@@ -64,31 +64,24 @@ def check(
 def explain(
     map: Annotated[str, typer.Argument(metavar="MAP", help="The path or name of a map.")],
     as_json: JsonOption = False,
+    mermaid: Annotated[bool, typer.Option("--mermaid", help="Print a Mermaid flowchart.")] = False,
     overrides: SetOption = None,
     project: ProjectOption = None,
 ) -> None:
-    """Show a map's transactions, commit order and guarantees."""
+    """Show a map's cards, transactions, commit order and guarantees."""
+    from syncpoint.cli.explaining import say_plan
+    from syncpoint.cli.mermaid import mermaid_lines
+
+    if as_json and mermaid:
+        stop("Give --json or --mermaid, not both.", ExitCode.USAGE)
     loaded = load(map, project, overrides)
     if as_json:
-        return say_json(loaded.explain())
-    plan = loaded.plan
-    say(plan.name)
-    say("\nTransactions")
-    for number, transaction in enumerate(plan.transactions, 1):
-        timeout = f", timeout {transaction.timeout:g}s" if transaction.timeout else ""
-        on_failure = ", commits on failure" if transaction.on_failure == "commit" else ""
-        say(f"  {number}. {', '.join(transaction.cards)}  ({transaction.scope} scope{timeout}{on_failure})")
-    say("\nCommit order")
-    for scope, when in (("card", "at once"), ("burst", "after each burst"), ("map", "when the run ends")):
-        for link in plan.links:
-            writes = [f"write {end}" for end in link.destinations]
-            reads = [f"consume {card.endpoint}" for card in link.inputs if card.consumed]
-            if link.scope == scope and (writes or reads):
-                together = " in one commit" if len(writes + reads) > 1 else ""
-                markers = ", with markers" if link.markers else ""
-                say(f"  {when}: {', '.join(writes + reads)}{together}{markers}")
-    say("\nDelivery")
-    for pair in plan.delivery:
-        say(f"  {pair.input} -> {pair.output}: {pair.guarantee}", _COLORS[pair.guarantee])
-        say(f"      {pair.reason}\n      {pair.crash}")
-    return None
+        say_json(loaded.explain())
+    elif mermaid:
+        say("\n".join(mermaid_lines(loaded.plan)))
+    elif sys.stdout.isatty():
+        from syncpoint.cli.drawing import draw_plan
+
+        draw_plan(loaded.plan)
+    else:
+        say_plan(loaded.plan)

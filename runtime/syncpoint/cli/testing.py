@@ -56,7 +56,7 @@ def test(
             verdicts.append(verdict)
     if not verdicts:
         stop(f'No test has "{only}" in its name.', ExitCode.USAGE)
-    totals = Counter(verdict.status for verdict in verdicts)
+    totals = Counter[str](verdict.status for verdict in verdicts)
     words = {"passed": "passed", "failed": "failed", "invalid": "could not run"}
     summary = ", ".join(f"{totals[status]:,} {word}" for status, word in words.items() if status in totals)
     code = ExitCode.USAGE if totals["invalid"] else ExitCode.FAILED if totals["failed"] else ExitCode.OK

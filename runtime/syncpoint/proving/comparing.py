@@ -115,7 +115,7 @@ class Comparison:
 
         def settle(mine: int, asked: set[int]) -> bool:
             # A loose expectation may have taken the only message that fits a strict one, and must move on.
-            for other in sorted(fits[mine], key=owners.__contains__):
+            for other in sorted(fits[mine], key=lambda other: (other in owners, other != mine)):
                 if other not in asked:
                     asked.add(other)
                     if other not in owners or settle(owners[other], asked):
@@ -150,7 +150,7 @@ class Comparison:
                 shown = diff(_pretty(wanted[mine].parts), [])
                 yield Problem(wanted[mine].place, f"message {mine + 1} {self.subject} is missing:\n{shown}")
             elif mine is None:
-                parts = {part: seen[other][part] for part in ("reason", "body") if part in seen[other]}
+                parts: Seen = {part: seen[other][part] for part in ("reason", "body") if part in seen[other]}
                 shown = diff([], _pretty(view(None, parts, False, False)))
                 yield Problem(self.place, f"message {other + 1} {self.subject} was not expected:\n{shown}")
             else:
@@ -168,9 +168,10 @@ def _key(value: Any) -> str:
 
 
 def _pretty(parts: Seen) -> list[str]:
+    if reason := parts.get("reason"):
+        rest = {part: value for part, value in parts.items() if part != "reason"}
+        return [*str(reason).splitlines(), *(_pretty(rest) if rest else ())]
     shown = parts["body"] if parts.keys() == {"body"} else parts
-    if parts.keys() == {"reason"} and parts["reason"]:
-        return str(parts["reason"]).splitlines()
     # Without commas, so that a field added at the end does not mark the line before it.
     return [line.removesuffix(",") for line in msgspec.json.format(to_json(shown)).decode().split("\n")]
 

@@ -1,12 +1,16 @@
 """Killing a map at every commit step, and holding what happened against what `explain` promises."""
 
+import gc
+import importlib
 import re
 import secrets
+import tempfile
 from collections import Counter, deque
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 
 from syncpoint.engine.failure import RunFailure
 from syncpoint.plan.model import Guarantee, Output, Plan
@@ -17,6 +21,7 @@ from syncpoint.proving.checking import problems_of
 from syncpoint.proving.children import Child, Killed, apart
 from syncpoint.proving.offline import OfflineProject
 from syncpoint.proving.scratch import endpoints_of
+from syncpoint.proving.stage import Stage
 from syncpoint.proving.tally import Tally, tally
 from syncpoint.proving.trials import FAILURE, Aftermath, Step, Trial
 
@@ -57,6 +62,8 @@ class CrashTest:
         if self._clean.error:
             raise case.fault(f"the run fails even with no crash:\n{self._clean.error}")
         self.counts = {card: len(contents) for card, contents in self._clean.contents.items()}
+        if not on_brokers:
+            _warm_up(case, self._clean.modules)
         self._occurrences = Counter(self._clean.steps)
         passed: Counter[str] = Counter()
         self.steps = []
@@ -122,6 +129,16 @@ class CrashTest:
         at = [index for index, name in enumerate(self._clean.steps) if name == step.name][step.occurrence - 1]
         kept = [card for card in self.case.plan.inputs.values() if card.commits and not card.consumed]
         return any(f"before concluding {card.endpoint}" in self._clean.steps[:at] for card in kept)
+
+
+def _warm_up(case: Case, modules: Sequence[str]) -> None:
+    """Load once what each of the trials' processes would."""
+    for name in modules:
+        if name.startswith("syncpoint"):
+            importlib.import_module(name)
+    with tempfile.TemporaryDirectory(prefix="syncpoint-crash-test-") as folder:
+        Stage(case, Path(folder)).close()
+    gc.freeze()
 
 
 def _as_servers_are(case: Case) -> Case:

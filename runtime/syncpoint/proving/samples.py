@@ -44,10 +44,10 @@ def encoding_of(card_format: Format) -> str:
     return card_format.options.encoding if isinstance(card_format, BodyFormat) else "utf-8"
 
 
-def _unescaped(card_format: Format) -> Format:
-    """Test data must reach the map as it was written, also if it looks like a formula."""
+def _faithful(card_format: Format) -> Format:
+    """Test data must reach the map as it was written: all its columns, and what looks like a formula."""
     if isinstance(card_format, BodyFormat):
-        return make_format(replace(card_format.options, escape_formulas=False))
+        return make_format(replace(card_format.options, escape_formulas=False, fields={}))
     return card_format
 
 
@@ -67,7 +67,7 @@ def message_of(node: Node | None, card_format: Format) -> Message:
         return Message(text_bytes(value, card_format, node.place))
     if card_format.name in ("text", "bytes"):
         return Message(text_bytes(to_json(value).decode(), card_format, node.place))
-    bodies, faults = _unescaped(card_format).encode([value])
+    bodies, faults = _faithful(card_format).encode([value])
     if faults:
         raise fault(node.place, f"this cannot be written as {card_format.name}: {faults[0]} Give it as text.")
     return Message(bodies[0])
@@ -95,7 +95,7 @@ def file_content(node: Node, card_format: Format) -> bytes:
         for item in items
     ]
     try:
-        writer = _unescaped(card_format).writer(None, single=len(items) == 1)
+        writer = _faithful(card_format).writer(None, single=len(items) == 1)
         return writer.write(records) + writer.ending()
     except AdapterError as error:
         message = f"these records cannot be written as {card_format.name}: {error} Give the file as text."

@@ -143,5 +143,5 @@ def real_folder(connector: Connector) -> Path:
 
 
 def path_of(endpoint: Endpoint, name: str | None = None) -> Path:
-    prefix = endpoint.connector.resource.options.prefix
+    prefix: str = endpoint.connector.resource.options.prefix
     return real_folder(endpoint.connector) / (prefix + (endpoint.name if name is None else name))

@@ -42,8 +42,8 @@ def seed(stage: Stage) -> None:
         else:
             tables.create_for_outputs()
     for name, card in stage.plan.inputs.items():
-        place = case.place("given", name) if name in case.given else case.place()
-        seeder = _Seeder(stage, card, case.given.get(name) or Given(), place)
+        given = case.given.get(name) or Given()
+        seeder = _Seeder(stage, card, given, case.place("given", name, "file"))
         with seeder.explained():
             getattr(seeder, f"fill_{shape_of(card)}")()
 

@@ -3,6 +3,7 @@
 import logging
 import os
 import signal
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Mapping
@@ -51,6 +52,7 @@ class Aftermath:
     """By output, and for an error queue by its input."""
     litter: list[str] = field(default_factory=list)
     """The resources on which empty scratch queues stay."""
+    modules: list[str] = field(default_factory=list)
 
 
 class _Watcher(Observer):
@@ -134,7 +136,7 @@ def _run_dry(stage: Stage, fatal: Step | None = None) -> Aftermath:
     written = {name: results.written(output) for name, output in plan.outputs.items() if output.sends}
     written |= {name: results.in_error_queue(card) for name, card in plan.inputs.items() if card.error_queue}
     contents = {name: list(map(content_of, messages)) for name, messages in written.items()}
-    return Aftermath(watcher.steps, error, contents=contents)
+    return Aftermath(watcher.steps, error, contents=contents, modules=list(sys.modules))
 
 
 def _discard(stage: Stage) -> list[str]:

@@ -1,0 +1,78 @@
+"""What `explain` says of a plan, in words that its text, its drawing and its diagram share."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from syncpoint.cli.common import say
+from syncpoint.plan.model import Input, Output, Plan, Transaction
+
+COLORS = {"exactly_once": "green", "at_least_once": "yellow", "may_lose": "red"}
+_WHEN = {"card": "at once", "burst": "after each burst", "map": "when the run ends"}
+
+
+@dataclass(frozen=True)
+class Commit:
+    when: str
+    actions: list[str]
+    has_markers: bool = False
+
+    @property
+    def remark(self) -> str:
+        return " in one commit" * (len(self.actions) > 1) + ", with markers" * self.has_markers
+
+    def __str__(self) -> str:
+        return ", ".join(self.actions) + self.remark
+
+
+def commits_of(plan: Plan) -> Iterator[Commit]:
+    """In the order in which they happen."""
+    for scope, when in _WHEN.items():
+        called = [str(o.service) for o in plan.outputs.values() if o.joins_caller and o.scope == scope]
+        telling = [Commit(when, [f"tell {service} to commit"]) for service in dict.fromkeys(called)]
+        if called:
+            yield Commit(when, ["record the decision"])
+        for link in (link for link in plan.links if link.scope == scope):
+            actions = [f"write {end}" for end in link.destinations]
+            for card in (card for card in link.inputs if card.commits):
+                actions.append(f"{'consume' if card.consumed else 'checkpoint'} {card.endpoint}")
+            if actions:
+                yield Commit(when, actions, bool(link.markers))
+                if link.inputs or not all(end.is_error_queue for end in link.destinations):
+                    yield from telling
+                    telling = []
+        yield from telling
+
+
+def terms_of(transaction: Transaction) -> str:
+    timeout = f", timeout {transaction.timeout:g}s" if transaction.timeout else ""
+    return (
+        f"{transaction.scope} scope{timeout}{', commits on failure' * (transaction.on_failure == 'commit')}"
+    )
+
+
+def facts_of(card: Input | Output) -> list[str]:
+    """Where it reads or writes, and then how."""
+    if isinstance(card, Output):
+        where = f"call {card.service}" if card.service else str(card.destination or "scratch")
+        reads = ", ".join(dict.fromkeys(card.cards.values()))
+        facts = ["reply" if card.settings.reply else where, reads and f"from {reads}"]
+        return list(filter(None, [*facts, "built at the end" * card.integral]))
+    settings, key = card.settings, card.settings.index_by or card.settings.lookup_by
+    how = f"bursts of {settings.fetch_unit:,}" if card.bursts and settings.fetch_unit else settings.card_mode
+    how = "requests" if card.is_served else f"by {key}" if key else how
+    errors = [f"errors to {card.error_queue}"] if card.error_queue else []
+    return [str(card.endpoint), how + ", kept" * (not card.consumed), *errors]
+
+
+def say_plan(plan: Plan) -> None:
+    say(plan.name)
+    say("\nTransactions")
+    for number, transaction in enumerate(plan.transactions, 1):
+        say(f"  {number}. {', '.join(transaction.cards)}  ({terms_of(transaction)})")
+    say("\nCommit order")
+    for commit in commits_of(plan):
+        say(f"  {commit.when}: {commit}")
+    say("\nDelivery")
+    for pair in plan.delivery:
+        say(f"  {pair.input} -> {pair.output}: {pair.guarantee}", COLORS[pair.guarantee])
+        say(f"      {pair.reason}\n      {pair.crash}")
