@@ -17,6 +17,9 @@ from syncpoint.state.history import recent_runs
 Count = Annotated[int, msgspec.Meta(ge=1, le=500)]
 _WEAKEST_FIRST = ("may_lose", "at_least_once", "exactly_once")
 _STATE = "the state"
+_MOST_CALLS = 50
+_USUAL_CALL = 30
+"""In seconds. Every call is staged for a moment, which is no cause for alarm."""
 
 
 class Asked(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
@@ -72,14 +75,20 @@ def _state(plan: Plan, here: str) -> dict[str, Any]:
             state = operating.status_of(project.database, plan.name)
             failed = statuses.load(project.database, statuses.Failed, plan.name)
     except Refusal as refusal:
-        return {"status": "unknown", "reason": str(refusal), "workers": []}
+        return {"status": "unknown", "reason": str(refusal), "workers": [], "in_doubt": [], "overdue": 0}
     if state["status"] == "stopped" and here in ("starting", "retrying"):
         state |= {"status": here, "commands": []}
     elif state["status"] == "paused" and any(
         w["status"] in ("running", "retrying") for w in state["workers"]
     ):
         state["status"] = "pausing"
-    return state | {"can_skip": bool(failed and failed.can_skip)}
+    calls = state.get("in_doubt", [])
+    return state | {
+        "can_skip": bool(failed and failed.can_skip),
+        "in_doubt": calls[:_MOST_CALLS],
+        "more_in_doubt": len(calls[_MOST_CALLS:]),
+        "overdue": sum(call["state"] == "parked" or call["age_seconds"] > _USUAL_CALL for call in calls),
+    }
 
 
 def _drawing(plan: Plan, totals: dict[tuple[str, str], dict[str, int]]) -> dict[str, Any]:

@@ -11,7 +11,7 @@ import { clock } from "./words.js";
 import { drawDeferred, drawInDoubt, drawOutbound } from "./work.js";
 
 const failures = (maps) => maps.filter((map) => map.status === "failed").length;
-const doubts = (maps) => maps.flatMap((map) => map.in_doubt ?? []).length;
+const doubts = (maps) => maps.reduce((sum, map) => sum + map.overdue, 0);
 const VIEWS = [
   { name: "maps", title: "Maps", draw: drawMaps, alarms: failures },
   { name: "runs", title: "Runs", draw: drawRuns },
@@ -26,7 +26,10 @@ const brand = () => h("p.brand", h("img", { src: "icon.svg", alt: "" }), "Syncpo
 
 function currentRoute() {
   const [, name, query] = location.hash.match(/^#\/([^?]*)\??(.*)/) ?? [];
-  return [VIEWS.find((view) => view.name === name) ?? VIEWS[0], Object.fromEntries(new URLSearchParams(query))];
+  return [
+    VIEWS.find((view) => view.name === name) ?? VIEWS[0],
+    Object.fromEntries(new URLSearchParams(query)),
+  ];
 }
 
 function signIn() {
@@ -50,7 +53,11 @@ function signIn() {
       h("button.primary", "Sign in"),
       h(
         "p.quiet",
-        ["It is the value of ", h("code", "SYNCPOINT_CONSOLE_TOKEN"), " or, if that is not set, the text of "],
+        [
+          "It is the value of ",
+          h("code", "SYNCPOINT_CONSOLE_TOKEN"),
+          " or, if that is not set, the text of ",
+        ],
         [h("code", ".syncpoint/console-token"), ". The server's log says which."],
       ),
     ),
@@ -65,12 +72,28 @@ function frame() {
   const maps = data?.maps ?? [];
   document.title = `${failures(maps) ? `(${failures(maps)} failed) ` : ""}${view.title} · Syncpoint`;
   const item = ({ name, title, alarms }) =>
-    h("a", { href: link(name), "aria-current": name === view.name && "page" }, title, alarms?.(maps) > 0 && h("span.badge", alarms(maps)));
-  const health = error ? h("p.pulse.bad", received ? `No answer since ${clock(received).slice(11)}` : "No answer") : h("p.pulse.good", data ? "Live" : "Connecting");
+    h(
+      "a",
+      { href: link(name), "aria-current": name === view.name && "page" },
+      title,
+      alarms?.(maps) > 0 && h("span.badge", alarms(maps)),
+    );
+  const health = error
+    ? h("p.pulse.bad", received ? `No answer since ${clock(received).slice(11)}` : "No answer")
+    : h("p.pulse.good", data ? "Live" : "Connecting");
   return h(
     "div.frame",
-    h("aside", brand(), h("nav", { "aria-label": "Views" }, VIEWS.map(item)), h("footer", health, h("button", { onclick: () => setToken(null) }, "Sign out"))),
-    h(error ? "main.stale" : "main", { key: view.name }, loaded(overview, () => view.draw(maps, route))),
+    h(
+      "aside",
+      brand(),
+      h("nav", { "aria-label": "Views" }, VIEWS.map(item)),
+      h("footer", health, h("button", { onclick: () => setToken(null) }, "Sign out")),
+    ),
+    h(
+      error ? "main.stale" : "main",
+      { key: view.name },
+      loaded(overview, () => view.draw(maps, route)),
+    ),
   );
 }
 

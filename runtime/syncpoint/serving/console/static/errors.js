@@ -2,7 +2,20 @@
 
 import { post, watch } from "./api.js";
 import { h } from "./dom.js";
-import { action, ask, callout, countOf, empty, facts, heading, link, loaded, showMore, table, time } from "./parts.js";
+import {
+  action,
+  ask,
+  callout,
+  countOf,
+  empty,
+  facts,
+  heading,
+  link,
+  loaded,
+  showMore,
+  table,
+  time,
+} from "./parts.js";
 import { cardsOf } from "./rates.js";
 import { counted, number, size } from "./words.js";
 
@@ -12,8 +25,11 @@ addEventListener("hashchange", () => peeked.clear());
 
 export function depthOf(map, card) {
   const isSilent = ({ data, error }) => data?.depth === null && !error;
-  return watch("errors/depth", { map, card }, (entry) => (isSilent(entry) ? Infinity : 5));
+  return watch("errors/depth", { map, card }, (entry) => (isSilent(entry) ? 300 : 5));
 }
+
+export const amount = ({ depth, is_exact }, say = number) =>
+  (depth && !is_exact ? "about " : "") + say(depth);
 
 export function drawErrors(maps, route) {
   return route.card ? drawQueue(route) : drawList(maps);
@@ -26,7 +42,10 @@ function drawList(maps) {
       .map((card) => {
         const href = link("errors", { map: map.name, card: card.name });
         const depth = depthOf(map.name, card.name);
-        const name = [h("a", { href }, h("code", card.error_queue)), depth.error && h("pre.reason", depth.error)];
+        const name = [
+          h("a", { href }, h("code", card.error_queue)),
+          depth.error && h("pre.reason", depth.error),
+        ];
         return [href, name, map.name, card.name, drawDepth(depth)];
       }),
   );
@@ -34,14 +53,21 @@ function drawList(maps) {
     heading("Error queues", "Messages that a map rejected. Counting them takes none from a queue."),
     rows.length
       ? h("div.panel", table(["Queue", "Map", "Input", "Messages#"], rows))
-      : empty("No map has an error queue", "Set ", h("code", "error_queue"), " on an input, and a bad message moves there while the rest go on."),
+      : empty(
+          "No map has an error queue",
+          "Set ",
+          h("code", "error_queue"),
+          " on an input, and a bad message moves there while the rest go on.",
+        ),
   ];
 }
 
 function drawDepth({ data, error }) {
   if (error) return "–";
   if (!data) return "…";
-  return data.depth === null ? h("span.quiet", "not told by the server") : h(data.depth ? "strong.reason" : "span", number(data.depth));
+  return data.depth === null
+    ? h("span.quiet", "not told by the server")
+    : h(data.depth ? "strong.reason" : "span", amount(data));
 }
 
 function drawQueue(route) {
@@ -50,13 +76,16 @@ function drawQueue(route) {
   const counting = about.data ? depthOf(route.map, route.card) : {};
   const depth = counting.error ? null : counting.data?.depth;
   const queue = { ...about.data, place, outage: counting.error };
-  const held = depth == null ? "" : ` It holds ${counted(depth, "message")}.`;
+  const held =
+    depth == null ? "" : ` It holds ${amount(counting.data, (count) => counted(count, "message"))}.`;
   return [
     h("p.back", h("a", { href: link("errors") }, "Error queues")),
     heading(
       queue.address ?? "Error queue",
       `What ${route.map} rejected from its input ${route.card}.${held}`,
-      about.data && depth !== 0 && action("Redrive all…", () => redrive(queue, null), { id: `redrive ${queue.address}` }),
+      about.data &&
+        depth !== 0 &&
+        action("Redrive all…", () => redrive(queue, null), { id: `redrive ${queue.address}` }),
     ),
     loaded(about, () => (queue.cost === null ? drawFree(queue, route) : drawCostly(queue, route))),
   ];
@@ -87,12 +116,20 @@ function drawCostly(queue, route) {
       "warn",
       h("p", h("strong", "Looking inside this queue has a cost.")),
       h("p", { id: "cost" }, queue.cost, " Messages behind those that are shown may be affected too."),
-      h("p", action(label, peek, { id: `peek ${queue.address}`, kind: "primary", "aria-describedby": "cost" })),
+      h(
+        "p",
+        action(label, peek, { id: `peek ${queue.address}`, kind: "primary", "aria-describedby": "cost" }),
+      ),
     ),
     seen && [
       h("p.quiet", "Peeked ", time(seen.at), ". This list does not refresh itself."),
       drawMessages(queue, seen),
-      seen.more && h("p.more", "There may be more. To see them all, run ", h("code", `syncpoint errors list ${queue.address}`)),
+      seen.more &&
+        h(
+          "p.more",
+          "There may be more. To see them all, run ",
+          h("code", `syncpoint errors list ${queue.address}`),
+        ),
     ],
   );
 }
@@ -101,8 +138,14 @@ function drawMessages(queue, { messages, warnings }) {
   return [
     warnings.map((warning) => callout("warn", h("p", warning))),
     messages.length
-      ? h("div.panel.list", messages.map((message) => drawMessage(queue, message)))
-      : empty("This queue is empty", "A rejected message waits here, with its reason, until it is redriven or dropped."),
+      ? h(
+          "div.panel.list",
+          messages.map((message) => drawMessage(queue, message)),
+        )
+      : empty(
+          "This queue is empty",
+          "A rejected message waits here, with its reason, until it is redriven or dropped.",
+        ),
   ];
 }
 
@@ -114,9 +157,15 @@ function drawMessage(queue, { ref, reason, failed_at, headers, body, size: bytes
     h(
       "div.inside",
       h("h3", `Body, ${size(bytes)}`),
-      body ? h("pre.body", { tabindex: 0 }, body) : h("p.quiet", body === null ? "A null body." : "An empty body."),
+      body
+        ? h("pre.body", { tabindex: 0 }, body)
+        : h("p.quiet", body === null ? "A null body." : "An empty body."),
       facts(headers),
-      queue.can_choose && h("p", action("Redrive this message…", () => redrive(queue, [ref]), { id: ref })),
+      queue.can_choose &&
+        h(
+          "p",
+          action("Redrive this message…", () => redrive(queue, [ref]), { id: ref }),
+        ),
     ),
   );
 }
@@ -126,15 +175,29 @@ async function redrive(queue, messages) {
   const answer = await ask(
     messages ? "Redrive this message?" : `Redrive all of ${queue.address}?`,
     "Redrive",
-    h("p", "A message is committed to its target before it leaves this queue, so a crash can repeat it but cannot lose it. One that fails again comes back here."),
-    messages && queue.cost && callout("warn", h("p", `Finding it peeks at every message in the queue. ${queue.cost}`)),
-    h("label", "Send to", h("select", { name: "to" }, h("option", { value: "" }, "Where it came from"), targets)),
+    h(
+      "p",
+      "A message is committed to its target before it leaves this queue, so a crash can repeat it but cannot lose it. One that fails again comes back here.",
+    ),
+    messages &&
+      queue.cost &&
+      callout("warn", h("p", `Finding it peeks at every message in the queue. ${queue.cost}`)),
+    h(
+      "label",
+      "Send to",
+      h("select", { name: "to" }, h("option", { value: "" }, "Where it came from"), targets),
+    ),
   );
   if (!answer) return null;
   const { redriven } = await post("errors/redrive", { ...queue.place, messages, to: answer.to || null });
   const seen = peeked.get(queue.address);
-  if (seen && messages && redriven) seen.messages.splice(seen.messages.findIndex(({ ref }) => ref === messages[0]), 1);
+  if (seen && messages && redriven)
+    seen.messages.splice(
+      seen.messages.findIndex(({ ref }) => ref === messages[0]),
+      1,
+    );
   else peeked.delete(queue.address);
-  if (messages && !redriven) throw new Error(`That message was not found on ${queue.address}. Someone may have taken it.`);
+  if (messages && !redriven)
+    throw new Error(`That message was not found on ${queue.address}. Someone may have taken it.`);
   return `Redrove ${counted(redriven, "message")} from ${queue.address}.`;
 }

@@ -2,12 +2,16 @@
 
 import { post } from "./api.js";
 import { h } from "./dom.js";
-import { depthOf } from "./errors.js";
+import { amount, depthOf } from "./errors.js";
 import { action, ask, callout, commands, empty, heading, link, pill, posting, time } from "./parts.js";
 import { cardsOf, handled, rates } from "./rates.js";
 import { counted, duration, number, plain, rate } from "./words.js";
 
-const SETTLES = { map: "commits when the run ends", burst: "commits after each burst", card: "commits at once" };
+const SETTLES = {
+  map: "commits when the run ends",
+  burst: "commits after each burst",
+  card: "commits at once",
+};
 const WORST_FIRST = ["failed", "unknown", "retrying", "pausing", "paused", "stopped", "starting", "running"];
 
 export function drawMaps(maps) {
@@ -16,7 +20,9 @@ export function drawMaps(maps) {
     .map(([status, count]) => `${count} ${status}`);
   return [
     heading("Maps", summary.join(", ")),
-    maps.length ? maps.map(drawMap) : empty("No map is served", "A map that is saved in a served folder starts by itself."),
+    maps.length
+      ? maps.map(drawMap)
+      : empty("No map is served", "A map that is saved in a served folder starts by itself."),
   ];
 }
 
@@ -30,30 +36,49 @@ function drawMap(map) {
       h("div.buttons", h("a.button", { href: link("runs", { map: map.name }) }, "Runs"), controls(map)),
     ),
     troubles(map),
-    h("div.anatomy", figures(map), h("div.transactions", map.transactions.map((each, index) => transaction(map, each, index)))),
+    h(
+      "div.anatomy",
+      figures(map),
+      h(
+        "div.transactions",
+        map.transactions.map((each, index) => transaction(map, each, index)),
+      ),
+    ),
   );
 }
 
 function controls({ name, status, can_skip, stuck_on }) {
   const options = { id: `steer ${name}` };
   if (!["paused", "pausing", "failed"].includes(status)) {
-    return action("Pause", posting("maps/pause", { map: name }, `${name} starts no more runs. Work in hand is committed.`), options);
+    return action(
+      "Pause",
+      posting("maps/pause", { map: name }, `${name} starts no more runs. Work in hand is committed.`),
+      options,
+    );
   }
   const skip = async () => {
-    const what = h("p", `The failed work${stuck_on ? ` (${stuck_on})` : ""} is set aside as an error, and the map goes on with what follows it.`);
+    const what = h(
+      "p",
+      `The failed work${stuck_on ? ` (${stuck_on})` : ""} is set aside as an error, and the map goes on with what follows it.`,
+    );
     if (!(await ask(`Skip the failed work of ${name}?`, "Skip and resume", what))) return null;
     await post("maps/resume", { map: name, skip: true });
     return `${name} goes on, without the failed work.`;
   };
   return [
     can_skip && action("Skip…", skip, { id: `skip ${name}` }),
-    action("Resume", posting("maps/resume", { map: name }, `${name} goes on.`), { ...options, kind: "primary" }),
+    action("Resume", posting("maps/resume", { map: name }, `${name} goes on.`), {
+      ...options,
+      kind: "primary",
+    }),
   ];
 }
 
 function troubles(map) {
-  const lead = { failed: "Stopped by a failed run", retrying: "Trying again by itself, after a fault that began" }[map.status] ?? "Its status cannot be read";
-  const doubts = map.in_doubt?.length;
+  const lead =
+    { failed: "Stopped by a failed run", retrying: "Trying again by itself, after a fault that began" }[
+      map.status
+    ] ?? "Its status cannot be read";
   return [
     map.reason &&
       callout(
@@ -62,20 +87,31 @@ function troubles(map) {
         h("pre", map.reason),
         map.stuck_on && h("p", `Stuck on ${map.stuck_on}. Later work waits untouched.`),
       ),
-    map.broken_file && callout("warn", h("p", h("strong", "The map's file has a fault."), " Its last good version keeps running."), h("pre", map.broken_file)),
+    map.broken_file &&
+      callout(
+        "warn",
+        h("p", h("strong", "The map's file has a fault."), " Its last good version keeps running."),
+        h("pre", map.broken_file),
+      ),
     map.held_back && callout("warn", h("p", h("strong", "Work is held back: "), map.held_back)),
-    doubts > 0 && callout("warn", h("p", h("a", { href: link("in-doubt") }, `${counted(doubts, "call")} in doubt`))),
+    map.overdue > 0 &&
+      callout("warn", h("p", h("a", { href: link("in-doubt") }, `${counted(map.overdue, "call")} in doubt`))),
     map.status === "stopped" && callout("warn", h("p", "No worker serves this map."), commands(map.commands)),
   ];
 }
 
 function figures(map) {
-  const series = rates(map, cardsOf(map).filter((card) => card.drives));
+  const series = rates(
+    map,
+    cardsOf(map).filter((card) => card.drives),
+  );
   const figure = (name, value, title) => h("div", { key: name, title }, h("dt", name), h("dd", value));
   return h(
     "dl.figures",
     h("div.rate", h("dt", "Rate"), h("dd", h("span", rate(series.at(-1))), sparkline(series))),
-    map.backlog == null ? figure("Backlog", "–", "Its inputs do not tell.") : figure("Backlog", number(map.backlog)),
+    map.backlog == null
+      ? figure("Backlog", "–", "Its inputs do not tell.")
+      : figure("Backlog", number(map.backlog)),
     figure("Last commit", map.last_commit ? time(map.last_commit) : "never"),
     map.next_run && figure("Next run", time(map.next_run)),
     figure("Workers", `${map.workers.length}, ${map.ordering === "none" ? "no" : map.ordering} order`),
@@ -85,16 +121,25 @@ function figures(map) {
 function sparkline(series) {
   const top = Math.max(...series, 1e-9);
   const step = 100 / Math.max(series.length - 1, 1);
-  const line = series.map((value, index) => `${(index * step).toFixed(1)} ${(28 - (26 * value) / top).toFixed(1)}`);
+  const line = series.map(
+    (value, index) => `${(index * step).toFixed(1)} ${(28 - (26 * value) / top).toFixed(1)}`,
+  );
   return h(
     "svg.sparkline",
     { viewBox: "0 0 100 30", preserveAspectRatio: "none", "aria-hidden": "true" },
-    line.length > 1 && [h("path.area", { d: `M0 30L${line.join("L")}L100 30Z` }), h("path.line", { d: `M${line.join("L")}` })],
+    line.length > 1 && [
+      h("path.area", { d: `M0 30L${line.join("L")}L100 30Z` }),
+      h("path.line", { d: `M${line.join("L")}` }),
+    ],
   );
 }
 
 function transaction(map, { cards, scope, on_failure, timeout }, index) {
-  const own = [SETTLES[scope], on_failure === "commit" && "even after a failure", timeout && `timeout ${duration(timeout)}`];
+  const own = [
+    SETTLES[scope],
+    on_failure === "commit" && "even after a failure",
+    timeout && `timeout ${duration(timeout)}`,
+  ];
   const terms = map.is_service ? ["commits when its caller does"] : own;
   const side = (name) => cards.filter((card) => card.side === name).map((card) => drawCard(map, card));
   const [inputs, outputs] = [side("input"), side("output")];
@@ -137,11 +182,18 @@ function inputCounts(map, card) {
 }
 
 function errorLink(map, card) {
-  const depth = depthOf(map.name, card.name).data?.depth;
+  const { data } = depthOf(map.name, card.name);
   const href = link("errors", { map: map.name, card: card.name });
-  return h(depth ? "a.errors.some" : "a.errors", { href, title: card.error_queue }, depth ? `${number(depth)} in error queue` : "error queue");
+  return h(
+    data?.depth ? "a.errors.some" : "a.errors",
+    { href, title: card.error_queue },
+    data?.depth ? `${amount(data)} in error queue` : "error queue",
+  );
 }
 
 function outputCounts(card) {
-  return [h("span", `${number(handled(card))} ${card.calls || card.replies ? "sent" : "written"}`), card.reads.length > 0 && h("span", `from ${card.reads.join(", ")}`)];
+  return [
+    h("span", `${number(handled(card))} ${card.calls || card.replies ? "sent" : "written"}`),
+    card.reads.length > 0 && h("span", `from ${card.reads.join(", ")}`),
+  ];
 }

@@ -25,7 +25,11 @@ export function link(view, parameters = {}) {
 export const time = (moment) => h("time", { datetime: moment, title: clock(moment) }, ago(moment));
 export const empty = (title, ...more) => h("div.empty", h("h2", title), h("p", more));
 export const callout = (tone, ...children) => h(`div.callout.${tone}`, children);
-export const facts = (pairs) => h("dl.facts", pairs.map(([name, value]) => [h("dt", name), h("dd", value)]));
+export const facts = (pairs) =>
+  h(
+    "dl.facts",
+    pairs.map(([name, value]) => [h("dt", name), h("dd", value)]),
+  );
 export const commands = (lines) => lines.map((line) => h("pre.command", line));
 
 export function heading(title, about, ...tools) {
@@ -35,7 +39,13 @@ export function heading(title, about, ...tools) {
 /** What `watch` gave: the drawing of its data, under its error if it has one. */
 export function loaded({ data, error }, draw) {
   return [
-    error && h("div.callout.bad", { key: "error", role: "alert" }, h("p", error), data && h("p", "What follows may be out of date.")),
+    error &&
+      h(
+        "div.callout.bad",
+        { key: "error", role: "alert" },
+        h("p", error),
+        data && h("p", "What follows may be out of date."),
+      ),
     data ? draw(data) : !error && h("p.loading", "Loading…"),
   ];
 }
@@ -46,11 +56,23 @@ export function table(columns, rows) {
   const names = columns.map((name) => name.replace("#", ""));
   return h(
     "table",
-    h("thead", h("tr", names.map((name, index) => h(`th${kind(index)}`, { scope: "col" }, name)))),
+    h(
+      "thead",
+      h(
+        "tr",
+        names.map((name, index) => h(`th${kind(index)}`, { scope: "col" }, name)),
+      ),
+    ),
     h(
       "tbody",
       rows.map(([key, ...cells]) =>
-        h("tr", { key }, cells.map((cell, index) => h(`td${kind(index)}`, { "data-name": names[index] }, cell ? h("div", cell) : null))),
+        h(
+          "tr",
+          { key },
+          cells.map((cell, index) =>
+            h(`td${kind(index)}`, { "data-name": names[index] }, cell ? h("div", cell) : null),
+          ),
+        ),
       ),
     ),
   );
@@ -58,9 +80,19 @@ export function table(columns, rows) {
 
 export function statusTabs(view, route, counts, statuses) {
   const tab = (status, label, count) =>
-    h("a", { href: link(view, { map: route.map, status }), "aria-current": route.status === status && "true" }, label, h("span", number(count)));
+    h(
+      "a",
+      { href: link(view, { map: route.map, status }), "aria-current": route.status === status && "true" },
+      label,
+      h("span", number(count)),
+    );
   const total = Object.values(counts).reduce((sum, count) => sum + count, 0);
-  return h("nav.tabs", { "aria-label": "Status" }, tab(undefined, "all", total), statuses.map((status) => tab(status, plain(status), counts[status] ?? 0)));
+  return h(
+    "nav.tabs",
+    { "aria-label": "Status" },
+    tab(undefined, "all", total),
+    statuses.map((status) => tab(status, plain(status), counts[status] ?? 0)),
+  );
 }
 
 export const countOf = (route) => Math.min(Math.max(parseInt(route.count) || PAGE, 1), MOST);
@@ -68,7 +100,10 @@ export const countOf = (route) => Math.min(Math.max(parseInt(route.count) || PAG
 export function showMore(view, route, command) {
   const count = countOf(route);
   return count < MOST
-    ? h("p.more", h("a.button", { href: link(view, { ...route, count: Math.min(count * 4, MOST) }) }, "Show more"))
+    ? h(
+        "p.more",
+        h("a.button", { href: link(view, { ...route, count: Math.min(count * 4, MOST) }) }, "Show more"),
+      )
     : h("p.more", "For the rest, run ", h("code", command));
 }
 
@@ -100,7 +135,11 @@ export function action(label, work, { id = label, kind = "plain", ...attributes 
     refresh();
   };
   // Not `disabled`, which would throw the keyboard's focus away.
-  return h(`button.${kind}`, { key: id, onclick, "aria-disabled": busy.has(id) && "true", ...attributes }, label);
+  return h(
+    `button.${kind}`,
+    { key: id, onclick, "aria-disabled": busy.has(id) && "true", ...attributes },
+    label,
+  );
 }
 
 export const posting = (path, body, outcome) => () => post(path, body).then(() => outcome);
@@ -119,6 +158,7 @@ export function ask(title, label, ...children) {
   dialog.returnValue = "";
   dialog.showModal();
   return new Promise((resolve) => {
-    dialog.onclose = () => resolve(dialog.returnValue === "yes" ? Object.fromEntries(new FormData(form)) : null);
+    dialog.onclose = () =>
+      resolve(dialog.returnValue === "yes" ? Object.fromEntries(new FormData(form)) : null);
   });
 }

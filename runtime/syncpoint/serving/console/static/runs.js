@@ -7,14 +7,26 @@ import { clock, counted, duration, number, plain } from "./words.js";
 
 export function drawRuns(maps, route) {
   const onchange = ({ target }) => (location.hash = link("runs", { map: target.value || null }));
-  const options = maps.map(({ name }) => h("option", { key: name, value: name, selected: name === route.map && "" }, name));
-  const choice = h("label.choice", "Map", h("select", { onchange }, h("option", { value: "" }, "All maps"), options));
+  const options = maps.map(({ name }) =>
+    h("option", { key: name, value: name, selected: name === route.map && "" }, name),
+  );
+  const choice = h(
+    "label.choice",
+    "Map",
+    h("select", { onchange }, h("option", { value: "" }, "All maps"), options),
+  );
   return [
     heading("Runs", "The latest first. A run is listed once it has ended.", choice),
     loaded(watch("runs", { map: route.map, count: countOf(route) }, 3), ({ runs, more }) =>
       runs.length
-        ? [h("div.panel.list", runs.map(drawRun)), more && showMore("runs", route, "syncpoint history -n all")]
-        : empty("No run has ended yet", "A run starts when a map's inputs have messages, or on its schedule."),
+        ? [
+            h("div.panel.list", runs.map(drawRun)),
+            more && showMore("runs", route, "syncpoint history -n all"),
+          ]
+        : empty(
+            "No run has ended yet",
+            "A run starts when a map's inputs have messages, or on its schedule.",
+          ),
     ),
   ];
 }
@@ -26,7 +38,11 @@ function tally(counts) {
 
 function drawRun(run) {
   const sum = (cards, fate) => Object.values(cards).reduce((total, counts) => total + counts[fate], 0);
-  const totals = { read: sum(run.inputs, "read"), written: sum(run.outputs, "written"), rejected: sum(run.inputs, "rejected") };
+  const totals = {
+    read: sum(run.inputs, "read"),
+    written: sum(run.outputs, "written"),
+    rejected: sum(run.inputs, "rejected"),
+  };
   const warnings = run.warnings.length ? `, ${counted(run.warnings.length, "warning")}` : "";
   return h(
     "details",

@@ -11,12 +11,20 @@ export function rate(perSecond) {
 
 export function size(bytes) {
   if (bytes < 1000) return counted(bytes, "byte");
-  const [scale, unit] = [[1e9, "GB"], [1e6, "MB"], [1e3, "kB"]].find(([scale]) => bytes >= scale);
+  const [scale, unit] = [
+    [1e9, "GB"],
+    [1e6, "MB"],
+    [1e3, "kB"],
+  ].find(([scale]) => bytes >= scale);
   return `${(bytes / scale).toFixed(1)} ${unit}`;
 }
 
 export function span(seconds) {
-  const units = [[86_400, "d"], [3600, "h"], [60, "min"]];
+  const units = [
+    [86_400, "d"],
+    [3600, "h"],
+    [60, "min"],
+  ];
   const [scale, unit] = units.find(([scale]) => seconds >= 2 * scale) ?? [1, "s"];
   return `${Math.floor(seconds / scale)} ${unit}`;
 }

@@ -2,7 +2,21 @@
 
 import { watch } from "./api.js";
 import { h } from "./dom.js";
-import { action, commands, countOf, empty, facts, heading, loaded, pill, posting, showMore, statusTabs, table, time } from "./parts.js";
+import {
+  action,
+  commands,
+  countOf,
+  empty,
+  facts,
+  heading,
+  loaded,
+  pill,
+  posting,
+  showMore,
+  statusTabs,
+  table,
+  time,
+} from "./parts.js";
 import { cardsOf } from "./rates.js";
 import { number, size, span } from "./words.js";
 
@@ -14,11 +28,22 @@ export function drawDeferred(_maps, route) {
       ? [
           statusTabs("deferred", route, counts, ["new", "in_progress", "error", "processed"]),
           files.length
-            ? h("div.panel", table(["Id#", "File", "Type", "Status", "Records#", "Size#", "Submitted", ""], files.map(fileRow)))
+            ? h(
+                "div.panel",
+                table(
+                  ["Id#", "File", "Type", "Status", "Records#", "Size#", "Submitted", ""],
+                  files.map(fileRow),
+                ),
+              )
             : empty(...NO_MATCH),
           more && showMore("deferred", route, "syncpoint deferred list"),
         ]
-      : empty("No file has been submitted", "A file handed to ", h("code", "syncpoint submit"), " waits here for its map.");
+      : empty(
+          "No file has been submitted",
+          "A file handed to ",
+          h("code", "syncpoint submit"),
+          " waits here for its map.",
+        );
   return [
     heading("Deferred files", "The unfinished in the order of submission, then the processed."),
     loaded(watch("deferred", { status: route.status, count: countOf(route) }, 3), draw),
@@ -26,7 +51,11 @@ export function drawDeferred(_maps, route) {
 }
 
 function fileRow(file) {
-  const retry = posting("deferred/retry", { map: file.map, id: file.id }, `${file.name} is back in its place, to go on after its committed records.`);
+  const retry = posting(
+    "deferred/retry",
+    { map: file.map, id: file.id },
+    `${file.name} is back in its place, to go on after its committed records.`,
+  );
   return [
     file.copy,
     String(file.id),
@@ -34,7 +63,8 @@ function fileRow(file) {
     file.type,
     [
       pill(file.status),
-      file.status === "in_progress" && h("progress", { max: 100, value: file.percent, "aria-label": "Progress" }),
+      file.status === "in_progress" &&
+        h("progress", { max: 100, value: file.percent, "aria-label": "Progress" }),
       file.held_until && h("p.quiet", "released ", time(file.held_until)),
       file.paused && file.status === "new" && h("p.quiet", "its type is paused"),
     ],
@@ -51,7 +81,12 @@ export function drawOutbound(maps, route) {
     heading("Outbound entries", "Changed rows: the unsent in order, then the processed."),
     exporting.length
       ? exporting.map(({ name }) => drawEntries(name, route.map === name ? route : { map: name }))
-      : empty("No map exports a table's changes", "An input with ", h("code", "outbound"), " gets an entry here for each changed row."),
+      : empty(
+          "No map exports a table's changes",
+          "An input with ",
+          h("code", "outbound"),
+          " gets an entry here for each changed row.",
+        ),
   ];
 }
 
@@ -59,7 +94,10 @@ function drawEntries(map, route) {
   const draw = ({ entries, counts, more }) => [
     statusTabs("outbound", route, counts, ["new", "error", "processed"]),
     entries.length
-      ? h("div.panel", table(["Id#", "Key", "Event", "Status", "Tries#", "Changed", ""], entries.map(entryRow)))
+      ? h(
+          "div.panel",
+          table(["Id#", "Key", "Event", "Status", "Tries#", "Changed", ""], entries.map(entryRow)),
+        )
       : empty(...(route.status ? NO_MATCH : ["No entries", "Each change to the table makes one."])),
     more && showMore("outbound", route, `syncpoint outbound list ${map}`),
   ];
@@ -68,14 +106,26 @@ function drawEntries(map, route) {
 }
 
 function entryRow(entry) {
-  const retry = posting("outbound/retry", { map: entry.map, id: entry.id }, `Entry ${entry.id} will be sent again.`);
-  const owners = [entry.company && `company ${entry.company}`, entry.party && `for ${entry.party}`].filter(Boolean).join(", ");
+  const retry = posting(
+    "outbound/retry",
+    { map: entry.map, id: entry.id },
+    `Entry ${entry.id} will be sent again.`,
+  );
+  const owners = [entry.company && `company ${entry.company}`, entry.party && `for ${entry.party}`]
+    .filter(Boolean)
+    .join(", ");
   return [
     entry.id,
     String(entry.id),
-    [h("strong", entry.key), owners && h("p.quiet", owners), entry.reason && entry.status !== "processed" && h("pre.reason", entry.reason)],
+    [
+      h("strong", entry.key),
+      owners && h("p.quiet", owners),
+      entry.reason && entry.status !== "processed" && h("pre.reason", entry.reason),
+    ],
     entry.event,
-    entry.held ? pill("held", "It waits behind an earlier entry of its record that is in error.") : pill(entry.status),
+    entry.held
+      ? pill("held", "It waits behind an earlier entry of its record that is in error.")
+      : pill(entry.status),
     number(entry.tries),
     time(entry.changed_at),
     entry.status === "error" && action("Retry", retry, { id: `entry ${entry.map} ${entry.id}` }),
@@ -83,15 +133,22 @@ function entryRow(entry) {
 }
 
 const MEANINGS = {
-  staged: "The service has staged its output, and has not heard whether the caller committed. The caller settles it when it runs again.",
+  staged:
+    "The service has staged its output, and has not heard whether the caller committed. Decide it only if the caller is gone for good: one that runs again settles it.",
   parked: "The caller committed, but a target refused the output. It is kept.",
 };
 
 export function drawInDoubt(maps) {
-  const calls = maps.flatMap((map) => (map.in_doubt ?? []).map((call) => drawCall(map, call)));
+  const calls = maps.flatMap((map) => map.in_doubt.map((call) => drawCall(map, call)));
+  const hasMore = maps.some((map) => map.more_in_doubt);
   return [
     heading("In-doubt calls", "Work that a service did for a caller, and that is not yet settled."),
-    calls.length ? calls : empty("No call is in doubt", "If a caller dies before it announces its decision, the service's staged work waits here."),
+    calls.length
+      ? [calls, hasMore && h("p.more", "For the rest, run ", h("code", "syncpoint status"))]
+      : empty(
+          "No call is in doubt",
+          "If a caller dies before it announces its decision, the service's staged work waits here.",
+        ),
   ];
 }
 
@@ -106,7 +163,7 @@ function drawCall(map, call) {
       ["Caller", call.caller],
       ["Waiting for", h("time", { datetime: call.since }, span(call.age_seconds))],
       ["Messages", number(call.messages)],
-      ["To settle it", commands(call.commands)],
+      ["To decide it", commands(call.commands)],
     ]),
   );
 }
