@@ -35,6 +35,7 @@ def test_broken_map_is_reported_while_the_last_good_one_runs_even_in_a_new_worke
     served.wait_for(
         lambda: 'unknown setting "form"' in (served.status()["broken_file"] or ""), "the status to tell"
     )
+    assert served.metric("map_file_broken") == 1
     os.kill(served.workers()[0], signal.SIGKILL)
     space.put("local:in", numbered(1))
     served.wait_ns("local:out", [1])
@@ -43,7 +44,7 @@ def test_broken_map_is_reported_while_the_last_good_one_runs_even_in_a_new_worke
     served.wait_for(lambda: (s := served.status())["workers"] and not s["broken_file"], "the fault to clear")
     space.put("local:in", numbered(1, 2))
     served.wait_ns("local:out", [1, 2])
-    assert versions(space)[0] == 1
+    assert (versions(space)[0], served.metric("map_file_broken")) == (1, 0)
     assert len(served.said("The last good version")) == 1
 
 
@@ -59,6 +60,7 @@ def test_maps_come_and_go_with_their_files_in_a_served_folder(space):
     first.unlink()
     served.wait_for(lambda: served.get("/readyz").text == "second: running\n", "the first map to go")
     assert served.status()["status"] == "stopped"
+    served.wait_for(lambda: served.metric("map_file_broken", map="map") is None, "its gauges to go")
     assert len(served.said("This map is not served")) == 1
 
 

@@ -84,6 +84,9 @@ def test_interval_runs_a_map_that_consumes_nothing_and_with_no_order_outlives_a_
     served.wait_for(lambda: served.metric("runs_total", status="failed") >= 2, "two failed runs")
     fault.unlink()
     served.wait_for(lambda: len(space.ns("local:out")) >= 3, "three runs")
+    second = Served(space)
+    second.wait_said("Standing by")
+    second.stop()
     served.stop()
     starts = [datetime.fromisoformat(run["started"]).timestamp() for run in served.history()]
     assert starts[0] - starts[-1] >= 0.1 * (len(starts) - 1)

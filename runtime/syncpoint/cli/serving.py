@@ -148,6 +148,7 @@ def status(
     project: ProjectOption = None,
 ) -> None:
     """Show what each served map is doing, and what is stuck."""
+    from syncpoint.calling.records import services_in_doubt
     from syncpoint.queues.operating import status_of
     from syncpoint.state.statuses import known_maps
 
@@ -155,7 +156,11 @@ def status(
     with about("the state"):
         maps = {
             each: status_of(opened.database, each)
-            for each in ([name] if name else known_maps(opened.database))
+            for each in (
+                [name]
+                if name
+                else sorted({*known_maps(opened.database), *services_in_doubt(opened.database)})
+            )
         }
     if as_json:
         return say_json({"maps": maps})
@@ -178,12 +183,20 @@ def _show_status(name: str, entry: dict[str, Any]) -> None:
         "last commit": entry["last_commit"] and _ago(entry["last_commit"]),
         "next run": entry["next_run"] and _ago(entry["next_run"]),
         "workers": ", ".join(f"{w['host']} process {w['process']} ({w['status']})" for w in entry["workers"]),
+        "in doubt": "\n".join(map(_describe_doubt, entry["in_doubt"])),
+        "to decide": entry["in_doubt"] and "syncpoint resolve TRANSACTION --commit (or --rollback)",
+        "unconfirmed": entry["unconfirmed_decisions"] and counted(entry["unconfirmed_decisions"], "decision"),
         "to go on": "\n".join(entry["commands"])
         or (entry["status"] == "retrying" and "nothing: it keeps trying"),
     }
     for label, text in lines.items():
         if text:
             say(f"  {label:12} " + f"\n{'':15}".join(line.strip() for line in text.splitlines()))
+
+
+def _describe_doubt(work: dict[str, Any]) -> str:
+    what = f"{counted(work['messages'], 'message')} {work['state']} since {_ago(work['since'])}"
+    return f"{work['transaction']}: {what}, for {work['caller'] or 'a plain request'}. {work['reason'] or ''}"
 
 
 def pause(map: MapArgument, project: ProjectOption = None) -> None:

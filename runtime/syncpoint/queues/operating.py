@@ -7,6 +7,8 @@ from typing import Any
 
 import msgspec
 
+from syncpoint.calling.journal import unconfirmed
+from syncpoint.queues.in_doubt import in_doubt
 from syncpoint.state import statuses
 from syncpoint.state.database import Database
 from syncpoint.state.statuses import Failed, Known, Paused, Retry
@@ -48,6 +50,8 @@ def status_of(database: Database, name: str) -> dict[str, Any]:
         "broken_file": first.broken_file if first else None,
         "last_commit": _moment(known.last_commit if known else None),
         "next_run": _moment(first.next_run if first and status == "running" else None),
+        "in_doubt": in_doubt(database, name),
+        "unconfirmed_decisions": unconfirmed(database, name),
         "workers": [{"host": w.host, "process": w.process, "status": w.status} for w in workers],
     }
 

@@ -1,7 +1,6 @@
 """Running one map again and again: when the next run starts, and what a failed one means."""
 
 import logging
-import math
 import time
 from collections.abc import Callable
 
@@ -14,7 +13,9 @@ from syncpoint.problems import MapError
 from syncpoint.queues.exporting import Round
 from syncpoint.queues.outbound import outbound_card
 from syncpoint.serving.lookout import Lookout
+from syncpoint.serving.poll import Poll
 from syncpoint.serving.reporter import Reporter
+from syncpoint.serving.timetable import Timetable
 from syncpoint.state import statuses
 from syncpoint.state.tries import Tries
 
@@ -24,7 +25,6 @@ _NAP = 0.2
 _LONGEST_BACKOFF = 5.0
 _SHORT_WAIT = 3.0
 _HANDOVER_SECONDS = 1.5
-_LAST_START = "last scheduled start"
 
 
 class Consumer:
@@ -35,14 +35,13 @@ class Consumer:
         self._awaits_verdict = awaits_verdict
         self._plan, self._reporter, self._control = plan, reporter, control
         self._database = plan.source.project.database
-        self._tries = Tries(self._database, plan.name)
+        self._timetable = plan.schedule and Timetable(plan.schedule, Tries(self._database, plan.name))
         self.runner = Runner(plan, control, reporter, Mode(serving=True))
         self.leaving = False
         """The process is to end. `Control.finish` alone ends only the current run, as for a pause."""
         self.is_running = False
         self._failures = 0
-        self._batch: dict[str, float] = {}
-        """With `chain` or a schedule: how much is left, on each input, of what was waiting at the poll."""
+        self._poll = Poll(plan)
         self._round: Round | None = None
         self._lookout = Lookout(plan, reporter)
         self._was_held = self._stood_by = False
@@ -57,6 +56,10 @@ class Consumer:
                     if not self.leaving and self._may_run():
                         self._run()
                 except AdapterError as error:
+                    # Another host may get the turn now, and must find every message on its queue.
+                    self._stood_by = self._stood_by or self.runner.turn is not None
+                    self.runner.close()
+                    self.is_running = False
                     self._retry(self._plan.source.project.redact(str(error)))
                 except MapError as error:
                     self._stop_for(str(error), Setback("stuck"))
@@ -84,7 +87,8 @@ class Consumer:
                 return not self.leaving and self._is_due()
         self.is_running, self._was_held, self._stood_by = False, hold is not None, hold is None
         self.runner.close()
-        self._batch = {}
+        self._poll.end()
+        self._failures = 0
         if isinstance(hold, statuses.Failed):
             self._reporter.status("failed", hold.reason)
         else:
@@ -104,22 +108,20 @@ class Consumer:
             # The last holder must notice its loss, and its broker take back what it held, or order is lost.
             self._nap(_HANDOVER_SECONDS)
         self._lookout.forget()
-        self._reporter.status("running")
+        if not self._failures:
+            self._reporter.status("running")
         self._reporter.flush()
         hold = self.hold()
-        if hold is None and (self._was_held or self._stood_by):
+        if hold is None and (self._was_held or self._stood_by) and not self._failures:
             self._say_once("Resumed." if self._was_held else "Taking over.")
         return hold
 
     def _is_due(self) -> bool:
-        schedule = self._plan.schedule
-        if schedule is None or self._failures or self._round or any(self._batch.values()):
+        if self._timetable is None or self._round or self._poll.left:
             return True
-        last = self._tries.counters().get(_LAST_START)
-        if last is None and schedule.cron:
-            # So that even the first start is made up for, if it is missed.
-            self._tries.set_counters({_LAST_START: math.ceil(time.time() * 1000)})
-        due = schedule.next_start(None if last is None else last / 1000, time.time())
+        if (due := self._timetable.next_start()) <= time.time():
+            return True
+        self._failures = 0
         self._reporter.status("running", consuming=True)
         self._reporter.note(next_run=due)
         if due - time.time() > _SHORT_WAIT:
@@ -144,20 +146,20 @@ class Consumer:
         if report.setback is None:
             self._failures = 0
             self._said = None if did_work else self._said
-            self._use_up_batch(report, did_work)
+            self._poll.count_off(report)
         elif not self.leaving or report.setback.kind != "passing":
             self._after_failure(report, report.setback)
         if self._round:
-            self._batch = {}
+            self._poll.end()
             self._round = self._round if self._round.goes_on_after(report) else None
-        if self._plan.schedule and not self._is_owed(report):
-            self._tries.set_counters({_LAST_START: math.ceil(started * 1000)})
+        if self._timetable and not self._is_owed(report):
+            self._timetable.done(started)
 
     def _is_owed(self, report: Report) -> bool:
         """Whether a scheduled start has yet to be seen through, now or after a restart or a `resume`."""
-        if report.setback and (report.setback.kind == "passing" or isinstance(self.hold(), statuses.Failed)):
+        if report.setback and (report.setback.kind == "passing" or self._was_held):
             return True
-        return report.cut_short or any(self._batch.values()) or self._round is not None
+        return report.cut_short or bool(self._poll.left or self._round)
 
     def _log(self, report: Report) -> None:
         fields = {"run": report.run}
@@ -169,23 +171,6 @@ class Consumer:
                 report.inputs[name].read for name, card in self._plan.inputs.items() if card.starts_runs
             )
             log.info("Read %s records of %s.", f"{read:,}", report.work, extra={"fields": fields})
-
-    def _use_up_batch(self, report: Report, did_work: bool) -> None:
-        if not did_work:
-            self._batch = {}
-            return
-        most_runs = self._plan.source.bound.settings.max_waiting
-        for name, waiting in report.backlog.items() if not any(self._batch.values()) else ():
-            card = self._plan.inputs[name]
-            per_burst = card.settings.fetch_unit if card.bursts else None
-            per_run = 1 if card.claims else card.card.quantity or per_burst
-            # With neither, a run takes all that waits at once, so it is its batch's only one.
-            if per_run and (card.claims or self._plan.ordering == "chain"):
-                self._batch[name] = min(math.inf if waiting is None else waiting, most_runs * per_run)
-        for name in self._batch:
-            counts = report.inputs[name]
-            used = 1 if self._plan.inputs[name].claims else counts.read - counts.rolled_back
-            self._batch[name] = max(0, self._batch[name] - used)
 
     def _after_failure(self, report: Report, setback: Setback) -> None:
         reason, ordering = report.error or "", self._plan.ordering
@@ -200,24 +185,22 @@ class Consumer:
         self._failures = 0
         if setback.kind == "tries_left":
             if self._plan.schedule:
-                self._batch = {}
+                self._poll.end()
             return self._nap(max(card.settings.retry_delay for card in self._plan.inputs.values()))
-        self._use_up_batch(report, did_work=True)
+        self._poll.count_off(report)
         return self._fail_rest_of_batch(report) if ordering == "chain" else None
 
     def _fail_rest_of_batch(self, failed: Report) -> None:
         reason = f"It was not tried: run {failed.run}, ahead of it in its batch, failed: {failed.error}"
-        while (
-            rest := {name: int(left) for name, left in self._batch.items() if left}
-        ) and not self._control.stop:
-            report = self.runner.condemn(reason, rest)
+        while self._poll.left and not self._control.finish:
+            report = self.runner.condemn(reason, self._poll.left)
             self._reporter.run_ended(report, is_news=bool(report.bursts or report.work))
             if report.setback and report.setback.kind == "stuck":
                 return self._stop_for(report.error or "", report.setback)
             if report.setback:
                 self._retry(report.error or "")
             else:
-                self._use_up_batch(report, bool(report.bursts or report.work))
+                self._poll.count_off(report)
         return None
 
     def _retry(self, reason: str) -> None:
@@ -250,7 +233,8 @@ class Consumer:
         self._said = text
 
     def _idle(self) -> None:
-        self._failures, self._said, self._batch = 0, None, {}
+        self._failures, self._said = 0, None
+        self._poll.end()
         if any(
             (card.claims and card.starts_runs) or card.settings.trigger for card in self._plan.inputs.values()
         ):
@@ -260,5 +244,5 @@ class Consumer:
 
     def _nap(self, seconds: float) -> None:
         until = time.monotonic() + seconds
-        while not self.leaving and (left := until - time.monotonic()) > 0:
+        while not (self.leaving or self._control.finish) and (left := until - time.monotonic()) > 0:
             time.sleep(min(left, _NAP))

@@ -174,6 +174,8 @@ class Crew:
             return
         self._seen = files
         if files != self.assignment.files:
+            if plan.name != self.plan.name:
+                self._metrics.forget(self.plan.name)
             self.assignment, self.plan = assignment, plan
             self._metrics.introduce(plan)
             self.say(logging.INFO, "The map has changed. The new version starts when the current run ends.")
@@ -182,5 +184,6 @@ class Crew:
 
     def _set_fault(self, fault: str | None) -> None:
         self._fault = fault
+        self._metrics.show_broken_file(self.plan.name, fault is not None)
         for worker in self.workers:
             worker.tell(Verdict(self._seen, fault))

@@ -22,6 +22,7 @@ _BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10,
 class Metrics:
     def __init__(self) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
+        self._latest: dict[str, float] = {}
         registry = self.registry = CollectorRegistry()
         self._messages = {
             fate: Counter(f"syncpoint_messages_{fate}", text, ["map", "card"], registry=registry)
@@ -56,6 +57,12 @@ class Metrics:
         self._status = Gauge(
             "syncpoint_map_status", "1 for the map's status here.", ["map", "status"], registry=registry
         )
+        self._scheduled = Gauge(
+            "syncpoint_map_scheduled", "1 if the map runs only on a schedule.", ["map"], registry=registry
+        )
+        self._broken = Gauge(
+            "syncpoint_map_file_broken", "1 while its file has a fault.", ["map"], registry=registry
+        )
 
     def introduce(self, plan: Plan) -> None:
         """Series start at 0, so that the first increase shows as one."""
@@ -69,8 +76,9 @@ class Metrics:
                 counter.labels(plan.name, card)
         for status in ("ok", "failed"):
             self._runs.labels(plan.name, status)
-        for metric in (self._commits, self._durations, self._deaths, self._last_commit):
+        for metric in (self._commits, self._durations, self._deaths, self._last_commit, self._broken):
             metric.labels(plan.name)
+        self._scheduled.labels(plan.name).set(plan.schedule is not None)
 
     def add(self, map_name: str, tally: Tally) -> None:
         for (fate, card), count in tally.messages.items():
@@ -82,7 +90,8 @@ class Metrics:
         for seconds in tally.commits:
             durations.observe(seconds)
         if tally.last_commit:
-            self._last_commit.labels(map_name).set(tally.last_commit)
+            latest = self._latest[map_name] = max(self._latest.get(map_name, 0), tally.last_commit)
+            self._last_commit.labels(map_name).set(latest)
 
     def show_backlog(self, map_name: str, count: int | None) -> None:
         if count is None:
@@ -90,8 +99,16 @@ class Metrics:
         else:
             self._backlog.labels(map_name).set(count)
 
+    def show_broken_file(self, map_name: str, is_broken: bool) -> None:
+        self._broken.labels(map_name).set(is_broken)
+
     def worker_died(self, map_name: str) -> None:
         self._deaths.labels(map_name).inc()
+
+    def forget(self, map_name: str) -> None:
+        """The gauges of a map that is no longer served would keep its alerts going."""
+        for gauge in (self._backlog, self._last_commit, self._scheduled, self._broken):
+            gauge.remove(map_name)
 
     def show_statuses(self, current: Mapping[str, str]) -> None:
         self._status.clear()

@@ -176,6 +176,7 @@ class Reporter(Observer):
             statuses.live_workers(database, name)
             earlier = statuses.load(database, statuses.Known, name)
             self._known.last_commit = self._known.last_commit or (earlier.last_commit if earlier else None)
+            self._line.send(Tally(last_commit=self._known.last_commit))
         if self._saved[0] != self._known and (in_full or self._saved[0] is None):
             statuses.save(database, name, self._known)
             self._saved = (self._known, self._saved[1])

@@ -89,7 +89,9 @@ class Supervisor:
             if not heeded and self._ticked - self._looked >= _TICK:
                 self._looked = self._ticked
                 self._look_at_files()
-            self.crews = [crew for crew in self.crews if crew.workers or not crew.is_ending]
+            for ended in [crew for crew in self.crews if crew.is_ending and not crew.workers]:
+                self.crews = [crew for crew in self.crews if crew is not ended]
+                self.metrics.forget(ended.plan.name)
             for crew in self.crews:
                 crew.tend()
             if self.crews or not heeded:

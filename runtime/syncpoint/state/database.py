@@ -142,13 +142,12 @@ class Database(Store, ABC):
             connection.execute("COMMIT")
 
     def read(self, prefix: str) -> dict[str, bytes]:
-        # No UTF-8 text holds the byte 0xff, so this range is exactly the keys with the prefix.
         sql = "SELECT key, value FROM syncpoint_records WHERE key >= ? AND key < ? ORDER BY key"
         start = prefix.encode(errors="surrogateescape")
-        return {
-            key.decode(errors="surrogateescape"): value
-            for key, value in self.rows(sql, (start, start + b"\xff"))
-        }
+        # The first key past all that have the prefix. A file's name in a key may hold any byte.
+        stem = start.rstrip(b"\xff")
+        end = stem[:-1] + bytes([stem[-1] + 1]) if stem else b"\xff"
+        return {key.decode(errors="surrogateescape"): value for key, value in self.rows(sql, (start, end))}
 
     def write(self, records: Mapping[str, bytes | None]) -> None:
         encoded = [(key.encode(errors="surrogateescape"), value) for key, value in records.items()]

@@ -10,8 +10,9 @@ from psycopg.conninfo import conninfo_to_dict
 from syncpoint.adapter import AdapterError, Lock, Unavailable
 from syncpoint.state.database import Database
 
-# The client gives up on a silent server in about 10 s, and the server on a silent client in about 25 s. So
-# a host that is cut off knows that it has lost its locks before another can take them.
+# The client gives up on a silent server in about 10 s, and the server on a silent client in about 40 s. So
+# a host that is cut off knows that it has lost its locks, and its broker has taken back the messages that it
+# held, before another host can take the locks.
 _CLIENT = {
     "connect_timeout": 10,
     "keepalives_idle": 4,
@@ -23,7 +24,8 @@ _CLIENT = {
 _SERVER = (
     "SET statement_timeout = '30s'; SET idle_in_transaction_session_timeout = '30s'; "
     "SET synchronous_commit = on; "
-    "SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3"
+    "SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 10; SET tcp_keepalives_count = 3; "
+    "SET tcp_user_timeout = '40s'"
 )
 _LOOPBACK = ("", "localhost", "127.0.0.1", "::1")
 

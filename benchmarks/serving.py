@@ -1,0 +1,211 @@
+"""What `syncpoint serve` costs with default settings. SIZE is the number of messages in each measurement.
+
+Latency: one message at a time, after a random pause, from the start of its send to its arrival from the
+output. "No map" is the same send and receive through one queue. Idle: the CPU time of the supervisor and
+its worker while no message comes. Workers: the time that a backlog takes through a rule that only computes.
+"""
+
+import json
+import random
+import statistics
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from typing import Any
+
+from benchmarks.measuring import (
+    arguments,
+    at_least,
+    at_most,
+    interleave,
+    print_table,
+    server,
+    verify,
+)
+from benchmarks.served import cpu_seconds, processes, workspace
+from syncpoint.adapter import Message
+from syncpoint.queues.access import endpoint_for, reading, writing
+from syncpoint.settings.project import Project
+from tests.serving.rig import Served
+from tests.state.schemas import new_state_url
+from tests.workspace import Workspace, numbered
+
+_IDLE_SECONDS = 20
+_DOUBLING = """
+inputs:
+  orders: {{from: "{source}"}}
+outputs:
+  doubled:
+    to: "{target}"
+    for: order in orders
+    body:
+      n: =order.n * 2
+map: map
+"""
+_COMPUTING = """
+ordering: none
+functions: heavy.py
+inputs:
+  orders: {from: "local:in", quantity: 5, error_queue: "local:errors"}
+outputs:
+  computed:
+    to: local:out
+    for: order in orders
+    body:
+      n: =order.n
+      digest: =grind(order.n)
+"""
+_GRIND = """
+def grind(n):
+    for _ in range(300_000):
+        n = (n * 31 + 7) % 1_000_003
+    return n
+"""
+
+
+def _milliseconds(count: int, round_trip: Callable[[bytes], bytes], factor: int) -> list[float]:
+    pauses, times = random.Random(1), []
+    for n in range(-5, count):
+        time.sleep(pauses.uniform(0.02, 0.06))
+        started = time.perf_counter()
+        body = round_trip(b'{"n": %d}' % n)
+        times.append((time.perf_counter() - started) * 1000)
+        verify(json.loads(body) == {"n": n * factor}, "each message must come out once")
+    return times[5:]
+
+
+def _through_rabbitmq(broker: Any, source: str, target: str, count: int) -> list[float]:
+    import pika
+
+    with broker.channel() as channel:
+        arrivals = channel.consume(target, auto_ack=True, inactivity_timeout=30)
+
+        def round_trip(body: bytes) -> bytes:
+            channel.basic_publish("", source, body, pika.BasicProperties(delivery_mode=2))
+            return next(arrivals)[2]
+
+        return _milliseconds(count, round_trip, 1 if source == target else 2)
+
+
+def _through_local(space: Workspace, source: str, target: str, count: int) -> list[float]:
+    project = Project.find(space.folder)
+    with (
+        writing(endpoint_for(f"local:{source}", project)) as writer,
+        reading(endpoint_for(f"local:{target}", project), project, keep=False, quantity=None) as reader,
+    ):
+
+        def round_trip(body: bytes) -> bytes:
+            writer.write([Message(body)])
+            while not (arrived := reader.take(1)):
+                time.sleep(0.0005)
+            reader.session.commit()
+            return arrived[0].body
+
+        return _milliseconds(count, round_trip, 1 if source == target else 2)
+
+
+def latency(rabbitmq: Any, count: int) -> None:
+    for name in ("in", "out", "direct"):
+        rabbitmq.declare(name)
+    rows = []
+    for title, resource, target in (("RabbitMQ", "mq", 10), ("local", "local", 50)):
+        with workspace() as space:
+            space.project({"mq": rabbitmq.url})
+            space.map(_DOUBLING.format(source=f"{resource}:in", target=f"{resource}:out"))
+            served = Served(space).wait_ready()
+            through, way = (_through_rabbitmq, rabbitmq) if resource == "mq" else (_through_local, space)
+            times, bare = through(way, "in", "out", count), through(way, "direct", "direct", count)
+            served.stop()
+        median, slow = statistics.median(times), statistics.quantiles(times, n=20)[-1]
+        rows.append(
+            [title, f"{median:.1f}", f"{slow:.1f}", f"{statistics.median(bare):.1f}", at_most(median, target)]
+        )
+    print_table(["A lone message", "Median, ms", "95th percentile, ms", "No map, ms", "Target"], rows)
+
+
+def idle(rabbitmq: Any) -> None:
+    with ExitStack() as stack:
+        kafka, activemq, postgres = (
+            stack.enter_context(server(n)) for n in ("kafka", "activemq", "postgres")
+        )
+        cases = {
+            "local": (None, {}),
+            "RabbitMQ": (rabbitmq, {}),
+            "RabbitMQ, state in PostgreSQL": (rabbitmq, {"state": new_state_url(postgres)}),
+            "Kafka": (kafka, {}),
+            "ActiveMQ": (activemq, {}),
+        }
+        servers = {}
+        for title, (broker, project) in cases.items():
+            for name in ("idle.in", "idle.out") if broker else ():
+                broker.declare(name)
+            space = stack.enter_context(workspace())
+            space.project({"mq": broker.url if broker else "local://"}, **project)
+            space.map(_DOUBLING.format(source="mq:idle.in", target="mq:idle.out"))
+            servers[title] = Served(space)
+        pids = {title: processes(served.wait_ready()) for title, served in servers.items()}
+        time.sleep(2)
+        before = {title: cpu_seconds(each) for title, each in pids.items()}
+        time.sleep(_IDLE_SECONDS)
+        shares = {
+            title: (cpu_seconds(each) - before[title]) / _IDLE_SECONDS * 100 for title, each in pids.items()
+        }
+        for title, served in servers.items():
+            verify(served.is_ready() and len(pids[title]) == 2, "an idle map must still be consuming")
+            served.stop()
+    rows = [[title, f"{share:.2f}", at_most(share, 1)] for title, share in shares.items()]
+    print_table(["An idle map", "% of a core", "Target"], rows)
+
+
+def workers(count: int, repeats: int) -> None:
+    with ExitStack() as stack:
+
+        def side(number: int) -> Callable[[], float]:
+            space = stack.enter_context(workspace())
+            space.write("heavy.py", _GRIND)
+            space.map(f"workers: {number}{_COMPUTING}")
+            served = Served(space).wait_ready()
+            served.wait_for(lambda: len(served.workers()) == number, "every worker")
+            project = Project.find(space.folder)
+            stack.enter_context(closing(project.database))
+
+            def rate() -> float:
+                with reading(endpoint_for("local:out", project), project, False, None) as reader:
+                    started, found = time.perf_counter(), []
+                    space.put("local:in", numbered(count))
+                    while len(found) < count:
+                        found += reader.source.fetch(count, 1, 2**30)
+                    seconds = time.perf_counter() - started
+                    reader.session.commit()
+                numbers = sorted(json.loads(message.body)["n"] for message in found)
+                verify(numbers == list(range(1, count + 1)), "each message must come out once")
+                return count / seconds
+
+            return rate
+
+        rates = interleave({"one": side(1), "two": side(2)}, repeats)
+    ratio = rates["two"].median / rates["one"].median
+    print_table(
+        ["Case", "One worker, msg/s", "Two workers, msg/s", "Ratio", "Target"],
+        [
+            [
+                "A rule that computes",
+                f"{rates['one']:,.0f}",
+                f"{rates['two']:,.0f}",
+                f"{ratio:.2f}",
+                at_least(ratio, 1.7),
+            ]
+        ],
+    )
+
+
+def main() -> None:
+    given = arguments(__doc__, 150, repeats=3)
+    with server("rabbitmq") as rabbitmq:
+        latency(rabbitmq, given.size)
+        idle(rabbitmq)
+    workers(given.size, given.repeats)
+
+
+if __name__ == "__main__":
+    main()
