@@ -1,6 +1,7 @@
 """`put`, `peek` and `get`."""
 
 import codecs
+import io
 import os
 import stat
 import sys
@@ -74,11 +75,30 @@ def put(
             say(f"Put {counted(sent, 'message')} on {address}.", err=True)
 
 
+def _lines(stream: BinaryIO, longest: int) -> Iterator[bytes]:
+    """Ended by LF, CRLF or CR, as in a file that a map reads. Latin-1 leaves every other byte as it is."""
+    text = io.TextIOWrapper(stream, "latin-1")
+    while line := text.readline(longest):
+        yield line.encode("latin-1")
+
+
+def _refuse_a_document(line: bytes, place: str) -> None:
+    """Its lines would each become a message that nobody can read."""
+    if line in (b"[", b"{") or (line[:1] in b"[{" and line.endswith((b",", b"{", b"["))):
+        stop(
+            f"{place} starts a JSON value that goes on for several lines. Give each message a line of its "
+            "own, or send it all as one with --whole.",
+            ExitCode.USAGE,
+        )
+    if line.startswith(b"```"):
+        stop(f"{place} is a Markdown code fence. Remove it, and the other one.", ExitCode.USAGE)
+
+
 def _bursts(stream: BinaryIO, name: str, whole: bool, limit: int) -> Iterator[dict[int, bytes]]:
     """Bodies by line number."""
-    lines = [stream.read(limit + 1)] if whole else iter(lambda: stream.readline(limit + 3), b"")
+    lines = [stream.read(limit + 1)] if whole else _lines(stream, limit + 4)
     burst: dict[int, bytes] = {}
-    size = 0
+    size, is_first = 0, True
     for number, line in enumerate(lines, 1):
         if not whole:
             if number == 1 and line.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
@@ -86,7 +106,10 @@ def _bursts(stream: BinaryIO, name: str, whole: bool, limit: int) -> Iterator[di
                     f"{name} is UTF-16, whose lines cannot be sent as they are. Save it as UTF-8.",
                     ExitCode.USAGE,
                 )
-            line = line.removeprefix(codecs.BOM_UTF8).removesuffix(b"\n").removesuffix(b"\r")
+            line = line.removeprefix(codecs.BOM_UTF8).removesuffix(b"\n")
+            if is_first and line.strip():
+                _refuse_a_document(line.strip(), f"line {number} of {name}")
+                is_first = False
         if len(line) > limit:
             stop(
                 f"line {number} of {name} is over the message_size limit of {limit:,} bytes.", ExitCode.USAGE

@@ -4,6 +4,7 @@ import os
 import re
 import types
 import typing
+import unicodedata
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Generic, Literal, TypeVar
@@ -38,7 +39,7 @@ class KeepsNull:
 
 def fold(word: str) -> str:
     """The form in which setting names and keywords are compared."""
-    return word.lower().replace("_", "").replace("-", "")
+    return unicodedata.normalize("NFKC", word).lower().replace("_", "").replace("-", "")
 
 
 def find_setting(mapping: Mapping[str, Node], name: str) -> str | None:

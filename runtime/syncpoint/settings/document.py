@@ -17,6 +17,7 @@ MAX_DEPTH = 60
 MAX_NODES = 100_000
 _MAX_TRAPS = 20
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
+_NO_BREAK = re.compile(r" *(?:-|(?:- +)?[\w.-]+:)?\xa0")
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,999})(\.[0-9]+)?")
 
 
@@ -117,6 +118,8 @@ class _Reader:
             marks = [mark for mark in (error.problem_mark, error.context_mark) if mark]
             for mark in marks:
                 self._check_line(mark.line)
+            for line in range(marks[0].line + 1):
+                self._check_pasted(line)
             # PyYAML's own text quotes the line, which may hold a password.
             cause = "use spaces, not a tab" if "'\\t'" in str(error.problem) else error.problem
             raise self._fatal(marks[0], f"this is not valid YAML: {cause}.") from None
@@ -129,6 +132,16 @@ class _Reader:
         in_flow = any(start < line for start in self.flow_lines)
         if line < len(self.lines) and (trap := find_trap(self.lines[line], in_flow)):
             raise _Trapped(line, trap)
+
+    def _check_pasted(self, line: int) -> None:
+        """For what comes along from a web page or a chat."""
+        text = self.lines[line] if line < len(self.lines) else ""
+        if text.startswith("```"):
+            message = "this line is a Markdown code fence. Remove it, and the other one."
+            raise MapError([Problem(Place(self.shown, line + 1), message)])
+        if found := _NO_BREAK.match(text):
+            message = "this is a no-break space, which YAML takes for a letter. Type an ordinary space."
+            raise MapError([Problem(Place(self.shown, line + 1, found.end()), message)])
 
     def _place(self, mark: Any) -> Place:
         return Place(self.shown, mark.line + 1, mark.column + 1)
@@ -159,6 +172,8 @@ class _Reader:
 
     def _scalar(self, event: Any) -> Node:
         place = self._place(event.start_mark)
+        if not event.style and "\xa0" in event.value:
+            self._check_pasted(event.start_mark.line)
         if event.style in ("|", ">") and place.line < len(self.lines):
             first = self.lines[place.line]
             place = Place(self.shown, place.line + 1, len(first) - len(first.lstrip()) + 1)
