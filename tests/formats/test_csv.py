@@ -168,3 +168,22 @@ def test_formulas_stay_text_and_plain_values_are_untouched():
     assert writer.escaped == len(formulas) + 1
     assert write("csv", rows[:1], escape_formulas=False) == b"=h\n=1+1\n"
     assert write("csv", [{"=h": 1}], data).endswith(b"a=b\n1\n")
+
+
+def test_whole_block_split_agrees_with_the_csv_module():
+    chance = random.Random(6)
+    cells = ["a", "", '"a,b"', '""', '"a"', '"a""b"', 'a"b', '"a"b', '"a', "é", "\1", '"\n"', '","']
+    for _ in range(1500):
+        widths = chance.choices([1, 2, 3], [1, 20, 1], k=3)
+        text = "".join(",".join(["x", *chance.choices(cells, k=width)]) + "\n" for width in widths)
+        try:
+            expected = list(csv.reader(io.StringIO(text), strict=True))
+        except csv.Error:
+            expected = None
+        rows, reasons = read("csv", "a,b,c\n" + text, delimiter=",", fields={"a": "text", "c": "text"})
+        if expected and all(len(row) >= 3 and not "".join(row[3:]).strip() for row in expected):
+            assert ([list(row.values()) for row in rows], reasons) == ([row[:3] for row in expected], {}), (
+                text
+            )
+        else:
+            assert reasons, text

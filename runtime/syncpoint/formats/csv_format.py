@@ -24,6 +24,7 @@ from syncpoint.formats.writing import line_lead, size_of
 class Csv(BodyFormat):
     content_type = "text/csv"
     tabular = True
+    types_fields = True
 
     def carries(self, other: Format) -> bool:
         if isinstance(other, Csv):
@@ -77,9 +78,7 @@ class Csv(BodyFormat):
     def _messages(self, records: Records, header: Header, fields: Fields) -> list[Message]:
         columns = records.columns
         if columns is None:
-            is_even = set(map(len, records.cells)) == {len(header.names)}
-            if not (is_even and all(map(str.strip, map("".join, records.cells)))):
-                records = self._evened(records, header)
+            records = self._evened(records, header)
             if not records.cells:
                 return sorted(records.broken, key=attrgetter("position"))
             columns = list(zip(*records.cells, strict=True))
@@ -87,7 +86,7 @@ class Csv(BodyFormat):
         faults: dict[int, str] = {}
         for name, kind in self.options.fields.items():
             if kind != "text":
-                by_name[name] = fields.column(name, by_name[name], faults)
+                by_name[name] = fields.texts(name, by_name[name], faults)
         rows = _row_maker(len(columns))(zip(*by_name.values(), strict=True), *by_name)
         for index in header.unused:
             for row in rows:
@@ -102,6 +101,8 @@ class Csv(BodyFormat):
     def _evened(self, records: Records, header: Header) -> Records:
         """Without the empty rows, and with the ragged ones broken. Empty cells at the end do not count."""
         width = needed = len(header.names)
+        if set(map(len, records.cells)) == {width} and all(map(str.strip, map("".join, records.cells))):
+            return records
         while needed - 1 in header.unused:
             needed -= 1
         lines: list[int] = []

@@ -15,6 +15,8 @@ from syncpoint.formats.csv_header import Header
 _UNCLOSED = 'a quote opens and is never properly closed. Close it, and write a quote inside a cell as "".'
 _STRAY = 'text follows a closing quote. Quote the whole cell, and write a quote inside it as "".'
 
+_CUT, _QUOTED = b"\0", b"\1"
+
 
 class Records(NamedTuple):
     lines: Sequence[int]
@@ -23,6 +25,18 @@ class Records(NamedTuple):
     broken: list[Message]
     columns: Sequence[Sequence[Any]] | None = None
     """In place of `cells`, when no row is ragged or empty."""
+
+
+def _without_quotes(text: bytes, mark: bytes) -> bytes:
+    """With `_CUT` between the cells. Empty if a quoted cell is not plain."""
+    parts = (mark + text + mark).split(b'"')
+    outside = _QUOTED.join(parts[::2]).replace(mark, _CUT)
+    count = len(parts) // 2
+    is_whole = outside.count(_CUT + _QUOTED) == outside.count(_QUOTED + _CUT) == count
+    if not (len(parts) % 2 and is_whole and outside.count(b"\n") == text.count(b"\n")):
+        return b""
+    parts[::2] = outside.split(_QUOTED)
+    return b"".join(parts)[1:-1]
 
 
 class Splitter:
@@ -54,7 +68,7 @@ class Splitter:
             if isinstance(block, Overlong):
                 self.line += 1
                 yield block, Records([], [], [], [block.message(self.line - 1, self._limit)])
-            elif records := self._unquoted(block) or self._line_each(block):
+            elif records := self._even(block) or self._line_each(block):
                 yield block, records
             else:
                 yield self._one_by_one(block)
@@ -67,18 +81,24 @@ class Splitter:
         texts = map(bytes.decode, lines, repeat(self._charset.working))
         return list(csv.reader(texts, delimiter=delimiter, skipinitialspace=spaced, strict=True))
 
-    def _unquoted(self, block: bytes) -> Records | None:
-        """One split for the whole block, which makes no list for each row."""
-        if b'"' in block or self._dialect.spaced or self._charset.working != "utf-8":
+    def _even(self, block: bytes) -> Records | None:
+        """One split for the whole block, which makes no list for each row. It serves when each line is a
+        full row, and each quoted cell is plain: whole, on one line, and with no quote inside."""
+        if self._dialect.spaced or self._charset.working != "utf-8" or _CUT in block or _QUOTED in block:
             return None
-        lines, mark = block.splitlines(), self._dialect.delimiter.encode()
-        if set(map(bytes.count, lines, repeat(mark))) != {self._width - 1}:
-            return None
+        mark, lines = self._dialect.delimiter.encode(), block.splitlines()
+        # Each line's end becomes a cell of its own, so that a ragged row shows by shifting those.
+        text = (mark + b"\n" + mark).join(lines)
+        if b'"' in text:
+            text, mark = _without_quotes(text, mark), _CUT
         try:
-            cells = mark.join(lines).decode().split(self._dialect.delimiter)
+            cells = text.decode().split(mark.decode())
         except UnicodeError:
             return None
-        columns = [cells[index :: self._width] for index in range(self._width)]
+        step = self._width + 1
+        if len(cells) + 1 != step * len(lines) or cells[self._width :: step].count("\n") != len(lines) - 1:
+            return None
+        columns = [cells[index::step] for index in range(self._width)]
         if not all(map(str.strip, columns[0])):
             return None
         self.line += len(lines)

@@ -124,8 +124,14 @@ class Fields:
         types = set(map(type, cells))
         if types <= {_TYPES[kind], type(None)}:
             return cells
-        if types == {str} and (clean := self._clean(kind, cells)):
-            return clean
+        return self.texts(name, cells, faults) if types == {str} else self._each(name, cells, faults)
+
+    def texts(self, name: str, cells: Sequence[str], faults: dict[int, str]) -> list[Any]:
+        """As `column`, for cells that are known to be text."""
+        return self._clean(self._options.fields[name], cells) or self._each(name, cells, faults)
+
+    def _each(self, name: str, cells: Sequence[Any], faults: dict[int, str]) -> list[Any]:
+        kind = self._options.fields[name]
         typed: list[Any] = []
         known: dict[str, Any] = {}
         for index, cell in enumerate(cells):

@@ -31,7 +31,7 @@ class Fixed(BodyFormat):
     @property
     def _layout(self) -> Layout:
         if self._compiled is None:
-            raise AdapterError("a fixed-width file needs a `layout`, so only a map can read or write it.")
+            raise AdapterError("a fixed-width file can be read or written only by a card with a `layout`.")
         return self._compiled
 
     def carries(self, other: Format) -> bool:

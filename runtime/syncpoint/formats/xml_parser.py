@@ -25,6 +25,13 @@ _WIDE_STARTS = {
 _NO_ENTITIES = "Entities are never expanded: write the characters themselves, or as &#233;."
 
 
+class _NothingOutside(etree.Resolver):
+    """Without `collect_ids`, the library reads a DOCTYPE's file even though `load_dtd` is off."""
+
+    def resolve(self, system_url: str, public_id: str, context: object = None) -> Any:
+        return self.resolve_string("", context, base_url=None)
+
+
 class Parser:
     """Gives the start and end of each element. Whoever prunes the tree sets `held` back to 0."""
 
@@ -53,6 +60,7 @@ class Parser:
             remove_comments=True,
             remove_pis=True,
         )
+        self._parser.resolvers.add(_NothingOutside())
 
     def fault(self, reason: str, line: int | None = None) -> AdapterError:
         return AdapterError(f"{self._name}, line {line or self._line}: {reason}")
