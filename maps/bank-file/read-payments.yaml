@@ -30,6 +30,10 @@ inputs:
           - {literal: T}
           - {name: count, width: 6, type: integer}
           - {name: total, width: 13, implied_decimals: 2, sign: trailing}
+    verify:                        # if one fails, nothing of the file is sent
+      - bank[-1].record_type == "trailer"
+      - bank[-1].count == len(bank) - 2
+      - bank[-1].total == sum(row.amount for row in bank[1:-1])
 
 outputs:
   payments:

@@ -29,6 +29,8 @@ class Entry(Record, frozen=True, kw_only=True):
     submitted: float
     held_until: float = 0
     status: Literal["new", "in_progress", "processed", "error"] = "new"
+    map: str | None = None
+    """The one that began it."""
     error: str | None = None
     finished: float = 0
     records: int = 0

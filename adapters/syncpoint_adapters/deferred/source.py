@@ -33,6 +33,13 @@ class DeferredSource(FileSource):
         entries = self._register.entries("open", self._type)
         started = [entry for entry in entries if entry.status == "in_progress"]
         new = [entry for entry in entries if entry.status == "new"]
+        for entry in () if self._restart else (*started, *new):
+            # It would get only the rest of the records, and the other map never would.
+            if entry.map not in (None, self._card.consumer) and self._card.resume:
+                return [], (
+                    f'File {entry.id}, "{entry.name}", was begun by the map "{entry.map}". Let that map finish '
+                    f"it, or read it from the top with `syncpoint run {self._card.consumer} --restart`."
+                )
         if new and self._type in self._register.paused():
             return started, f"It is paused. `syncpoint deferred resume {self._card.name}` lets its files go."
         now = time.time()
@@ -73,7 +80,9 @@ class DeferredSource(FileSource):
                     f"share that folder too. If it is lost, use `syncpoint deferred cancel {entry.id}`.",
                     "missing",
                 ) from None
-            self._entry = entry if self._card.keep else replace(entry, status="in_progress")
+            if not self._card.keep:
+                entry = replace(entry, status="in_progress", map=self._card.consumer)
+            self._entry = entry
             return self._begin(
                 reading, key, lock, held, also={register.entry_key(entry): self._entry.encode()}
             )
@@ -92,6 +101,10 @@ class DeferredSource(FileSource):
     def _set_aside(self, claim: Claim, reason: str) -> Outcome:
         failed = replace(self._entry, status="error", error=reason.encode(errors="backslashreplace").decode())
         self._save(claim, {self._register.entry_key(failed): failed.encode()})
+        told = (
+            f"File {failed.id} now has the status error. `syncpoint deferred retry {failed.id}` puts it back."
+        )
+        self.warnings.append(("set-aside", told))
         return "failed"
 
     def retry(self, work_id: str) -> None:

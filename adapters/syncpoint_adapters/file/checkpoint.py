@@ -30,6 +30,8 @@ class Checkpoint(Record, frozen=True, kw_only=True):
     """Stays the same when the file is edited and gone on with, and so names the owner of output files."""
     edition: int = 1
     stamp: Stamp
+    checksum: int | None = None
+    """Shows that a file which was only touched, copied or mounted elsewhere is still the same."""
     progress: Progress = Progress()
     verified: bool = False
     at_end: bool = False
@@ -76,7 +78,13 @@ def go_on(stored: Checkpoint | None, reading: Reading, map_name: str) -> Checkpo
     """The checkpoint from which to read this file."""
     if stored and stored.stamp == reading.stamp:
         return stored
-    new = Checkpoint(lineage=os.urandom(16).hex(), stamp=reading.stamp)
+    new = Checkpoint(lineage=os.urandom(16).hex(), stamp=reading.stamp, checksum=reading.checksum())
+    if (
+        stored
+        and not stored.at_end
+        and (stored.stamp.size, stored.checksum) == (new.stamp.size, new.checksum)
+    ):
+        return replace(stored, stamp=new.stamp)
     if stored is None or not stored.progress.records:
         return new
     has_grown = reading.stamp.inode == stored.stamp.inode and reading.stamp.size > stored.stamp.size

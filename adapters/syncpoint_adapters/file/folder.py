@@ -16,10 +16,12 @@ from syncpoint_adapters.file.checkpoint import Checkpoint, decode, lineage_of, l
 from syncpoint_adapters.file.listing import REASON, Listing
 from syncpoint_adapters.file.names import shown, state_key
 from syncpoint_adapters.file.orders import ByAge, ByManifest, BySequence, Order, Turn, some
+from syncpoint_adapters.file.reading import Reading
 from syncpoint_adapters.file.source import Claim, FileSource, Outcome
 
 SETTLE = 2.0
 _POLL = 0.1
+_LONGEST_PATIENCE = 5.0
 
 
 class FolderSource(FileSource):
@@ -42,6 +44,7 @@ class FolderSource(FileSource):
             path = (start if "/" in manifest else self._folder) / manifest
             self._order = ByManifest(self._listing, path, manifest)
         self._checkpoints = state_key("checkpoint", card.consumer, resource.name, self._name, "")
+        self._shelf = state_key("shelved", card.consumer, resource.name, self._name, "")
         self._memory = state_key(order_by, card.consumer, resource.name, self._name, pattern)
         self._settles_in: float | None = None
         """Set when the last look found only a file that was too young."""
@@ -68,14 +71,19 @@ class FolderSource(FileSource):
             while True:
                 if claim := self._look(exactly=False):
                     return claim
-                # With no wait, a file that is complete but young is still worth waiting out.
-                patience = wait or (2 * self._settle + _POLL if self._settles_in is not None else 0)
+                # With no wait, a file that is about to settle is still worth waiting out. Not for long,
+                # since nothing here heeds a stop.
+                longest = min(2 * self._settle, _LONGEST_PATIENCE) + _POLL
+                patience = wait or (longest if self._settles_soon() else 0)
                 if (left := started + patience - time.monotonic()) > 0:
                     time.sleep(min(left, _POLL, self._settles_in or _POLL))
                 elif wait:
                     return None
-                elif (claim := self._look(exactly=True)) or patience or self._settles_in is None:
+                elif (claim := self._look(exactly=True)) or patience or not self._settles_soon():
                     return claim
+
+    def _settles_soon(self) -> bool:
+        return self._settles_in is not None and self._settles_in <= _LONGEST_PATIENCE
 
     def _look(self, exactly: bool) -> Claim | None:
         self._settles_in = None
@@ -175,9 +183,35 @@ class FolderSource(FileSource):
                 return None
             if self._card.keep:
                 turn = Turn(turn.name)
+            if lock and not (self._order.is_strict or self._restart):
+                self._tell_from_namesakes(reading)
             also = {self._memory: turn.before} if turn.before else {}
             after = turn.after.decode() if turn.after else None
             return self._begin(reading, self._checkpoints + turn.name, lock, held, after, also)
+
+    def _tell_from_namesakes(self, reading: Reading) -> None:
+        """Tonight's file often has the name of one that lies in failed/. That one's checkpoint is shelved
+        to make way, and comes back when the file does."""
+        name = reading.path.name
+        key, shelf = self._checkpoints + name, f"{self._shelf}{name}\0"
+
+        def is_aside(checkpoint: Checkpoint) -> bool:
+            return bool(checkpoint.aside) and (self._folder / str(checkpoint.aside) / name).exists()
+
+        if stored := load(self._store, key, Checkpoint):
+            if not is_aside(stored) or reading.starts_with(stored.progress):
+                return
+            self._store.write({key: None, shelf + stored.lineage: stored.encode()})
+            reason = (
+                f'"{reading.name}" does not start with the {stored.progress.records:,} committed records of '
+                f"the one in {stored.aside}/, so it counts as another file and is read from its top."
+            )
+            self.warnings.append(("same-name", reason))
+        for place, data in self._store.read(shelf).items():
+            shelved = decode(data, Checkpoint)
+            if not is_aside(shelved) and reading.starts_with(shelved.progress):
+                self._store.write({place: None, key: data})
+                return
 
     def waiting(self) -> tuple[int, str | None]:
         listing = self._listing
@@ -236,6 +270,8 @@ class FolderSource(FileSource):
                 os.fsync(file)
             _move(reading.path, self._folder / place / name)
             self._listing.look(name)
+        told = f'"{reading.name}" was moved to {os.path.join(self._name, place)}/, with the reason beside it.'
+        self.warnings.append(("set-aside", told))
         return "failed"
 
     def _free_place(self, place: str, name: str) -> str:

@@ -53,7 +53,9 @@ class Listing:
         self.folder_changed = 0
         self.count = 0
         """Rises whenever `files` is made anew."""
-        self._fits = re.compile(fnmatch.translate(pattern)).match
+        # Windows programs save EXPORT.CSV.
+        any_case = re.sub(r"(?<=\.)[a-zA-Z0-9]+$", lambda end: "".join(map(_either_case, end[0])), pattern)
+        self._fits = re.compile(fnmatch.translate(any_case)).match
         self._hidden = tuple(start for start in ".~" if not pattern.startswith(start))
         self._temporary = tuple(end for end in _TEMPORARY if not pattern.lower().endswith(end))
         self._listed: Stamp | None = None
@@ -104,6 +106,10 @@ class Listing:
         if before is None or before.stamp.changed != now.stamp.changed:
             self._sort(self.files)
         return now
+
+
+def _either_case(letter: str) -> str:
+    return f"[{letter.lower()}{letter.upper()}]"
 
 
 def settled_stamp(path: Path, settle: float) -> tuple[Stamp, bool] | None:

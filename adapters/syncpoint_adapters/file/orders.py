@@ -15,6 +15,8 @@ from syncpoint_adapters.file.listing import Listing
 from syncpoint_adapters.file.names import shown
 
 _LARGEST_MANIFEST = 16 * 2**20
+_CELL = re.compile(r' *+(?:"([^"]*+)"|([^,;|\t]++))|[ ]++')
+_CHECKSUM = re.compile(r"^[0-9a-fA-F]{32,128} [ *]")
 
 
 class Turn(NamedTuple):
@@ -135,8 +137,9 @@ class ByManifest(Order):
                 f'the manifest "{self._name}" must be a list of file names, of at most 16 MiB.'
             )
         text = self._path.read_text("utf-8-sig", "surrogateescape") if now else ""
-        lines = [line for line in map(str.strip, text.split("\n")) if line and not line.startswith("#")]
-        names = dict.fromkeys(map(os.path.basename, lines))
+        if "\0" in text:
+            raise AdapterError(f'the manifest "{self._name}" is not plain text. Save it as UTF-8.')
+        names = dict.fromkeys(_names_in(text))
         self._names = [name for name in names if self._listing.wants(name) and name != self._own]
         self._stamp = now
 
@@ -171,6 +174,15 @@ class ByManifest(Order):
             lack = "does not list" if self._stamp else "has not arrived to list"
             reasons.append(f'"{self._name}" {lack} {some(unlisted)}.')
         return rest[:gap], " ".join(reasons) or None
+
+
+def _names_in(manifest: str) -> Iterator[str]:
+    """Every cell, without its folder. A title, a count or a checksum drops out by not fitting the pattern."""
+    for line in map(str.strip, manifest.split("\n")):
+        if not line.startswith("#"):
+            for quoted, bare in _CELL.findall(_CHECKSUM.sub("", line)):
+                if name := (quoted or bare).strip().replace("\\", "/").rpartition("/")[2]:
+                    yield name
 
 
 def some(names: Sequence[str]) -> str:

@@ -12,9 +12,9 @@ from typing import Any
 
 import msgspec
 
-from syncpoint.adapter import AdapterError, Format, Message
+from syncpoint.adapter import AdapterError, Format, Message, Unavailable
 from syncpoint.adapter.cards import RecordBatch
-from syncpoint_adapters.file.disk import Stamp, explained
+from syncpoint_adapters.file.disk import CHUNK, Stamp, explained
 
 _TRUNCATED = "syncpoint-truncated"
 
@@ -84,7 +84,21 @@ class Reading:
         return self._batch
 
     def is_at_end(self) -> bool:
-        return self._ahead() is None
+        try:
+            return self._ahead() is None
+        except Unavailable:
+            raise
+        except AdapterError:
+            # The records before a fault can still commit. The next fetch meets it, and blames the file.
+            return False
+
+    def checksum(self) -> int:
+        """Of the whole file. It does not move the reader."""
+        crc = 0
+        with explained(self.name, "read"):
+            for offset in range(0, self.stamp.size, CHUNK):
+                crc = zlib.crc32(os.pread(self.descriptor, CHUNK, offset), crc)
+        return crc
 
     def take(self, limit: int, room: float) -> list[Message]:
         if (batch := self._ahead()) is None:
@@ -114,9 +128,9 @@ class Reading:
         return (self.records, self._sums) == (earlier.records, earlier.sums)
 
     def estimate_rest(self) -> int:
-        if (batch := self._ahead()) is None:
+        if self.is_at_end():
             return 0
-        in_batch, offset = len(batch) - self._next, self._stream.tell()
+        in_batch, offset = max(len(self._batch or ()) - self._next, 1), self._stream.tell()
         return in_batch + max(self.stamp.size - offset, 0) * (self.records + in_batch) // max(offset, 1)
 
     def close(self) -> None:

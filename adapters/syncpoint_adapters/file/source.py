@@ -236,6 +236,11 @@ class FileSource(Source):
             # It is still being written: there is more to read, and half a line may be all that was wrong.
             return "open"
         if failure:
+            if card.format_for and reading.format.name == "json" and reading.path.suffix.lower() != ".json":
+                reason = (
+                    f'"{reading.name}" was read as JSON, as its extension names no format. State a "format".'
+                )
+                self.warnings.append(("unknown-extension", reason))
             failures = claim.checkpoint.failures + 1
             has_tries = failures <= card.retries
             self._save(claim, failures=failures if has_tries else 0, at_end=False)

@@ -55,7 +55,7 @@ def _end_of_hold(hold: str | None, till: str | None) -> datetime | None:
         if hold is not None:
             stop(f'--hold takes a duration such as 30s, 5m or 1h, not "{hold}".', ExitCode.USAGE)
         stop(
-            f'--hold-till takes a time such as 22:30, "2026-04-30 22:30" or 2026-04-30T22:30+02:00, not "{till}".',
+            f'--hold-till takes a time such as 22:30, 2026-04-30T22:30 or 22:30+02:00, not "{till}".',
             ExitCode.USAGE,
         )
 

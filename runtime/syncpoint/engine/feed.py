@@ -2,17 +2,20 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from operator import attrgetter
+from typing import TypeVar
 
-from syncpoint.adapter import Message, Source, Work
+from syncpoint.adapter import AdapterError, Message, OutcomeUnknown, Source, Unavailable, Work
 from syncpoint.engine.batch import Batch, Batches
 from syncpoint.engine.control import SLICE, Conduct
-from syncpoint.engine.failure import RunFailure
+from syncpoint.engine.failure import Blame, RunFailure
 from syncpoint.engine.report import InputCounts
 from syncpoint.engine.session import LiveLink
 from syncpoint.plan.model import Input
+
+T = TypeVar("T")
 
 _CHUNK = 20_000
 """The most asked for in one call, so that a long read still heeds a stop."""
@@ -99,13 +102,26 @@ class Feed:
         self.link.rollback()
 
     def _read(self, limit: int, wait: float, room: int) -> list[Message]:
-        try:
+        if self.work is None:
             return self.link.fetch(self.card.name, limit, wait, room)
-        except RunFailure as failure:
-            # A claimed file that cannot be read is to blame, and must not block those behind it.
-            if self.work and not failure.passing:
-                failure.blame = "work"
-            raise
+        messages = self.read_work(lambda source: source.fetch(limit, wait, room))
+        self.link.holding = self.link.holding or bool(messages)
+        return messages
+
+    def read_work(self, reading: Callable[[Source], T]) -> T:
+        """Claimed work that cannot be read is to blame, and must not block what is behind it. Its session
+        stays open, to set it aside."""
+
+        def attempt(source: Source) -> T:
+            try:
+                return reading(source)
+            except (Unavailable, OutcomeUnknown):
+                raise
+            except AdapterError as error:
+                blame: Blame = "work" if self.card.starts_runs else "nobody"
+                raise RunFailure(f"{self.card.endpoint}: {error}", blame) from error
+
+        return self.link.ask(self.card.name, attempt)
 
     def _wanted(self, most: int | None) -> float:
         settings = self.card.settings

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from itertools import islice
+from operator import eq
 from typing import Any
 
 from syncpoint.engine.batch import Batch
@@ -17,26 +18,25 @@ from syncpoint.plan.model import Check
 _AT_EACH_END = 16
 
 
-class _Records(list[Any]):
-    """Stands for the list of a file's records. Going through it reads the file again."""
+class _Scan:
+    """A file's records, read again each time that they are gone through."""
 
     def __init__(self, feed: Feed, conduct: Conduct) -> None:
-        super().__init__()
         self._feed, self._conduct = feed, conduct
-        self._count = 0
+        self.count = 0
         self._first: list[Any] = []
         self._last: list[Any] = []
         for values in self._batches():
-            self._count += len(values)
+            self.count += len(values)
             self._first += values[: _AT_EACH_END - len(self._first)]
             self._last = (self._last + values[-_AT_EACH_END:])[-_AT_EACH_END:]
 
     def _batches(self) -> Iterator[list[Any]]:
-        card, link = self._feed.card, self._feed.link
-        scan = link.ask(card.name, lambda source: source.scan())
-        while messages := link.ask(card.name, lambda _: next(scan, None)):
+        feed, card = self._feed, self._feed.card
+        scan = feed.link.ask(card.name, lambda source: source.scan())
+        while messages := feed.read_work(lambda _: next(scan, None)):
             self._conduct.check()
-            batch = Batch(card, link.sources[card.name], messages, size_of(messages), 0, 0, self._feed.work)
+            batch = Batch(card, feed.link.sources[card.name], messages, size_of(messages), 0, 0, feed.work)
             for number, why in inspect(batch, self._conduct.plan, always_decode=True).items():
                 raise _failure(Complaint(card.place, why), batch.describe(number))
             yield batch.values
@@ -48,42 +48,54 @@ class _Records(list[Any]):
         except RunFailure as failure:
             raise FailedInRule(failure) from None
 
-    def __len__(self) -> int:
-        return self._count
-
-    def __contains__(self, value: object) -> bool:
-        return any(value == record for record in self)
-
-    def __reversed__(self) -> Iterator[Any]:
-        return reversed(list(iter(self)))
-
-    def __getitem__(self, index: Any) -> Any:
-        wanted = range(self._count)[index]
-        if isinstance(wanted, range):
-            return _Part(self, wanted) if wanted.step > 0 else list(iter(self))[index]
-        if wanted < len(self._first):
-            return self._first[wanted]
-        if self._count - wanted <= len(self._last):
-            return self._last[wanted - self._count]
-        return next(islice(self, wanted, None))
+    def at(self, index: int) -> Any:
+        if index < len(self._first):
+            return self._first[index]
+        if self.count - index <= len(self._last):
+            return self._last[index - self.count]
+        return next(islice(self, index, None))
 
 
-class _Part(list[Any]):
-    """A slice, such as all between the header and the trailer."""
+class _Records(list[Any]):
+    """Stands for the list of a file's records, or for a slice such as all before the trailer.
 
-    def __init__(self, whole: _Records, indexes: range) -> None:
+    It holds nothing, so every operation that rules allow on a list must be overridden here.
+    """
+
+    def __init__(self, scan: _Scan, indexes: range) -> None:
         super().__init__()
-        self._whole, self._indexes = whole, indexes
+        self._scan, self._indexes = scan, indexes
 
     def __iter__(self) -> Iterator[Any]:
-        return islice(self._whole, self._indexes.start, self._indexes.stop, self._indexes.step)
+        indexes = self._indexes
+        if indexes.step < 0:
+            return reversed(list(self[::-1]))
+        return islice(self._scan, indexes[0], indexes[-1] + 1, indexes.step) if indexes else iter(())
 
     def __len__(self) -> int:
         return len(self._indexes)
 
     def __getitem__(self, index: Any) -> Any:
         wanted = self._indexes[index]
-        return _Part(self._whole, wanted) if isinstance(wanted, range) else self._whole[wanted]
+        return _Records(self._scan, wanted) if isinstance(wanted, range) else self._scan.at(wanted)
+
+    def __contains__(self, value: object) -> bool:
+        return any(value == record for record in self)
+
+    def __reversed__(self) -> Iterator[Any]:
+        return iter(self[::-1])
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, list) and len(self) == len(other) and all(map(eq, self, other))
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __add__(self, other: Any) -> Any:
+        return [*self, *other] if isinstance(other, list) else NotImplemented
+
+    def __radd__(self, other: Any) -> Any:
+        return [*other, *self] if isinstance(other, list) else NotImplemented
 
 
 class _Context:
@@ -105,18 +117,23 @@ def verify(feed: Feed, conduct: Conduct, run: Mapping[str, Any]) -> None:
     if not card.checks or work is None or work.verified:
         return
     try:
-        names, context = {card.name: _Records(feed, conduct)}, _Context(run)
+        _apply_checks(feed, work.name, _Scan(feed, conduct), _Context(run))
     except RunFailure as failure:
-        failure.blame = "nobody" if failure.passing else "work"
+        # Reference data that is wrong must not send the run's own file to failed/.
+        failure.blame = "work" if card.starts_runs and not failure.passing else "nobody"
         raise
-    for check in card.checks:
-        built = check.whole.build(names, context)
-        for fault in built.faults:
-            raise _failure(Complaint(fault.place, fault.what, fault.hint), work.name)
-        if not built.values[0]:
-            raise _failure(Complaint(check.rule.place, _describe(check, names, context)), work.name)
     if card.card.resume and not conduct.dry:
         feed.link.ask(card.name, lambda source: source.note_verified())
+
+
+def _apply_checks(feed: Feed, file: str, scan: _Scan, context: _Context) -> None:
+    names = {feed.card.name: _Records(scan, range(scan.count))}
+    for check in feed.card.checks:
+        built = check.whole.build(names, context)
+        for fault in built.faults:
+            raise _failure(Complaint(fault.place, fault.what, fault.hint), file)
+        if not built.values[0]:
+            raise _failure(Complaint(check.rule.place, _describe(check, names, context)), file)
 
 
 def _describe(check: Check, names: Mapping[str, Any], context: _Context) -> str:

@@ -1,6 +1,7 @@
 """Planning a file's `verify` rules."""
 
 import ast
+import re
 from collections.abc import Iterator
 
 from syncpoint.plan.model import Check
@@ -10,6 +11,8 @@ from syncpoint.problems import MapError
 from syncpoint.rules import CardRules, CompiledCard, Rule, Template, compile_card
 from syncpoint.settings.document import Node
 
+_TO_JSON = re.compile(r"\bto_json\s*\(")
+
 
 def plan_checks(review: CardReview, node: Node | None) -> Iterator[Check]:
     def compiled(body: Template) -> CompiledCard:
@@ -18,6 +21,9 @@ def plan_checks(review: CardReview, node: Node | None) -> Iterator[Check]:
 
     for entry in () if node is None else node.value if isinstance(node.value, list) else [node]:
         rule = Templates(review.problems).rule(entry)
+        if _TO_JSON.search(rule.text):
+            # The JSON library would not go through the streamed records, and would see an empty list.
+            review.refuse("verify", "to_json() cannot be used in verify. Compare the values themselves.")
         try:
             whole, sides = compiled(rule), _sides(rule)
             yield Check(rule, whole, compiled(sides) if sides else None)
