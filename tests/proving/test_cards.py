@@ -75,6 +75,13 @@ def test_project_files_queues_and_state_stay_as_they_are(space):
     assert contents(space.folder) == before
 
 
+def test_trigger_that_is_not_met_leaves_its_messages_and_same_names_stay_apart(space):
+    space.project({"broker": "${NO_URL}"})
+    reading(space, "{from: 'broker:out', trigger: 2}")
+    passes(space, one("{src: [1]}", "{outputs: {out: []}, left: {src: [1]}}"))
+    passes(space, one("{src: [1, 2]}", "{outputs: {out: [1, 2]}}"))
+
+
 def test_path_above_the_root_is_refused(space):
     reading(
         space, "{from: 'local:in'}", f"outputs: {{out: {{to: 'file:{'../' * 40}{space.folder}/x.jsonl'}}}}"

@@ -8,6 +8,7 @@ import multiprocessing
 import signal
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any, Generic, TypeVar
 
@@ -26,7 +27,7 @@ class Child(Generic[T]):
     def __init__(self, work: Callable[[], T]) -> None:
         context = multiprocessing.get_context("fork")
         self._answers, sender = context.Pipe(duplex=False)
-        self._process = context.Process(target=_report, args=(work, sender))
+        self._process = context.Process(target=_report, args=(work, sender, self._answers))
         self._process.start()
         sender.close()
 
@@ -54,15 +55,22 @@ def apart(work: Callable[[], T]) -> T:
     return Child(work).result()
 
 
-def _report(work: Callable[[], Any], sender: Connection) -> None:
+def _report(work: Callable[[], Any], sender: Connection, parents_end: Connection) -> None:
     # On Ctrl-C the parent waits for its trials, so that they remove their scratch queues.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    parents_end.close()
+    outcome = _outcome(work)
+    with suppress(BrokenPipeError):
+        sender.send(outcome)
+
+
+def _outcome(work: Callable[[], Any]) -> tuple[str, Any]:
     try:
-        sender.send(("done", work()))
+        return "done", work()
     except MapError as error:
-        sender.send(("wrong", error.problems))
+        return "wrong", error.problems
     except (AdapterError, RunFailure) as error:
         failure = error if isinstance(error, RunFailure) else resource_failure("a scratch queue", error)
-        sender.send(("failed", (str(failure), failure.exit_code)))
+        return "failed", (str(failure), failure.exit_code)
     except Exception:
-        sender.send(("crashed", traceback.format_exc()))
+        return "crashed", traceback.format_exc()

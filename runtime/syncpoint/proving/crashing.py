@@ -134,8 +134,7 @@ class CrashTest:
 def _warm_up(case: Case, modules: Sequence[str]) -> None:
     """Load once what each of the trials' processes would."""
     for name in modules:
-        if name.startswith("syncpoint"):
-            importlib.import_module(name)
+        importlib.import_module(name)
     with tempfile.TemporaryDirectory(prefix="syncpoint-crash-test-") as folder:
         Stage(case, Path(folder)).close()
     gc.freeze()

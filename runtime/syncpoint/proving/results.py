@@ -17,6 +17,7 @@ from syncpoint.proving.shapes import answered, shape_of
 from syncpoint.proving.stage import Stage
 from syncpoint.proving.stand_ins.tables import WRITTEN
 from syncpoint.queues.access import reading
+from syncpoint.settings.project import Project
 
 _TEXT = make_format(FormatOptions("text"))
 _REASON = ".reason"
@@ -48,8 +49,12 @@ class Results:
 
     def _peek(self, endpoint: Endpoint, name: str | None = None) -> list[Message]:
         place = Endpoint(endpoint.connector, name or endpoint.name)
-        with reading(place, self._project, keep=True, quantity=None) as reader:
-            return reader.take(None)
+        # Not the project's own limits, which a test may have lowered.
+        with reading(place, Project(self._project.folder), keep=True, quantity=None) as reader:
+            messages = reader.take(None)
+        if reader.is_full:
+            raise self._stage.case.fault(f"{place} holds more than a test can read back. Give it less data.")
+        return messages
 
     def _among(self, end: Destination, names: list[str]) -> list[str]:
         if not end.card.routed:

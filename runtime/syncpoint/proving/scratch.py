@@ -99,9 +99,8 @@ class ScratchProject(Project):
             backing = replace(real, resource=self._resource(real, prefix=prefix, create=True))
             consumer = f"{self._token}.{self._case.plan.name}"
         else:
-            # Two resources with one URL are one place, unless their prefixes keep them apart.
-            space = scratch_name(options.url if "unset.invalid" not in options.url else name)[-12:]
-            backing, consumer = self._backing(real, f"local://{space}", options.prefix), self._case.plan.name
+            backing = self._backing(real, f"local://{scratch_name(name)[-12:]}")
+            consumer = self._case.plan.name
         names, answers = self._journal(real, "names"), self._journal(real, "answers")
         service = self._canned_service(real)
         self.queues[name] = Queues(real, backing, consumer, names, service, answers, self._tell_step)

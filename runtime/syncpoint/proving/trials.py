@@ -136,7 +136,8 @@ def _run_dry(stage: Stage, fatal: Step | None = None) -> Aftermath:
     written = {name: results.written(output) for name, output in plan.outputs.items() if output.sends}
     written |= {name: results.in_error_queue(card) for name, card in plan.inputs.items() if card.error_queue}
     contents = {name: list(map(content_of, messages)) for name, messages in written.items()}
-    return Aftermath(watcher.steps, error, contents=contents, modules=list(sys.modules))
+    modules = [name for name in sys.modules if name.startswith("syncpoint")]
+    return Aftermath(watcher.steps, error, contents=contents, modules=modules)
 
 
 def _discard(stage: Stage) -> list[str]:
