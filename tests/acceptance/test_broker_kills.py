@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from tests.acceptance.test_process_kills import IDENTIFIED, MARKED, TARGETS
+from tests.acceptance.kills import IDENTIFIED, MARKED, TARGETS
 
 KINDS_ON = {
     "rabbitmq": ["rabbitmq", "quorum", "rabbitstomp"],

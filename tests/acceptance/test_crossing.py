@@ -2,15 +2,19 @@
 
 import base64
 import json
+import re
 from datetime import UTC, datetime, timedelta, timezone
 from decimal import Decimal
+from pathlib import Path
 
 import pika
 import pytest
 
 from syncpoint.adapter import Message, Repeated
+from tests.servers.stomp_client import Client
 from tests.workspace import counts, warnings
 
+DOCUMENT = Path(__file__).parents[2] / "docs/crossing-brokers.md"
 QUEUES = ["local", "rabbitmq", "kafka", "activemq", "artemis", "rabbitstomp"]
 EVERY_BYTE = bytes(range(256))
 NOON = datetime(2026, 3, 2, 12, tzinfo=UTC)
@@ -196,6 +200,83 @@ def test_other_programs_find_each_part_where_the_table_says(route, rabbitmq, kaf
     expected |= {"correlation-id": "c", "reply-to": "/queue/r", "priority": "7"}
     assert (body, {name: frame.get(name) for name in expected}) == (b"", expected)
     assert abs(int(frame["expires"]) - HOUR - datetime.now(UTC).timestamp() * 1000) < 300_000
+
+
+def documented_fields():
+    """By part, the name in each broker's column."""
+    rows = [line.split("|")[1:-1] for line in DOCUMENT.read_text().splitlines() if line.count("|") == 6]
+    names = {part.strip(): [re.search("`(.+?)`", cell) for cell in cells] for part, *cells in rows}
+    return {part: [name and name[1] for name in found] for part, found in names.items() if any(found)}
+
+
+def test_each_name_in_the_documents_table_is_the_one_on_the_wire(route, every_server, rabbitmq, kafka):
+    columns = {"rabbitmq": 0, "kafka": 1, "activemq": 2, "artemis": 2, "rabbitstomp": 3}
+    copying = forwarding(route, "local", list(columns))
+    message = Message(None, id="m", key="k", properties=PROPERTIES | {"expiry": HOUR})
+    copying.space.put(f"local:{copying.input}", [message])
+    forward(copying, 1)
+
+    with rabbitmq.channel() as channel:
+        _, amqp, _ = channel.basic_get(copying.queue("rabbitmq"), auto_ack=True)
+    [record] = kafka.records(copying.queue("kafka"))
+    wire = {"rabbitmq": vars(amqp) | amqp.headers, "kafka": {n: v.decode() for n, v in record.headers()}}
+    for kind in ("activemq", "artemis"):
+        [(wire[kind], _)] = copying.resources[kind].server.drain_frames(copying.queue(kind))
+    with Client(rabbitmq.stomp_url) as client:
+        client.call("SUBSCRIBE", {"destination": f"/amq/queue/{copying.queue('rabbitstomp')}", "id": "0"})
+        [(wire["rabbitstomp"], _)] = client.take(1)
+
+    sent = {name.replace("_", " ").capitalize(): str(value) for name, value in PROPERTIES.items()}
+    sent |= {"Null body": "true", "Id": "m", "Key": "k", "Reply address": sent.pop("Reply to")}
+    # Each broker has its own form for a time.
+    sent |= {"Expiry": r"\d{7,}", "Timestamp": r"1772452800(000)?|2026-03-02T12.*"}
+    fields = documented_fields()
+    assert fields.keys() == sent.keys()
+    for part, names in fields.items():
+        for kind, column in columns.items():
+            name = "syncpoint-timestamp" if (part, kind) == ("Timestamp", "artemis") else names[column]
+            assert not name or re.search(f"({sent[part]})$", str(wire[kind].get(name))), (part, kind)
+
+
+def test_property_that_a_brokers_field_cannot_hold_crosses_whole(route, every_server):
+    copying = forwarding(route, "local", QUEUES)
+    properties = {"priority": 200, "correlation_id": "c" * 300, "reply_to": "r " * 150}
+    properties["timestamp"] = NOON.replace(microsecond=5)
+    copying.space.put(f"local:{copying.input}", [Message(b"{}", id="i" * 300, properties=properties)])
+    forward(copying, 1)
+    for target in QUEUES:
+        [message] = arrived(copying, target)
+        assert (message.id, message.properties) == ("i" * 300, properties), target
+
+
+def test_built_and_rejected_messages_keep_the_parts_that_the_document_lists(space):
+    space.map("""
+        inputs:
+          items: {from: "local:in", error_queue: "local:errors"}
+        outputs:
+          built: {to: "local:built", for: item in items, body: =item.n}
+          total: {to: "local:total", body: =len(items)}
+    """)
+    parts = {
+        "key": "k",
+        "headers": {"a": "b", "traceparent": "t"},
+        "properties": PROPERTIES | {"expiry": HOUR},
+    }
+    space.put("local:in", [Message(body, id="m", **parts) for body in (b'{"n": 1}', b"{}")])
+    assert space.run().status == "ok"
+    [built], [total], [rejected] = (space.messages(f"local:{name}") for name in ("built", "total", "errors"))
+    typed_only = {"content_type": "application/json"}
+    assert built.id not in (None, "m")
+    assert (built.key, built.headers) == ("k", parts["headers"])
+    assert built.properties == typed_only | {"correlation_id": "request-1"}
+    assert (total.id, total.key, total.headers, total.properties) == (
+        None,
+        None,
+        {"traceparent": "t"},
+        typed_only,
+    )
+    assert (rejected.id, rejected.key, rejected.properties) == ("m", "k", PROPERTIES)
+    assert rejected.headers["syncpoint-original-expiry"] == str(HOUR)
 
 
 def test_tables_and_files_keep_every_byte_and_warn_of_what_they_leave_behind(route, rabbitmq, postgres):

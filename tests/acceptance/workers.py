@@ -18,8 +18,8 @@ from syncpoint.engine.control import Observer
 
 PATIENCE = 120
 
-_FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload(
+FORKS = multiprocessing.get_context("forkserver")
+FORKS.set_forkserver_preload(
     [
         "pytest",
         "syncpoint.api",
@@ -54,8 +54,8 @@ class Worker:
     """One run of a map. It waits at each step until it is told to go on."""
 
     def __init__(self, path, overrides):
-        self._pipe, theirs = _FORKS.Pipe()
-        self._process = _FORKS.Process(target=_work, args=(theirs, path, overrides))
+        self._pipe, theirs = FORKS.Pipe()
+        self._process = FORKS.Process(target=_work, args=(theirs, path, overrides))
         self._process.start()
         theirs.close()
         self._is_waiting = False
@@ -135,7 +135,7 @@ def command(folder, *arguments, expect=0, env=None, resolves=True):
     """The command line. Unless it `resolves`, every host name is unknown, and no name server is asked."""
     with tempfile.TemporaryDirectory() as name:
         capture = Path(name)
-        process = _FORKS.Process(target=_command, args=(arguments, folder, capture, env or {}, resolves))
+        process = FORKS.Process(target=_command, args=(arguments, folder, capture, env or {}, resolves))
         process.start()
         try:
             process.join(PATIENCE)

@@ -16,7 +16,14 @@ from confluent_kafka import (
     Producer,
     TopicPartition,
 )
-from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
+from confluent_kafka.admin import (
+    AdminClient,
+    AlterConfigOpType,
+    ConfigEntry,
+    ConfigResource,
+    NewTopic,
+    OffsetSpec,
+)
 
 from tests.servers.installing import NEEDS, install, jars
 from tests.servers.process import Daemon, free_port, wait_until, write_certificates
@@ -119,6 +126,17 @@ class Server:
         topic = NewTopic(name, partitions, config={key: str(value) for key, value in (config or {}).items()})
         self.admin.create_topics([topic])[name].result(PATIENCE)
         wait_until(lambda: len(self.ends(name)) == partitions, f"the topic {name}")
+
+    def set_limit(self, name, limit):
+        """Change a topic's max.message.bytes."""
+        entry = ConfigEntry("max.message.bytes", str(limit), incremental_operation=AlterConfigOpType.SET)
+        topic = ConfigResource("topic", name, incremental_configs=[entry])
+        self.admin.incremental_alter_configs([topic])[topic].result(PATIENCE)
+
+        def current():
+            return self.admin.describe_configs([topic])[topic].result(PATIENCE)[entry.name].value
+
+        wait_until(lambda: current() == str(limit), "the new limit")
 
     def delete(self, name):
         self.admin.delete_topics([name])[name].result(PATIENCE)

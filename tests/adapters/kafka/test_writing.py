@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 
 import pytest
 from confluent_kafka import TopicPartition
-from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, OffsetSpec
+from confluent_kafka.admin import ConfigResource, OffsetSpec
 
 from syncpoint.adapter import AdapterError, Message, Refused, Unavailable
 from syncpoint_adapters.kafka import KafkaAdapter
@@ -30,17 +30,6 @@ def refused_by(call, *arguments):
     except Refused as refusal:
         return sorted(refusal.reasons)
     return []
-
-
-def set_limit(rig, name, limit):
-    entry = ConfigEntry("max.message.bytes", str(limit), incremental_operation=AlterConfigOpType.SET)
-    subject = ConfigResource("topic", name, incremental_configs=[entry])
-    rig.server.admin.incremental_alter_configs([subject])[subject].result(60)
-
-    def current():
-        return rig.server.admin.describe_configs([subject])[subject].result(60)["max.message.bytes"].value
-
-    wait_until(lambda: current() == str(limit), "the new limit")
 
 
 def test_keys_go_where_java_puts_them(rig):
@@ -95,7 +84,7 @@ def test_limit_lowered_after_vetting_blames_only_the_large_records(rig):
     first, second = rig.target(session, other), rig.target(session, name)
     messages = [Message(b"x" * size) for size in (10, 3000, 900, 900, 900, 3000)]
     second.vet(name, messages)
-    set_limit(rig, name, 2000)
+    rig.server.set_limit(name, 2000)
     take(source, 1)
 
     def deliver(batch):
@@ -111,7 +100,7 @@ def test_limit_lowered_after_vetting_blames_only_the_large_records(rig):
     deliver([messages[index] for index in (0, 2, 3, 4)])
     assert [len(body) for body in rig.server.drain(name)] == [10, 900, 900, 900]
     assert rig.server.drain(other) == [b"a", b"b"]
-    set_limit(rig, name, 4000)
+    rig.server.set_limit(name, 4000)
     assert refused_by(second.vet, name, messages) == []
 
 
