@@ -7,35 +7,36 @@ CREATE TABLE syncpoint_outbound_bundles (
     map text NOT NULL, company text NOT NULL, lane text NOT NULL, work text NOT NULL,
     last_id bigint NOT NULL, turn bigint NOT NULL, PRIMARY KEY (map, company, lane)
 );
-INSERT INTO "syncpoint_outbound_bundles" VALUES('export','','bba35ef0c732b4439896265fb5e5f4e2','3d85b40ec1754c78a4eb9733d143f6f7',2,0);
+INSERT INTO "syncpoint_outbound_bundles" VALUES('export','','bba35ef0c732b4439896265fb5e5f4e2','ed64567f656e4e83a96e35103541e72d',2,0);
 CREATE TABLE syncpoint_outbound_entries (
-    map text NOT NULL, id bigint NOT NULL, event text NOT NULL, locator text NOT NULL, company text,
-    changed_at bigint NOT NULL, tries integer NOT NULL DEFAULT 0, reason text,
+    map text NOT NULL, id bigint NOT NULL, event text NOT NULL, locator text NOT NULL,
+    company text, changed_at bigint NOT NULL, tries integer NOT NULL DEFAULT 0, reason text,
     record text NOT NULL, lane text NOT NULL, last_values text,
     failed_in text, PRIMARY KEY (map, id), UNIQUE (record, event)
 );
-INSERT INTO "syncpoint_outbound_entries" VALUES('export',2,'insert','NULL,NULL,2',NULL,1798697194124,1,'export.yaml:12:3: api:customers refused it: POST /customers was answered with 422 Unprocessable Entity: no (entry 2 of db:customers).','c8c96732528b0208bace6e2b8ffa163c','bba35ef0c732b4439896265fb5e5f4e2',NULL,'3d85b40ec1754c78a4eb9733d143f6f7');
-INSERT INTO "syncpoint_outbound_entries" VALUES('export',3,'insert','NULL,NULL,3',NULL,1798697194350,0,NULL,'2debc0cba991dcbd6015e168ecc1462a','bba35ef0c732b4439896265fb5e5f4e2',NULL,NULL);
+INSERT INTO "syncpoint_outbound_entries" VALUES('export',2,'insert','NULL,NULL,2',NULL,1798697938156,1,'export.yaml:12:3: api:customers refused it: POST /customers was answered with 422 Unprocessable Entity: no (entry 2 of db:customers).','6aab8ac8029e6c2bNULL,NULL,2','bba35ef0c732b4439896265fb5e5f4e2',NULL,'ed64567f656e4e83a96e35103541e72d');
+INSERT INTO "syncpoint_outbound_entries" VALUES('export',3,'insert','NULL,NULL,3',NULL,1798697938452,0,NULL,'6aab8ac8029e6c2bNULL,NULL,3','bba35ef0c732b4439896265fb5e5f4e2',NULL,NULL);
 CREATE TABLE syncpoint_outbound_log (
     seq INTEGER PRIMARY KEY,
     map text NOT NULL, event text NOT NULL, locator text NOT NULL,
     last_values text, changed_at bigint NOT NULL DEFAULT (CAST((julianday('now') - 2440587.5) * 86400000 AS INTEGER))
 );
-INSERT INTO "syncpoint_outbound_log" VALUES(1,'export','delete','NULL,NULL,1','6964,6e616d65,706172746e6572,636f6d70616e795f6964,766973697473;1,T6331,T6E6F727468,1,0',1798697194409);
+INSERT INTO "syncpoint_outbound_log" VALUES(1,'export','delete','NULL,NULL,1','6964,6e616d65,706172746e6572,636f6d70616e795f6964,766973697473;1,T6331,T6E6F727468,1,0',1798697938525);
 CREATE TABLE syncpoint_outbound_maps (
     map text PRIMARY KEY, version integer NOT NULL, definition text NOT NULL,
     last_id bigint NOT NULL DEFAULT 0
 );
 INSERT INTO "syncpoint_outbound_maps" VALUES('export',1,'{"table": "customers", "key": ["id"], "events": ["delete", "insert", "update"], "columns": null, "children": [], "company": null, "bundle_by": null}',3);
 CREATE TABLE syncpoint_outbound_processed (
-    map text NOT NULL, id bigint NOT NULL, event text NOT NULL, locator text NOT NULL, company text,
-    changed_at bigint NOT NULL, tries integer NOT NULL DEFAULT 0, reason text,
+    map text NOT NULL, id bigint NOT NULL, event text NOT NULL, locator text NOT NULL,
+    company text, changed_at bigint NOT NULL, tries integer NOT NULL DEFAULT 0, reason text,
     processed_at bigint NOT NULL, PRIMARY KEY (map, processed_at, id)
 );
-INSERT INTO "syncpoint_outbound_processed" VALUES('export',1,'insert','NULL,NULL,1',NULL,1798697193184,1,NULL,1798697193968);
+INSERT INTO "syncpoint_outbound_processed" VALUES('export',1,'insert','NULL,NULL,1',NULL,1798697937152,1,NULL,1798697938083);
 CREATE INDEX syncpoint_outbound_log_order ON syncpoint_outbound_log (map, seq);
 CREATE INDEX syncpoint_outbound_entries_lane ON syncpoint_outbound_entries (lane, (id + 0));
 CREATE INDEX syncpoint_outbound_entries_company ON syncpoint_outbound_entries (company, (id + 0)) WHERE company IS NOT NULL;
+CREATE INDEX syncpoint_outbound_entries_failed ON syncpoint_outbound_entries (record) WHERE failed_in IS NOT NULL;
 CREATE TRIGGER syncpoint_6aab8ac8029e6c2b_0_insert AFTER INSERT ON "customers"
 BEGIN
     INSERT INTO syncpoint_outbound_log (map, event, locator, last_values)

@@ -172,6 +172,16 @@ class Database(ABC):
     def write(self, table: Table, batches: Sequence[Batch], upsert: Sequence[str]) -> None:
         """Write all, and check deferred constraints. After BadData, the transaction is as it was before."""
 
+    def write_singly(self, table: Table, rows: Sequence[Row], upsert: Sequence[str]) -> dict[int, BadData]:
+        """Write each row that the database takes on its own, and say by index why it refuses the others."""
+        failures = {}
+        for index, row in enumerate(rows):
+            try:
+                self.write(table, [Batch(list(row), [row])], upsert)
+            except BadData as error:
+                failures[index] = error.with_traceback(None)
+        return failures
+
     @abstractmethod
     def create_marker_table(self) -> None:
         """Make it if it is missing, whatever becomes of the open transaction."""

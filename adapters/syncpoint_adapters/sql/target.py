@@ -13,6 +13,7 @@ from syncpoint_adapters.sql.names import no_such_column, split_name
 
 _BATCH_ROWS = 5000
 """Keeps each statement well inside the deadline."""
+_GROUP_ROWS = 100
 
 
 class TableTarget(Target):
@@ -130,24 +131,23 @@ class TableTarget(Target):
         return reasons
 
     def _sift(self, table: Table, rows: Mapping[int, Row], indexes: Sequence[int]) -> dict[int, BadData]:
-        """Try all at once. After a failure, go on with one row, and double the number while that works.
-
-        A failed try is at most twice the size of the success before it, so the cost is linear.
-        """
+        """Try all at once, then in groups, and then each row of a group that fails. So the cost is linear."""
+        if self._takes(table, [rows[index] for index in indexes]):
+            return {}
         failures = {}
-        start, size = 0, len(indexes)
-        while tried := indexes[start : start + size]:
-            try:
-                self._database.write(table, self._batches(table, [rows[i] for i in tried]), self._upsert)
-            except BadData as error:
-                if len(tried) == 1:
-                    failures[tried[0]] = error.with_traceback(None)
-                    start += 1
-                size = 1
-            else:
-                start += size
-                size *= 2
+        for start in range(0, len(indexes), _GROUP_ROWS):
+            group = [rows[index] for index in indexes[start : start + _GROUP_ROWS]]
+            if len(group) == len(indexes) or not self._takes(table, group):
+                for at, error in self._database.write_singly(table, group, self._upsert).items():
+                    failures[indexes[start + at]] = error
         return failures
+
+    def _takes(self, table: Table, rows: Sequence[Row]) -> bool:
+        try:
+            self._database.write(table, self._batches(table, rows), self._upsert)
+        except BadData:
+            return False
+        return True
 
     def _batches(self, table: Table, rows: Sequence[Row]) -> list[Batch]:
         """Runs of neighbouring rows that one statement can write as it would write them singly."""

@@ -1,6 +1,7 @@
 import pytest
 
-from syncpoint.adapter import AdapterError, Message, Refused
+from syncpoint.adapter import AdapterError, Message, Refused, Unavailable
+from syncpoint_adapters.sql.postgres.database import Postgres
 from syncpoint_adapters.sql.target import TableTarget
 from tests.adapters.sql.databases import messages, target_card
 
@@ -45,6 +46,31 @@ def test_finding_bad_rows_sends_each_row_only_a_few_times(db, every, monkeypatch
     monkeypatch.setattr(TableTarget, "_batches", lambda *call: sent.append(len(call[2])) or batches(*call))
     assert list(db.write("t", [{"id": n} for n in range(500)])) == list(range(0, 500, every))
     assert sum(sent) <= 5 * 500
+
+
+def test_postgres_is_not_asked_about_each_bad_row_in_turn(pg, monkeypatch):
+    pg.execute("CREATE TABLE t (id integer CHECK (id % 2 > 0))")
+    calls, execute = [], Postgres.execute
+    monkeypatch.setattr(Postgres, "execute", lambda *call: calls.append(call) or execute(*call))
+    assert len(pg.write("t", [{"id": n} for n in range(1000)])) == 500
+    assert len(calls) < 150
+
+
+def test_bad_rows_are_found_for_a_role_that_may_not_use_plpgsql(pg, monkeypatch):
+    monkeypatch.setattr("syncpoint_adapters.sql.postgres.database._SINGLY", "DO LANGUAGE absent ''")
+    pg.execute("CREATE TABLE t (id integer CHECK (id % 2 > 0))")
+    assert list(pg.write("t", [{"id": n} for n in range(4)])) == [0, 2]
+    assert pg.column("SELECT id FROM t") == [1, 3]
+
+
+def test_outage_among_bad_rows_blames_no_row(pg):
+    pg.execute(
+        "CREATE TABLE t (id integer CHECK (id > 0)); CREATE FUNCTION jam() RETURNS trigger LANGUAGE plpgsql AS "
+        "$$BEGIN IF NEW.id = 2 THEN RAISE deadlock_detected; END IF; RETURN NEW; END$$; "
+        "CREATE TRIGGER jam BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION jam()"
+    )
+    with pytest.raises(Unavailable):
+        pg.write("t", [{"id": n} for n in range(3)])
 
 
 def test_refusals_leave_no_subtransactions_open(pg):

@@ -1,10 +1,11 @@
 """From the log to entries."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 from syncpoint_adapters.sql import exact
+from syncpoint_adapters.sql.outbound.dialect import KEY, OWNERS
 from syncpoint_adapters.sql.outbound.store import PAGE, Store, shown, sifting
 from syncpoint_adapters.sql.outbound.subscription import Subscription, digest
 from syncpoint_adapters.sql.outbound.tables import CHILD, ENTRIES, GONE, LOG, RIVAL
@@ -48,7 +49,7 @@ def _enter(store: Store, installed: Subscription, changes: Sequence[_Change]) ->
     for locator, changed_at in _parents(store, installed, changes):
         latest[locator, "update"] = max(changed_at, latest.pop((locator, "update"), 0))
 
-    records = {locator: digest(f"{store.map}\0{locator}") for locator, _ in latest}
+    records = {locator: installed.record(locator) for locator, _ in latest}
     # The change may be the one that puts the row right.
     store.execute(
         f"UPDATE {ENTRIES} SET failed_in = NULL, tries = 0 "
@@ -56,17 +57,21 @@ def _enter(store: Store, installed: Subscription, changes: Sequence[_Change]) ->
         exact.json(list(records.values())),
     )
     first = store.take_ids(len(latest))
+
+    @cache
+    def digests(company: str | None, party: str | None) -> tuple[str | None, str]:
+        return installed.company_digest(company), digest(f"{store.map}\0{party!r}")
+
     rows = []
     for number, ((locator, event), changed_at) in enumerate(latest.items(), first):
-        company, party = map(shown, dialect.parts(locator)[:2])
-        lane, company = digest(f"{store.map}\0{party!r}"), installed.company_digest(company)
+        company, lane = digests(*map(shown, dialect.parts(locator, OWNERS)))
         rows.append((number, event, locator, company, changed_at, records[locator], lane))
     if deletions:
         # The waiting entries of a deleted row keep their places, and gain its last values.
         waiting = store.execute(
             f"SELECT id, event, locator, company, changed_at, record, lane FROM {ENTRIES} "
             f"WHERE record {dialect.among('$1', 'text')}",
-            exact.json([digest(f"{store.map}\0{locator}") for locator in deletions]),
+            exact.json(list(map(installed.record, deletions))),
         )
         rows += [row for row in waiting if (row[2], row[1]) not in latest]
     kinds = {"id": "bigint", "event": "text", "locator": "text", "company": "text", "changed_at": "bigint"}
@@ -74,7 +79,8 @@ def _enter(store: Store, installed: Subscription, changes: Sequence[_Change]) ->
     store.execute(
         f"INSERT INTO {ENTRIES} (map, {', '.join(kinds)}, last_values) "
         f"SELECT $1, {', '.join(kinds)}, "
-        f"(SELECT l.last_values FROM {LOG} AS l WHERE l.{dialect.place} = place) "
+        "CASE WHEN place IS NOT NULL "
+        f"THEN (SELECT l.last_values FROM {LOG} AS l WHERE l.{dialect.place} = place) END "
         f"FROM ({dialect.given('$2', kinds | {'place': dialect.place_type})}) AS given WHERE true "
         "ON CONFLICT (record, event) DO UPDATE "
         "SET id = excluded.id, changed_at = excluded.changed_at, last_values = excluded.last_values",
@@ -90,7 +96,9 @@ def _enter(store: Store, installed: Subscription, changes: Sequence[_Change]) ->
 def _without_survivors(store: Store, installed: Subscription, changes: Sequence[_Change]) -> list[_Change]:
     """The changes, with each rival as a deletion if its record is gone, and left out if not."""
     rivals = list({change.locator for change in changes if change.event == RIVAL})
-    keys = [store.dialect.parts(locator)[2:] for locator in rivals]
+    if not rivals:
+        return list(changes)
+    keys = [store.dialect.parts(locator, KEY) for locator in rivals]
     living = set(_locate(store, installed, keys))
     return [
         change._replace(event=installed.deletion) if change.event == RIVAL else change

@@ -10,6 +10,9 @@ from syncpoint_adapters.sql.outbound.subscription import Subscription, Watch
 TriggerState = Literal["current", "outdated", "missing"]
 """Outdated triggers log every change, but not every column of a deleted row."""
 
+WHOLE, OWNERS, KEY = slice(None), slice(2), slice(2, None)
+"""Parts of a locator. The owners are the company and the party."""
+
 
 class Dialect(ABC):
     """Its fragments of SQL write a parameter as $1, and read JSON from it."""
@@ -59,8 +62,8 @@ class Dialect(ABC):
         return
 
     @abstractmethod
-    def parts(self, locator: str) -> list[Any]:
-        """The value of each of its columns, in the form that `find` takes."""
+    def parts(self, locator: str, which: slice = WHOLE) -> list[Any]:
+        """The values of these of its columns, in the form that `find` takes."""
 
     @abstractmethod
     def find(

@@ -10,7 +10,7 @@ from syncpoint.adapter import AdapterError
 from syncpoint_adapters.sql import exact
 from syncpoint_adapters.sql.database import Row, Table
 from syncpoint_adapters.sql.names import OUTBOUND_TABLES, quote
-from syncpoint_adapters.sql.outbound.dialect import Dialect, TriggerState
+from syncpoint_adapters.sql.outbound.dialect import WHOLE, Dialect, TriggerState
 from syncpoint_adapters.sql.outbound.subscription import Subscription, Watch, digest
 from syncpoint_adapters.sql.outbound.tables import CHILD, LOG, MAPS, creation
 
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 # Not a sequence: using one in a trigger would change what lastval() tells the application.
 _WAL_POSITION = "(pg_current_wal_insert_lsn() - '0/0')::bigint"
 _NOW = "(date_part('epoch', clock_timestamp()) * 1000)::bigint"
+_LOCATOR = msgspec.json.Decoder(list)
 _SPELLING = (
     "TimeZone = 'UTC'",
     "DateStyle = 'ISO'",
@@ -83,7 +84,7 @@ class PostgresDialect(Dialect):
         [(user,)] = self._database.execute("SELECT quote_ident(current_user)")
         tables = ", ".join(self.schema + name for name in OUTBOUND_TABLES)
         return [
-            *creation(self.schema, f"bigint NOT NULL DEFAULT {_WAL_POSITION}", _NOW),
+            *creation(self.schema, f"bigint NOT NULL DEFAULT {_WAL_POSITION}", _NOW, 'text COLLATE "C"'),
             # It has no key, and a publication of all tables would otherwise forbid deleting from it.
             f"ALTER TABLE {self.schema}{LOG} REPLICA IDENTITY FULL",
             f"GRANT SELECT, INSERT, UPDATE, DELETE ON {tables} TO {user}",
@@ -135,8 +136,8 @@ class PostgresDialect(Dialect):
             [map_name],
         )
 
-    def parts(self, locator: str) -> list[Any]:
-        return msgspec.json.decode(locator, type=list)
+    def parts(self, locator: str, which: slice = WHOLE) -> list[Any]:
+        return _LOCATOR.decode(locator)[which]
 
     def find(
         self, table: Table, subscription: Subscription, keys: Sequence[Sequence[Any]], *, whole: bool

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
-from functools import partial
+from functools import lru_cache, partial
 from hashlib import blake2b
 from typing import Any
 
 from syncpoint.adapter import Message
 from syncpoint_adapters.sql import exact
 from syncpoint_adapters.sql.database import BadData, Row, Table
+from syncpoint_adapters.sql.outbound.dialect import KEY
 from syncpoint_adapters.sql.outbound.store import Store, sifting
 from syncpoint_adapters.sql.outbound.tables import ENTRIES, LOG
 from syncpoint_adapters.sql.rows import to_message
@@ -21,6 +22,7 @@ _VANISHED = (
 )
 
 
+@lru_cache(maxsize=16)
 def moment(milliseconds: int) -> datetime:
     return _EPOCH + timedelta(milliseconds=milliseconds)
 
@@ -49,11 +51,11 @@ def to_messages(store: Store, entries: Sequence[tuple[Any, ...]]) -> list[Messag
 def _rows(store: Store, table: Table, entries: Sequence[tuple[Any, ...]]) -> list[Row | str]:
     """Each entry's row, or why it has none."""
     dialect = store.dialect
-    living = list({entry[2] for entry in entries if entry[1] != "delete"})
+    living = list({entry[2]: None for entry in entries if entry[1] != "delete"})
     find = partial(dialect.find, table, store.subscription, whole=True)
     current: dict[str, Row | str] = {}
     for locator, found in zip(
-        living, sifting(find, [dialect.parts(each)[2:] for each in living]), strict=True
+        living, sifting(find, [dialect.parts(each, KEY) for each in living]), strict=True
     ):
         if isinstance(found, BadData):
             current[locator] = f"its row cannot be read: {found}"

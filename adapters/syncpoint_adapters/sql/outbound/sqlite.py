@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from syncpoint_adapters.sql.database import BadData, Row, Table
 from syncpoint_adapters.sql.names import quote
-from syncpoint_adapters.sql.outbound.dialect import Dialect, TriggerState
+from syncpoint_adapters.sql.outbound.dialect import WHOLE, Dialect, TriggerState
 from syncpoint_adapters.sql.outbound.subscription import Subscription, Watch
 from syncpoint_adapters.sql.outbound.tables import CHILD, LOG, MAPS, RIVAL, creation
 from syncpoint_adapters.sql.rows import Unreadable
@@ -54,7 +54,7 @@ class SqliteDialect(Dialect):
         return bool(self._database.execute("SELECT 1 FROM main.sqlite_master WHERE name = ?", [MAPS]))
 
     def create_tables(self) -> list[str]:
-        return creation("", "INTEGER PRIMARY KEY", _NOW)
+        return creation("", "INTEGER PRIMARY KEY", _NOW, "text")
 
     def unique_keys(self, table: Table) -> list[set[str]] | None:
         sql = "SELECT 1 FROM main.sqlite_master WHERE name = ? AND type = 'table' AND rootpage"
@@ -77,8 +77,8 @@ class SqliteDialect(Dialect):
                 return "missing"
         return "current" if wanted == installed else "outdated"
 
-    def parts(self, locator: str) -> list[Any]:
-        return list(map(self._value, locator.split(",")))
+    def parts(self, locator: str, which: slice = WHOLE) -> list[Any]:
+        return list(map(self._value, locator.split(",")[which]))
 
     def find(
         self, table: Table, subscription: Subscription, keys: Sequence[Sequence[Any]], *, whole: bool
@@ -128,6 +128,8 @@ class SqliteDialect(Dialect):
             self._lock.release()
 
     def _value(self, spelled: str) -> Any:
+        if spelled.isdigit():
+            return int(spelled)
         if spelled[0] == "T":
             stored = bytes.fromhex(spelled[1:])
             try:
@@ -138,7 +140,7 @@ class SqliteDialect(Dialect):
             return bytes.fromhex(spelled[2:-1])
         if spelled == "NULL":
             return None
-        return int(spelled) if spelled.lstrip("-").isdigit() else float(spelled)
+        return int(spelled) if spelled[1:].isdigit() else float(spelled)
 
     def _collations(self, table: Table) -> list[dict[str, str]]:
         """Each unique key of plain columns, with the collation by which each column is compared."""

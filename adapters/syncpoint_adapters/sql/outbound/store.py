@@ -93,11 +93,11 @@ class Store:
 
 def shown(part: Any) -> str | None:
     """A part of a locator, as people write it."""
+    if part is None or isinstance(part, str):
+        return part
     if isinstance(part, Unreadable):
         part = part.stored
-    if isinstance(part, bytes):
-        return "\\x" + part.hex()
-    return None if part is None else str(part)
+    return "\\x" + part.hex() if isinstance(part, bytes) else str(part)
 
 
 def pages(items: Sequence[T]) -> Iterator[Sequence[T]]:

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from functools import cached_property
 from hashlib import blake2b
 from typing import Any, NamedTuple, Self
 
@@ -13,6 +14,7 @@ from syncpoint_adapters.sql.outbound.tables import CHILD, GONE
 LOCATING = ("table", "key", "company", "bundle_by")
 """The settings that give a locator its meaning."""
 _LOGGING = ("events", "columns", "children")
+_LONGEST_INDEXED = 200
 
 
 def digest(text: str) -> str:
@@ -63,10 +65,18 @@ class Subscription:
         theirs = other.definition
         return [name for name, value in self.definition.items() if value != theirs[name]]
 
+    @cached_property
+    def tag(self) -> str:
+        return digest(self.map)[:16]
+
     @property
     def stem(self) -> str:
         """What the names of its triggers start with."""
-        return f"syncpoint_{digest(self.map)[:16]}_"
+        return f"syncpoint_{self.tag}_"
+
+    def record(self, locator: str) -> str:
+        """Its name in the index. A digest would scatter neighbouring keys over the index's pages."""
+        return self.tag + (locator if len(locator) <= _LONGEST_INDEXED else digest(locator))
 
     @property
     def locator(self) -> list[str | None]:

@@ -14,18 +14,19 @@ CHILD = "child"
 """In the log: a child row's change. Its locator has only the parent's key."""
 
 
-def creation(schema: str, seq: str, now: str) -> list[str]:
-    """`schema` goes before each table's name. `seq` declares the log's order. `now` is in milliseconds."""
+def creation(schema: str, seq: str, now: str, name: str) -> list[str]:
+    """`schema` goes before each table's name. `seq` declares the log's order. `now` is in milliseconds.
+    `name` is the type of text that is compared byte by byte, which is quickest."""
     entry = (
-        "map text NOT NULL, id bigint NOT NULL, event text NOT NULL, locator text NOT NULL, company text,\n"
-        "    changed_at bigint NOT NULL, tries integer NOT NULL DEFAULT 0, reason text"
+        f"map {name} NOT NULL, id bigint NOT NULL, event {name} NOT NULL, locator text NOT NULL,\n"
+        f"    company {name}, changed_at bigint NOT NULL, tries integer NOT NULL DEFAULT 0, reason text"
     )
     tables = {
         MAPS: "map text PRIMARY KEY, version integer NOT NULL, definition text NOT NULL,\n"
         "    last_id bigint NOT NULL DEFAULT 0",
-        LOG: f"seq {seq},\n    map text NOT NULL, event text NOT NULL, locator text NOT NULL,\n"
+        LOG: f"seq {seq},\n    map {name} NOT NULL, event text NOT NULL, locator text NOT NULL,\n"
         f"    last_values text, changed_at bigint NOT NULL DEFAULT ({now})",
-        ENTRIES: f"{entry},\n    record text NOT NULL, lane text NOT NULL, last_values text,\n"
+        ENTRIES: f"{entry},\n    record {name} NOT NULL, lane {name} NOT NULL, last_values text,\n"
         "    failed_in text, PRIMARY KEY (map, id), UNIQUE (record, event)",
         BUNDLES: "map text NOT NULL, company text NOT NULL, lane text NOT NULL, work text NOT NULL,\n"
         "    last_id bigint NOT NULL, turn bigint NOT NULL, PRIMARY KEY (map, company, lane)",
@@ -36,8 +37,9 @@ def creation(schema: str, seq: str, now: str) -> list[str]:
         f"{LOG}_order": f"{LOG} (map, seq)",
         f"{ENTRIES}_lane": f"{ENTRIES} (lane, (id + 0))",
         f"{ENTRIES}_company": f"{ENTRIES} (company, (id + 0)) WHERE company IS NOT NULL",
+        f"{ENTRIES}_failed": f"{ENTRIES} (record) WHERE failed_in IS NOT NULL",
     }
     return [
-        *(f"CREATE TABLE IF NOT EXISTS {schema}{name} (\n    {body}\n)" for name, body in tables.items()),
-        *(f"CREATE INDEX IF NOT EXISTS {name} ON {schema}{body}" for name, body in indexes.items()),
+        *(f"CREATE TABLE IF NOT EXISTS {schema}{table} (\n    {body}\n)" for table, body in tables.items()),
+        *(f"CREATE INDEX IF NOT EXISTS {index} ON {schema}{body}" for index, body in indexes.items()),
     ]

@@ -5,7 +5,7 @@ import math
 import os
 import ssl
 import time
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -129,9 +129,14 @@ def blame(error: psycopg.Error, read_only: bool) -> AdapterError:
         if isinstance(error, psycopg.OperationalError):
             return Unavailable(f"the connection to PostgreSQL was lost: {text}")
         return AdapterError(f"PostgreSQL's client failed: {text}")
-    parts = (error.diag.message_primary, error.diag.message_detail, error.diag.message_hint)
+    diag = error.diag
+    return blame_by_code(code, (diag.message_primary, diag.message_detail, diag.message_hint), read_only)
+
+
+def blame_by_code(code: str, parts: Iterable[str | None], read_only: bool) -> AdapterError:
+    """`parts` are the server's message, detail and hint."""
     text = "PostgreSQL says: " + " ".join(part[:500].rstrip(".") + "." for part in parts if part)
-    if isinstance(error, psycopg.errors.ReadOnlySqlTransaction) and not read_only:
+    if code == psycopg.errors.ReadOnlySqlTransaction.sqlstate and not read_only:
         return Unavailable(text)  # The server is a standby, as it may be during a failover.
     if cause := _OUTAGES.get(code) or _OUTAGES.get(code[:2]):
         return Unavailable(text, cause)

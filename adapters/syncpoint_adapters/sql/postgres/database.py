@@ -3,15 +3,17 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import cache
 from hashlib import blake2b
 from typing import Any
 
+import msgspec
 import psycopg
 from psycopg.pq import TransactionStatus
 from psycopg.types import TypeInfo
 from psycopg.types.array import register_array
 
-from syncpoint.adapter import AdapterError, OutcomeUnknown, Resource
+from syncpoint.adapter import AdapterError, OutcomeUnknown, Resource, Unavailable
 from syncpoint_adapters.sql import exact
 from syncpoint_adapters.sql.database import (
     BadData,
@@ -29,7 +31,7 @@ from syncpoint_adapters.sql.names import MARKER_TABLE, quote, split_name
 from syncpoint_adapters.sql.options import SqlOptions
 from syncpoint_adapters.sql.outbound.postgres import PostgresDialect
 from syncpoint_adapters.sql.postgres.claims import RowLocks
-from syncpoint_adapters.sql.postgres.connection import blame, connect
+from syncpoint_adapters.sql.postgres.connection import blame, blame_by_code, connect
 from syncpoint_adapters.sql.postgres.types import fitting, register_loaders
 
 _LONGEST_NAME = 63
@@ -64,6 +66,29 @@ CREATE TABLE IF NOT EXISTS {MARKER_TABLE} (
     version integer NOT NULL, log text NOT NULL, id text NOT NULL, data bytea NOT NULL,
     seq bigint GENERATED ALWAYS AS IDENTITY, PRIMARY KEY (log, id), UNIQUE (log, seq)
 )
+"""
+# A DO block takes no parameters and returns nothing, so a setting of the transaction carries both.
+_SINGLY = """
+DO $$
+DECLARE
+    given record; code text; message text; detail text; hint text; failures json[] := '{}';
+BEGIN
+    FOR given IN SELECT n - 1 AS n, v ->> 0 AS statement, v -> 1 AS fields
+        FROM json_array_elements(current_setting('syncpoint.rows')::json) WITH ORDINALITY AS k (v, n)
+    LOOP
+        BEGIN
+            SET CONSTRAINTS ALL DEFERRED;
+            EXECUTE given.statement USING given.fields;
+            SET CONSTRAINTS ALL IMMEDIATE;
+        EXCEPTION WHEN OTHERS OR assert_failure THEN
+            GET STACKED DIAGNOSTICS code = RETURNED_SQLSTATE, message = MESSAGE_TEXT,
+                detail = PG_EXCEPTION_DETAIL, hint = PG_EXCEPTION_HINT;
+            failures := failures || json_build_array(given.n, code, message, detail, hint);
+        END;
+    END LOOP;
+    PERFORM set_config('syncpoint.rows', array_to_json(failures)::text, true);
+END $$;
+SET CONSTRAINTS ALL DEFERRED
 """
 
 
@@ -221,6 +246,34 @@ class Postgres(Database):
         except BadData:
             self.execute("ROLLBACK TO syncpoint_write; RELEASE syncpoint_write")
             raise
+
+    def write_singly(self, table: Table, rows: Sequence[Row], upsert: Sequence[str]) -> dict[int, BadData]:
+        """On the server, to save three round trips a row."""
+
+        @cache
+        def statement(names: tuple[str, ...]) -> str:
+            values = (f"($1 ->> {n})::{self.cast(table.columns[name])}" for n, name in enumerate(names))
+            return insert_statement(table, names, f"VALUES ({', '.join(values)})", upsert)
+
+        given = exact.json([(statement(tuple(row)), list(row.values())) for row in rows])
+        self.execute("SAVEPOINT syncpoint_write")
+        try:
+            self.execute("SELECT set_config('syncpoint.rows', $1, true) IS NULL", [given])
+            self.execute(_SINGLY)
+        except Unavailable:
+            raise
+        except AdapterError:
+            # The role may not use PL/pgSQL, or the database's encoding lacks a character of some row.
+            self.execute("ROLLBACK TO syncpoint_write; RELEASE syncpoint_write")
+            return super().write_singly(table, rows, upsert)
+        [(found,)] = self.execute("SELECT current_setting('syncpoint.rows'); RELEASE syncpoint_write")
+        failures = {}
+        for index, code, *parts in msgspec.json.decode(found):
+            error = blame_by_code(code, parts, self._read_only)
+            if not isinstance(error, BadData):
+                raise error
+            failures[index] = error
+        return failures
 
     def create_marker_table(self) -> None:
         if self.execute("SELECT to_regclass($1) IS NULL", [MARKER_TABLE])[0][0]:
