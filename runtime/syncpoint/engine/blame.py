@@ -58,6 +58,11 @@ class Judge:
                     delays.append(settings.retry_delay)
                 else:
                     reason = complaints[number].about(batch.describe(number))
+                    if batch.card.endpoint.capabilities.counts_tries:
+                        # Its source counts the try, and keeps the reason beside each entry.
+                        failure = RunFailure(reason, "work", culprits=own)
+                        failure.reasons = {each: complaints[each].about("this entry") for each in own}
+                        raise failure
                     outputs = (*batch.written_to.get(number, ()), *partial.get(number, ()))
                     rejection = Rejection(reason, batch.tries[number] + 1, tuple(dict.fromkeys(outputs)))
                     self._reject(batch, number, rejection, own)

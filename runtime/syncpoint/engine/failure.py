@@ -29,6 +29,8 @@ class RunFailure(Exception):
         """The numbers of the messages that have each used a try."""
         self.culprits = culprits
         """The numbers of the messages that the failed work consists of."""
+        self.reasons: dict[int, str] = {}
+        """By number, where each culprit has its own."""
 
 
 class Stopped(RunFailure):
