@@ -67,7 +67,7 @@ class RabbitMQ:
 class Kafka:
     key, title = "kafka", "Kafka"
     setting = "one partition, acks=all, outputs and input offsets in one transaction"
-    scale = 10
+    scale = 5
 
     def __init__(self, server):
         _require_own_server(self.key)

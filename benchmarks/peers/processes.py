@@ -34,10 +34,11 @@ def cpu_seconds(pid):
 
 
 class Program:
-    """A consumer that runs until it is closed."""
+    """A consumer that runs in a scratch folder until it is closed."""
 
     def __init__(self, command, folder):
-        self._daemon = Daemon(command, folder / "output.log", cwd=ROOT)
+        env = {**os.environ, "PYTHONPATH": str(ROOT)}
+        self._daemon = Daemon(command, folder / "output.log", cwd=folder, env=env)
         self._pid = self._daemon.process.pid
 
     def has_ended(self):

@@ -18,7 +18,7 @@ def print_report(broker, contestants, rates):
     """Syncpoint is the first contestant."""
     ours = rates[contestants[0].side.key]
     rounds = len(ours.values)
-    print(f"{broker.title}, {rounds} rounds of {contestants[0].count:,} messages: {broker.setting}.\n")
+    print(f"{broker.title}, {rounds} x {contestants[0].count:,} messages: {broker.setting}.\n")
     rows = []
     for each in contestants:
         side, rate, peak = each.side, rates[each.side.key], each.consumer.peak_megabytes()

@@ -15,7 +15,6 @@ SYNCPOINT = "syncpoint"
 # One size for all, since larger transactions are faster for every side and keep readers waiting longer.
 _TRANSACTION = 10_000
 _SAFE = "At least once, in order. An output that no queue takes leaves its input on the source."
-_NOT_MANDATORY = "Weaker: at least once and in order, but an output that no queue takes is lost."
 _EXACTLY_ONCE = "Exactly once, in order."
 
 
@@ -61,7 +60,7 @@ SIDES = [
         "mq-bridge 1.2.0",
         _python("mq_bridge_loop", "mq-bridge==1.2.0"),
         batch=2000,
-        guarantee=_NOT_MANDATORY,
+        guarantee=_SAFE,
         target=1.1,
     ),
     Side(
@@ -88,7 +87,7 @@ SIDES = [
         "Shovel (no transform)",
         Shovel,
         batch=4000,
-        guarantee=_NOT_MANDATORY,
+        guarantee="Weaker: at least once and in order, but an output that no queue takes is lost.",
         target=0.7,
         transforms=False,
     ),

@@ -4,9 +4,8 @@ Tuned: the batch interface, which crosses from Rust to Python once a batch where
 each message; a prefetch of two batches, so that the next arrives during this one's confirms; msgspec for
 JSON.
 
-Guarantee: at least once, in order. `send_batch` publishes persistent messages and waits for their confirms,
-and only then does `commit` acknowledge the inputs. It does not publish as mandatory, so an output that no
-queue takes is dropped and its input still acknowledged.
+Guarantee: at least once, in order. `send_batch` publishes persistent, mandatory messages and waits for their
+confirms, and only then does `commit` acknowledge the inputs. A return raises, with the batch unacknowledged.
 """
 
 import sys
