@@ -175,7 +175,7 @@ def test_looking_leaves_a_local_queue_as_it_was(console):
     before = console.space.messages("local:in.errors")
     seen = console.do("errors/peek", **QUEUE, count=3)
     assert ([message["body"] for message in seen["messages"]], seen["more"]) == (["0", "1", "2"], True)
-    assert console.ask("errors/depth", **QUEUE) == {"depth": 5}
+    assert console.ask("errors/depth", **QUEUE) == {"depth": 5, "is_exact": True}
     after = console.space.messages("local:in.errors")
     assert after == before and not any(message.redelivered for message in after)
 

@@ -7,6 +7,7 @@ from contextlib import closing
 
 from playwright.sync_api import expect
 
+import syncpoint
 from tests.console.rig import ORDERS, TOKEN, Console, rejected
 from tests.workspace import numbered
 
@@ -210,6 +211,29 @@ def test_deferred_files_and_outbound_entries_are_listed_and_retried(space, page)
         console.pause("export")
         button(entry, "Retry").click()
         expect(entry.locator(".pill")).to_have_text("new")
+
+
+def test_a_call_is_in_doubt_until_its_caller_decides(space, page):
+    space.map("""
+        map: bookings
+        inputs:
+          requests: {from: "local:book", caller_mode: server}
+        outputs:
+          booked: {to: "local:booked", for: request in requests}
+          answer: {reply: true, for: request in requests}
+    """)
+    console = Console(space).wait_ready()
+    console.sign_in(page)
+    expect(page.get_by_role("group").first).to_contain_text("commits when its caller does")
+    go(page, "In-doubt calls")
+    with syncpoint.connect(space.folder) as client, client.transaction(240) as transaction:
+        transaction.call("local:book", {"n": 1})
+        [call] = console.status("bookings")["in_doubt"]
+        expect(page.locator(".call .pill")).to_have_text("staged")
+        expect(page.locator(".command")).to_have_text(call["commands"])
+        expect(page.get_by_text(call["transaction"], exact=True)).to_be_visible()
+    expect(page.get_by_text("No call is in doubt")).to_be_visible()
+    console.wait_ns("local:booked", [1])
 
 
 def test_a_rabbitmq_queue_opens_only_on_a_click_that_says_the_cost(space, page, rabbitmq):

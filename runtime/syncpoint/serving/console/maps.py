@@ -82,7 +82,7 @@ def _state(plan: Plan, here: str) -> dict[str, Any]:
         w["status"] in ("running", "retrying") for w in state["workers"]
     ):
         state["status"] = "pausing"
-    calls = state.get("in_doubt", [])
+    calls = state["in_doubt"]
     return state | {
         "can_skip": bool(failed and failed.can_skip),
         "in_doubt": calls[:_MOST_CALLS],
