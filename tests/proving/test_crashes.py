@@ -113,6 +113,16 @@ def test_kept_file_is_resumed_and_values_that_vary_are_no_loss(space):
     assert "4 repeats of these steps were left out" in output
 
 
+def test_restart_that_fails_with_its_work_still_waiting_is_stuck_and_no_loss(space):
+    crossing(
+        space, "local:in", "file:out.jsonl", more=", card_mode: burst, fetch_unit: 1, adapter_scope: burst"
+    )
+    output = space.cli("crash-test", "m", "--repeats", "2").stdout
+    assert rows(output)["after commit of local:in (1/2)"] == ["1 unwritten", "stuck"]
+    assert "The restart failed" in output
+    assert "the restart could not finish" in output
+
+
 def test_call_commits_once_at_every_step(space):
     space.map("""
         inputs: {src: {from: 'local:in'}}
@@ -153,7 +163,17 @@ def test_rabbitmq_to_kafka_on_the_real_brokers_leaves_no_trace(space, rabbitmq, 
     assert (table["no crash"], table["after commit of kafka:proving-own"]) == (["2 messages"], ["-", "ok"])
     assert rabbitmq.drain("proving-own") == [b"mine"]
     assert not [topic for topic in kafka.topics() if "crash-test" in topic or "proving" in topic]
-    assert "crash-test" not in rabbitmq.evaluate("rabbit_amqqueue:list_names().")
+    queues = rabbitmq.evaluate("[binary_to_atom(Name) || {_, _, _, Name} <- rabbit_amqqueue:list_names()]")
+    assert ("proving-own" in queues, "crash-test" in queues) == (True, False)
+
+
+def test_kafka_input_and_routed_exchange_use_scratch_queues_too(space, rabbitmq, kafka):
+    space.project({"rabbit": rabbitmq.url, "kafka": {"url": kafka.url, **kafka.options}})
+    crossing(space, "kafka:proving-in", '=f"rabbit:exchange/proving/{r.n}"')
+    table = rows(space.cli("crash-test", "m", "--real-brokers", "--set", "outputs.out.for=r in src").stdout)
+    assert table["no crash"] == ["2 messages"]
+    assert table["before commit of kafka:proving-in"] == ["2 doubled", "allowed"]
+    assert table["after commit of kafka:proving-in"] == ["-", "ok"]
 
 
 def test_activemq_is_asked_what_it_is_and_its_leftovers_are_named(space, activemq):

@@ -6,7 +6,7 @@ from syncpoint.cli.common import counted, say
 from syncpoint.proving.crashing import CrashTest, Finding
 from syncpoint.proving.tally import Tally
 
-_CELL = len("999 doubled")
+_CELL = len("at_least_once")
 
 
 def show_crash_test(test: CrashTest) -> list[Finding]:
@@ -16,7 +16,7 @@ def show_crash_test(test: CrashTest) -> list[Finding]:
         return []
     titles = [f"{p.card} errors" if p.is_error_queue else p.card for p in test.promises]
     labels = [test.label(step) for step in test.steps]
-    widths = [max(map(len, [*labels, "promised"])), *(max(len(title), _CELL, 13) for title in titles)]
+    widths = [max(map(len, [*labels, "promised"])), *(max(len(title), _CELL) for title in titles)]
 
     def row(cells: list[str], color: str | None = None) -> None:
         padded = [cell.ljust(width) for cell, width in zip(cells, [*widths, 0], strict=False)]
@@ -25,18 +25,21 @@ def show_crash_test(test: CrashTest) -> list[Finding]:
     row(["", *titles])
     row(["promised", *(promise.guarantee for promise in test.promises)])
     row(["no crash", *(counted(test.counts[promise.card], "message") for promise in test.promises)])
-    findings = []
+    findings: list[Finding] = []
     with closing(test.findings()) as each:
         for label, finding in zip(labels, each, strict=True):
             tallies = [finding.tallies[promise.card] for promise in test.promises]
             verdict, color = "ok", None
             if finding.broken:
                 verdict, color = f"BROKEN: {', '.join(finding.broken)}", "red"
+            elif finding.is_stuck:
+                verdict, color = "stuck", "yellow"
             elif any(tally.lost or tally.doubled for tally in tallies):
                 verdict, color = "allowed", "yellow"
             row([label, *map(_cell, tallies), verdict], color)
             if finding.note:
-                say(f"      {finding.note}")
+                is_repeat = findings and findings[-1].note == finding.note
+                say(f"      {'Likewise.' if is_repeat else finding.note}")
             findings.append(finding)
     if test.skipped:
         say(f"  {counted(test.skipped, 'repeat')} of these steps were left out. --repeats takes more.")

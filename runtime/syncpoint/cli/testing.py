@@ -138,17 +138,23 @@ def crash_test(
     if not cases:
         named = f' and has "{only}" in its name' if only else ""
         stop(f"{map} has no test that expects its run to succeed{named}.", ExitCode.USAGE)
-    kills = broken = 0
+    findings = []
     for case in cases:
         chosen.opened = case.plan.source.project
         try:
-            findings = show_crash_test(CrashTest(case, real_brokers, repeats))
+            findings += show_crash_test(CrashTest(case, real_brokers, repeats))
         except RunFailure as failure:
             stop(str(failure), failure.exit_code)
-        kills, broken = kills + len(findings), broken + sum(bool(finding.broken) for finding in findings)
-    if not kills:
+    if not findings:
         stop("No test gives the map anything to commit, so there was no step to kill it at.", ExitCode.USAGE)
-    if broken:
-        say(f"A promise was broken in {broken:,} of {counted(kills, 'trial')}.", "red")
+    trials = counted(len(findings), "trial")
+    if broken := sum(bool(finding.broken) for finding in findings):
+        say(f"A promise was broken in {broken:,} of {trials}.", "red")
         sys.exit(int(ExitCode.FAILED))
-    say(f"Every promise held in {counted(kills, 'trial')}.", "green")
+    if stuck := sum(finding.is_stuck for finding in findings):
+        say(
+            f"No promise was seen broken in {trials}, but in {stuck:,} the restart could not finish.",
+            "yellow",
+        )
+    else:
+        say(f"Every promise held in {trials}.", "green")

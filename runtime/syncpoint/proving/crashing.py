@@ -45,6 +45,10 @@ class Finding:
     """The cards whose promise did not hold."""
     note: str | None = None
 
+    @property
+    def is_stuck(self) -> bool:
+        return any(each.unwritten for each in self.tallies.values())
+
 
 class CrashTest:
     """Making one runs the map once with no crash, to learn its steps and its messages."""
@@ -107,6 +111,8 @@ class CrashTest:
             card: tally(clean, aftermath.contents[card], varies)
             for card, clean in self._clean.contents.items()
         }
+        if aftermath.has_work_left:
+            tallies = {card: Tally(0, each.doubled, unwritten=each.lost) for card, each in tallies.items()}
         read_anew = self._finished_a_kept_file(step)
         if read_anew:
             note = "The kept file had been finished, so the restart read it anew."

@@ -18,6 +18,8 @@ _COMPARED = ("to", "key", "method", "path", "query", "body")
 class Tally:
     lost: int = 0
     doubled: int = 0
+    unwritten: int = 0
+    """Missing while the restart fails with work still on its inputs, so not known to be lost."""
 
 
 def content_of(seen: Seen) -> Content:

@@ -47,6 +47,7 @@ class Aftermath:
     """Those that the last process went through."""
     error: str | None = None
     """Why its last run failed."""
+    has_work_left: bool = False
     was_reached: bool = True
     contents: dict[str, list[Content]] = field(default_factory=dict)
     """By output, and for an error queue by its input."""
@@ -137,7 +138,8 @@ def _run_dry(stage: Stage, fatal: Step | None = None) -> Aftermath:
     written |= {name: results.in_error_queue(card) for name, card in plan.inputs.items() if card.error_queue}
     contents = {name: list(map(content_of, messages)) for name, messages in written.items()}
     modules = [name for name in sys.modules if name.startswith("syncpoint")]
-    return Aftermath(watcher.steps, error, contents=contents, modules=modules)
+    has_work_left = bool(error) and (not consumed or any(map(results.left, consumed)))
+    return Aftermath(watcher.steps, error, has_work_left, contents=contents, modules=modules)
 
 
 def _discard(stage: Stage) -> list[str]:
