@@ -1,7 +1,7 @@
 """JSON Lines file to file by hand: exact decimals, and an output that is synced and renamed into place."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -14,10 +14,15 @@ CHUNK = 256 * 1024
 def run(source: Path, target: Path, transform: Callable[[Any], Any]) -> None:
     decode = msgspec.json.Decoder(float_hook=Decimal).decode
     encode_lines = msgspec.json.Encoder(decimal_format="number").encode_lines
+    with open(source, "rb") as reading:
+        bursts = iter(lambda: reading.readlines(CHUNK), [])
+        write_durably(target, (encode_lines([transform(decode(line)) for line in lines]) for lines in bursts))
+
+
+def write_durably(target: Path, chunks: Iterable[bytes]) -> None:
     part = target.with_suffix(".part")
-    with open(source, "rb") as reading, open(part, "wb") as writing:
-        while lines := reading.readlines(CHUNK):
-            writing.write(encode_lines([transform(decode(line)) for line in lines]))
+    with open(part, "wb") as writing:
+        writing.writelines(chunks)
         writing.flush()
         os.fsync(writing.fileno())
     part.rename(target)

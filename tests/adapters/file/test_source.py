@@ -105,9 +105,10 @@ def test_file_with_the_only_copy_of_an_overlong_line_is_not_deleted(tmp_path, fi
 def test_hopeless_file_never_passes_for_an_empty_one(tmp_path):
     (tmp_path / "in.csv").write_text("a,b\n1,2\n")
     with reading(tmp_path, "in.csv", {"fields": {"c": "text"}}) as (session, source):
-        for attempt in (lambda: lines(source), session.commit):
+        for _ in range(2):
             with pytest.raises(AdapterError, match="no column"):
-                attempt()
+                lines(source)
+            session.commit()
     assert listing(tmp_path) == ["in.csv"]
 
 
