@@ -7,18 +7,37 @@ if TYPE_CHECKING:
     from syncpoint.api import Map, load_map
     from syncpoint.engine.control import Control, Observer
     from syncpoint.engine.report import ExitCode, Report
+    from syncpoint.hosting.client import Client, connect, transaction
+    from syncpoint.hosting.errors import CallError, CallTimeout, TransactionError, Unfinished
+    from syncpoint.hosting.transactions import Transaction
     from syncpoint.problems import MapError
 
-__all__ = ["Control", "ExitCode", "Map", "MapError", "Observer", "Report", "load_map"]
+__all__ = [
+    "CallError",
+    "CallTimeout",
+    "Client",
+    "Control",
+    "ExitCode",
+    "Map",
+    "MapError",
+    "Observer",
+    "Report",
+    "Transaction",
+    "TransactionError",
+    "Unfinished",
+    "connect",
+    "load_map",
+    "transaction",
+]
 
 _MODULES = {
-    "Control": "engine.control",
-    "ExitCode": "engine.report",
-    "Map": "api",
+    **dict.fromkeys(("Map", "load_map"), "api"),
+    **dict.fromkeys(("Control", "Observer"), "engine.control"),
+    **dict.fromkeys(("ExitCode", "Report"), "engine.report"),
+    **dict.fromkeys(("Client", "connect", "transaction"), "hosting.client"),
+    **dict.fromkeys(("CallError", "CallTimeout", "TransactionError", "Unfinished"), "hosting.errors"),
+    "Transaction": "hosting.transactions",
     "MapError": "problems",
-    "Observer": "engine.control",
-    "Report": "engine.report",
-    "load_map": "api",
 }
 
 

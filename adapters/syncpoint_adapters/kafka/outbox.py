@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from syncpoint.adapter import AdapterError, Message, Refused, Target, TargetCard, Unavailable
+from syncpoint.adapter import AdapterError, Message, Refused, Target, Unavailable
 from syncpoint_adapters.kafka.cluster import Cluster, TopicRules
 from syncpoint_adapters.kafka.markers import MARKER_TOPICS
 from syncpoint_adapters.kafka.options import name_fault
@@ -155,8 +155,8 @@ def _fault(topic: str, limit: int, message: Message) -> str | None:
 
 
 class KafkaTarget(Target):
-    def __init__(self, outbox: Outbox, prefix: str, card: TargetCard) -> None:
-        self._outbox, self._prefix, self._routed = outbox, prefix, card.routed
+    def __init__(self, outbox: Outbox, prefix: str, routed: bool) -> None:
+        self._outbox, self._prefix, self._routed = outbox, prefix, routed
 
     def vet(self, name: str, messages: Sequence[Message]) -> None:
         topic = self._prefix + name
@@ -174,7 +174,7 @@ class KafkaTarget(Target):
     def _route_fault(self, topic: str) -> str | None:
         if fault := name_fault(topic):
             return fault
-        if topic.startswith(("__", self._prefix + MARKER_TOPICS)):
+        if topic.startswith("__") or MARKER_TOPICS in topic:
             return f"the Kafka topic {topic} is internal, and takes no routed records."
         try:
             self._outbox.rules(topic)

@@ -4,6 +4,7 @@ import contextlib
 
 from syncpoint.adapter import (
     AdapterError,
+    Inbox,
     MarkerLog,
     Resource,
     Session,
@@ -17,6 +18,7 @@ from syncpoint_adapters.kafka.leases import Lease, abandoned_leases, lease
 from syncpoint_adapters.kafka.markers import KafkaMarkers
 from syncpoint_adapters.kafka.options import KafkaOptions
 from syncpoint_adapters.kafka.outbox import KafkaTarget, Outbox
+from syncpoint_adapters.kafka.replies import KafkaInbox, Replier
 from syncpoint_adapters.kafka.source import KafkaSource
 from syncpoint_adapters.kafka.writer import Writer
 
@@ -29,6 +31,7 @@ class KafkaSession(Session):
         self._cluster = Cluster(resource)
         self._goodbye = min(resource.options.deadline, _LONGEST_GOODBYE)
         self._sources: list[KafkaSource] = []
+        self._inboxes: list[KafkaInbox] = []
         self._outbox: Outbox | None = None
         self._lease: Lease | None = None
         self._markers: KafkaMarkers | None = None
@@ -52,7 +55,7 @@ class KafkaSession(Session):
         outbox = self._open_outbox()
         if not card.routed:
             outbox.rules(prefix + card.name)
-        return KafkaTarget(outbox, prefix, card)
+        return KafkaTarget(outbox, prefix, card.routed)
 
     def markers(self, name: str) -> MarkerLog:
         if self._markers:
@@ -62,6 +65,13 @@ class KafkaSession(Session):
         self._close_writer()
         outbox.writer = self._markers.writer
         return self._markers
+
+    def inbox(self, service: str) -> Inbox:
+        self._inboxes.append(KafkaInbox(self._cluster, service))
+        return self._inboxes[-1]
+
+    def replier(self) -> Target:
+        return Replier(self._cluster, self._open_outbox())
 
     def prepare(self) -> None:
         holders = [source for source in self._sources if source.has_offsets]
@@ -95,6 +105,8 @@ class KafkaSession(Session):
         self._close_writer()
         for source in self._sources:
             source.close(self._goodbye)
+        for inbox in self._inboxes:
+            inbox.reader.close(self._goodbye)
         self._cluster.close()
 
     def take_warnings(self) -> list[tuple[str, str]]:

@@ -24,6 +24,7 @@ _CAPABILITIES = Capabilities(
     identity="all",
     markers="shared",
     creates_on_use=True,
+    carries_calls=True,
     card_settings=frozenset({"correlation_id", "message_id"}),
 )
 

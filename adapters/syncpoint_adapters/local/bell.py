@@ -9,7 +9,7 @@ import zlib
 from contextlib import suppress
 from pathlib import Path
 
-_POLL_SECONDS = 0.02
+_QUICKEST, _SLOWEST = 0.0003, 0.02
 _SLOTS, _WIDTH = 512, 8
 
 
@@ -17,8 +17,10 @@ class Bell:
     def __init__(self, path: Path) -> None:
         self._path = str(path)
         self._descriptor: int | None = None
+        self._last_news = 0.0
 
     def ring(self, queue: str) -> None:
+        self._last_news = time.monotonic()
         with suppress(OSError):
             os.pwrite(self._open(os.O_CREAT), os.urandom(_WIDTH), _offset(queue))
 
@@ -29,8 +31,11 @@ class Bell:
         """Return when the queue's bell has been rung since `state`, or after `seconds`."""
         offset, deadline = _offset(queue), time.monotonic() + seconds
         while (left := deadline - time.monotonic()) > 0:
-            time.sleep(min(left, _POLL_SECONDS))
+            # More often just after any news, since an answer tends to follow it.
+            quiet = time.monotonic() - self._last_news
+            time.sleep(min(left, _SLOWEST, max(_QUICKEST, quiet / 10)))
             if self._read(offset) != state:
+                self._last_news = time.monotonic()
                 return
 
     def close(self) -> None:

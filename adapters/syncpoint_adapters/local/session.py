@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from syncpoint.adapter import (
     AdapterError,
+    Inbox,
     MarkerLog,
     Message,
     Refused,
@@ -15,6 +16,7 @@ from syncpoint.adapter import (
     Target,
     TargetCard,
 )
+from syncpoint_adapters.local.inbox import LocalInbox, is_abandoned
 from syncpoint_adapters.local.markers import LocalMarkers
 from syncpoint_adapters.local.parts import pack
 from syncpoint_adapters.local.source import LocalSource, note_boot
@@ -59,6 +61,17 @@ def _fault(message: Message) -> str | None:
     return f"it has {size:,} bytes, and a local queue takes {_LARGEST:,}." if size > _LARGEST else None
 
 
+class Replier(LocalTarget):
+    def __init__(self, store: Store, puts: dict[str, list[_Put]]) -> None:
+        super().__init__("", puts)
+        self._store = store
+
+    def vet(self, name: str, messages: Sequence[Message]) -> None:
+        if is_abandoned(self._store, name):
+            raise Refused(dict.fromkeys(range(len(messages)), "its caller has gone."))
+        super().vet(name, messages)
+
+
 class LocalSession(Session):
     def __init__(self, store: Store, prefix: str) -> None:
         self._store = store
@@ -66,6 +79,7 @@ class LocalSession(Session):
         self._sources: list[LocalSource] = []
         self._logs: dict[str, LocalMarkers] = {}
         self._puts: dict[str, list[_Put]] = {}
+        self._inboxes: list[LocalInbox] = []
 
     def source(self, card: SourceCard) -> Source:
         if fault := name_fault(card.name):
@@ -84,6 +98,13 @@ class LocalSession(Session):
 
     def markers(self, name: str) -> MarkerLog:
         return self._logs.setdefault(name, LocalMarkers(self._store, self._prefix + name))
+
+    def inbox(self, service: str) -> Inbox:
+        self._inboxes.append(LocalInbox(self._store))
+        return self._inboxes[-1]
+
+    def replier(self) -> Target:
+        return Replier(self._store, self._puts)
 
     def commit(self) -> None:
         sources, logs = self._sources, self._logs.values()
@@ -111,6 +132,8 @@ class LocalSession(Session):
 
     def close(self) -> None:
         self.rollback()
+        while self._inboxes:
+            self._inboxes.pop().close()
         self._store.close()
 
     def _forget_writes(self) -> None:

@@ -33,14 +33,14 @@ def current_boot() -> str | None:
 
 
 class LocalSource(Source):
-    def __init__(self, store: Store, queue: str, card: SourceCard) -> None:
+    def __init__(self, store: Store, queue: str, card: SourceCard | None = None) -> None:
         self._store = store
         self._queue = queue
-        self._keep = card.keep
+        self._keep = bool(card and card.keep)
         self._selection = {
             column: str(card.settings[column])
             for column in ("message_id", "correlation_id")
-            if card.settings.get(column) is not None
+            if card and card.settings.get(column) is not None
         }
         self._entries = "entries"
         if self._selection:

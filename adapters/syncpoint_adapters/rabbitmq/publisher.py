@@ -8,7 +8,7 @@ from typing import Any, Final
 from pika import spec
 
 from syncpoint.adapter import AdapterError, OutcomeUnknown, Refused, Unavailable
-from syncpoint_adapters.rabbitmq.address import Address
+from syncpoint_adapters.rabbitmq.address import DIRECT_REPLY, Address
 from syncpoint_adapters.rabbitmq.channel import Channel, ChannelClosed
 from syncpoint_adapters.rabbitmq.connection import FRAME_START, Connection
 
@@ -122,6 +122,9 @@ class Publisher(Channel):
         at = 7 + method[6]
         exchange = method[at + 1 : at + 1 + method[at]]
         route = (exchange, method[at + 2 + len(exchange) :])
+        if not exchange and route[1].startswith(DIRECT_REPLY.encode()):
+            # The broker returns a direct reply even as it delivers it.
+            return
         before = self._sent - len(self._batch)
         for number in range(self._confirmed + 1, self._first_bad[0] if self._first_bad else self._sent + 1):
             candidate = self._batch[number - before - 1]

@@ -1,9 +1,10 @@
 """A session: one connection, with a channel for each card."""
 
-from syncpoint.adapter import AdapterError, Resource, Session, Source, SourceCard, Target, TargetCard
+from syncpoint.adapter import AdapterError, Inbox, Resource, Session, Source, SourceCard, Target, TargetCard
 from syncpoint_adapters.rabbitmq.address import parse_address
 from syncpoint_adapters.rabbitmq.connection import Connection
 from syncpoint_adapters.rabbitmq.options import RabbitMQOptions
+from syncpoint_adapters.rabbitmq.replies import RabbitMQInbox, Replier
 from syncpoint_adapters.rabbitmq.republisher import Republisher
 from syncpoint_adapters.rabbitmq.source import RabbitMQSource
 from syncpoint_adapters.rabbitmq.target import Outbox, RabbitMQTarget
@@ -38,6 +39,12 @@ class RabbitMQSession(Session):
             return RabbitMQTarget(card, self._connection, self._topology, self._outbox)
         except ValueError as error:
             raise AdapterError(str(error)) from None
+
+    def inbox(self, service: str) -> Inbox:
+        return RabbitMQInbox(self._connection)
+
+    def replier(self) -> Target:
+        return Replier(self._topology, self._outbox)
 
     def prepare(self) -> None:
         try:

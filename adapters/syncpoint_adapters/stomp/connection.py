@@ -14,7 +14,7 @@ from stomp.protocol import Protocol12
 
 from syncpoint.adapter import Cause, Resource, Tls, Unavailable, unreachable
 from syncpoint_adapters.stomp.options import StompOptions
-from syncpoint_adapters.stomp.transport import Transport, dial
+from syncpoint_adapters.stomp.transport import Delivery, Transport, dial
 
 # Its debug log shows the password, and its warnings repeat our errors.
 logging.getLogger("stomp.py").disabled = True
@@ -65,7 +65,7 @@ class Connection:
         )
         try:
             self._transport = Transport(
-                dial(host, context, self._deadline), host, endpoint.vhost, self._deadline
+                dial(host, context, self._deadline), host, endpoint.vhost, self._deadline, self._on_deliveries
             )
         except OSError as error:
             raise unreachable(self._name, error) from None
@@ -117,6 +117,10 @@ class Connection:
         self.call("SUBSCRIBE", {**headers, "id": subscription})
         return subscription
 
+    def expect(self, subscription: str, inbox: deque[Frame]) -> None:
+        """For a subscription that the server makes by itself."""
+        self._inboxes[subscription] = inbox
+
     def unsubscribe(self, subscription: str) -> None:
         self.call("UNSUBSCRIBE", {"id": subscription})
         del self._inboxes[subscription]
@@ -162,12 +166,13 @@ class Connection:
             self.banner = frame.headers.get("server", "")
             self._changed.notify()
 
-    def on_message(self, frame: Frame) -> None:
+    def _on_deliveries(self, frames: list[Delivery]) -> None:
         with self._changed:
-            if (inbox := self._inboxes.get(frame.headers.get("subscription", ""))) is not None:
-                inbox.append(frame)
-                self._arrivals += 1
-                self._changed.notify()
+            for frame in frames:
+                if (inbox := self._inboxes.get(frame.headers.get("subscription", ""))) is not None:
+                    inbox.append(frame)
+                    self._arrivals += 1
+            self._changed.notify()
 
     def on_receipt(self, frame: Frame) -> None:
         with self._changed:

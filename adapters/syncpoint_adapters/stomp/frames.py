@@ -14,7 +14,7 @@ from typing import Any, cast
 
 from syncpoint.adapter import AdapterError, Message, Properties, fold, from_text, to_text, unfold
 from syncpoint_adapters.stomp.connection import Frame
-from syncpoint_adapters.stomp.dialects import Address, flaw
+from syncpoint_adapters.stomp.dialects import TEMPORARY_INBOX, Address, flaw
 from syncpoint_adapters.stomp.options import Server, StompOptions
 
 _PACKED = "syncpoint-packed-"
@@ -191,7 +191,9 @@ class Codec:
         elif name == "reply_to":
             if not value.startswith("/") and not flaw(value):
                 return "reply-to", ("/queue/" if self._server == "activemq" else "") + value
-            if self._jms and _is_short(value) and _JMS_DESTINATION.fullmatch(value):
+            if value == TEMPORARY_INBOX or (
+                self._jms and _is_short(value) and _JMS_DESTINATION.fullmatch(value)
+            ):
                 return "reply-to", value
         elif name in self._property_headers and _is_short(value):
             return self._property_headers[name], value

@@ -89,7 +89,7 @@ class Link:
         return True
 
     def require(self, address: Address, *, create: bool) -> None:
-        if self.server != "rabbitmq" or address.topic or self.has_queue(address):
+        if self.server != "rabbitmq" or address.topic or address.literal or self.has_queue(address):
             return
         if not create:
             raise Unavailable(

@@ -7,6 +7,7 @@ from typing import Generic, TypeVar
 
 from syncpoint.adapter import (
     AdapterError,
+    Inbox,
     Message,
     OutcomeUnknown,
     Refused,
@@ -20,6 +21,7 @@ from syncpoint.adapter import (
 from syncpoint_adapters.stomp.dialects import Address, client_id
 from syncpoint_adapters.stomp.frames import Codec
 from syncpoint_adapters.stomp.link import Link
+from syncpoint_adapters.stomp.replies import StompInbox, reply_address
 from syncpoint_adapters.stomp.source import AckingSource, ArtemisSource, RabbitSource, StompSource
 
 SourceT = TypeVar("SourceT", bound=StompSource)
@@ -53,6 +55,12 @@ class StompSession(Session, Generic[SourceT]):
             except ValueError as error:
                 raise AdapterError(str(error)) from None
         return target
+
+    def inbox(self, service: str) -> Inbox:
+        return StompInbox(self.link, self.codec)
+
+    def replier(self) -> Target:
+        return Replier(self)
 
     def rollback(self) -> None:
         if not self._is_idle():
@@ -112,6 +120,11 @@ class StompTarget(Target):
     def put(self, name: str, messages: Sequence[Message]) -> None:
         if messages:
             self._send(self.resolve(name), messages)
+
+
+class Replier(StompTarget):
+    def resolve(self, name: str) -> Address:
+        return reply_address(name, self._link.server)
 
 
 class ReceiptSession(StompSession[AckingSource]):

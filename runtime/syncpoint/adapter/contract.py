@@ -55,6 +55,8 @@ class Capabilities:
     """Once a commit returns, the consumed messages never come back."""
     markers: Literal["none", "exclusive", "shared"] = "none"
     """Whether `Session.markers` works, and whether several sessions can write one log."""
+    carries_calls: bool = False
+    """`Session.inbox` and `Session.replier` work, so its queues can be called and served."""
     most_held: int | None = None
     """The server's own limit on the messages that one transaction can hold."""
     creates_on_use: bool = False
@@ -90,6 +92,8 @@ class Failure:
     reason: str
     messages: Sequence[Message] = ()
     """Those that are to blame, where that is known."""
+    reasons: Sequence[str] = ()
+    """Why each of `messages` is to blame, if they are blamed one by one."""
 
 
 class Source(ABC):
@@ -188,6 +192,18 @@ class Target(ABC):
         raise AdapterError("this resource does not answer calls.")
 
 
+class Inbox(ABC):
+    """Where the replies to a session's requests arrive. It need not outlive the session's connection, and
+    must leave nothing that grows once its process is dead. It may also show other callers' replies."""
+
+    address: str
+    """What a request carries as its `reply_to`."""
+
+    @abstractmethod
+    def receive(self, wait: float) -> list[Message]:
+        """Consume what has arrived, waiting up to `wait` seconds for a first message."""
+
+
 class MarkerLog(ABC):
     """Small records that commit in the same native transaction as a session's puts.
 
@@ -229,6 +245,17 @@ class Session(ABC):
         again, or raises Unavailable while that writer lives.
         """
         raise AdapterError("this resource keeps no commit markers.")
+
+    def inbox(self, service: str) -> Inbox:
+        """Open an inbox for calls to the queue of this name. The session then only puts and commits."""
+        raise AdapterError("this resource carries no calls.")
+
+    def replier(self) -> Target:
+        """Open a target whose names are `reply_to` values, as any client of the server writes them.
+
+        It applies no prefix and creates nothing. `vet` refuses an address that is gone.
+        """
+        raise AdapterError("this resource carries no calls.")
 
     def savepoint(self) -> None:
         """Note the puts made so far, in place of any earlier savepoint."""

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from syncpoint.cli import (
+    calling,
     deferred,
     doctor,
     errors,
@@ -38,7 +39,7 @@ for command in (
 ):
     app.command()(command)
 app.add_typer(errors.app, name="errors")
-for group in (serving, deferred, outbound, testing):
+for group in (serving, calling, deferred, outbound, testing):
     group.register(app)
 
 

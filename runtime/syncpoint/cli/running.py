@@ -84,13 +84,17 @@ def summarize(report: Report, plan: "Plan", dry: bool) -> None:
     for name, written in report.outputs.items():
         if destination := plan.outputs[name].destination:
             say(f"  {name:{width}}  {written.written:,} written to {destination}")
+        elif service := plan.outputs[name].service:
+            say(f"  {name:{width}}  {counted(written.written, 'call')} committed at {service}")
+        elif plan.outputs[name].settings.reply:
+            say(f"  {name:{width}}  {written.written:,} sent in reply")
     for rejected in report.rejections:
         say(rejected.reason, "yellow")
-        say(f"    The message {'would be' if dry else 'was'} moved to {rejected.error_queue}.")
+        if rejected.error_queue:
+            say(f"    The message {'would be' if dry else 'was'} moved to {rejected.error_queue}.")
     unlisted = sum(counts.rejected for counts in report.inputs.values()) - len(report.rejections)
     if unlisted > 0:
-        say(
-            f"And {unlisted:,} more. See them with: syncpoint errors list {report.rejections[-1].error_queue}"
-        )
+        kept = report.rejections[-1].error_queue if report.rejections else None
+        say(f"And {unlisted:,} more." + (f" See them with: syncpoint errors list {kept}" if kept else ""))
     for warning in report.warnings:
         say(f"warning: {warning.message} [{warning.code}]", "yellow")

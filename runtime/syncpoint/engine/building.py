@@ -7,6 +7,7 @@ from dataclasses import replace
 from syncpoint.engine.batch import NOBODY, Batch
 from syncpoint.engine.blame import Judge
 from syncpoint.engine.burst import Blamed, Burst, Complaint
+from syncpoint.engine.calls import Calls
 from syncpoint.engine.control import Conduct
 from syncpoint.engine.deaths import Deaths
 from syncpoint.engine.parcels import output_parcels
@@ -17,17 +18,26 @@ from syncpoint.plan.model import Output
 
 class Building:
     def __init__(
-        self, conduct: Conduct, links: Sequence[LiveLink], judge: Judge, settler: Settler, deaths: Deaths
+        self,
+        conduct: Conduct,
+        links: Sequence[LiveLink],
+        judge: Judge,
+        settler: Settler,
+        deaths: Deaths,
+        calls: Calls,
     ) -> None:
         self._conduct, self._plan, self._links = conduct, conduct.plan, links
-        self._judge, self._settler, self._deaths = judge, settler, deaths
+        self._judge, self._settler, self._deaths, self._calls = judge, settler, deaths, calls
         self._each_burst = [output for output in self._plan.outputs.values() if not output.integral]
         self._at_end = [output for output in self._plan.outputs.values() if output.integral]
         # An integral output may yet reject a message, which must then leave no trace in these.
         self._held_back = [
             output
             for output in self._each_burst
-            if self._at_end and output.scope == "map" and output.settings.on_failure == "rollback"
+            if self._at_end
+            and output.scope == "map"
+            and output.settings.on_failure == "rollback"
+            and (output.joins_caller or not output.service)
         ]
         self.retained: list[Burst] = []
         """With integral outputs, every burst so far."""
@@ -46,10 +56,11 @@ class Building:
 
         due_now = [output for output in staged if output.scope == "burst" or not self._plan.bursts]
         self._until_it_stands([burst], attempt, final, due_now)
-        burst.irreversible.update(o.name for o in staged if o.destination and o.name in burst.lists)
+        burst.irreversible.update(o.name for o in staged if o.end and o.name in burst.lists)
         if self._at_end:
             self.retained.append(burst)
         else:
+            self._calls.accept(burst)
             self._note_outputs_of_integral_inputs(burst)
 
     def finish(self, last: Burst) -> None:
@@ -75,6 +86,8 @@ class Building:
             self._conduct.begin(output.name)
             if output.name not in burst.lists:
                 burst.build(output)
+                if output.service:
+                    self._calls.make(burst, output)
             self._conduct.check()
             if output in staged and output.destination:
                 self._stage(burst, output)
@@ -135,6 +148,7 @@ class Building:
             for burst in bursts:
                 if len(bursts) == 1 or burst.is_touched_by(rejected.union(blamed)):
                     burst.leave_out(rejected)
+                    self._calls.abandon(burst)
         for batch in batches:
             if not batch.card.is_table:
                 batch.taken |= taken.intersection(batch.numbers)
@@ -148,9 +162,16 @@ class Building:
     def _deliver_to_services(self, bursts: Sequence[Burst], outputs: Sequence[Output]) -> None:
         """A service shows what it refuses only when it is sent. So when its scope ends here, it is sent to
         last of all that is built, but while the other outputs can still leave those messages out."""
-        for output in outputs:
+        for output in () if self._conduct.mode.hosted else outputs:
             end = output.destination
-            if end and end.endpoint.capabilities.kind == "service" and self._settler.writer[end].outbox.fresh:
+            is_service = end and end.endpoint.capabilities.kind == "service"
+            # What it builds from replies is true only once their calls have committed.
+            if (
+                end
+                and is_service
+                and not self._reads_calls(output)
+                and self._settler.writer[end].outbox.fresh
+            ):
                 refused = self._settler.deliver(self._settler.writer[end])
                 for burst in bursts:
                     if output.name in burst.lists and (output.integral or burst.batches or len(bursts) == 1):
@@ -158,11 +179,15 @@ class Building:
                 if refused:
                     return
 
+    def _reads_calls(self, output: Output) -> bool:
+        read = [self._plan.outputs[card] for card in output.cards.values() if card in self._plan.outputs]
+        return any(other.joins_caller or self._reads_calls(other) for other in read)
+
     def _taken(self, bursts: Iterable[Burst]) -> set[int]:
         taken: set[int] = set()
         for burst in bursts:
             for name, items in burst.lists.items():
-                if name in self._plan.outputs and self._plan.outputs[name].destination:
+                if name in self._plan.outputs and self._plan.outputs[name].end:
                     taken.update(*items.behind())
         taken.discard(NOBODY)
         return taken
@@ -213,3 +238,5 @@ class Building:
                                 for card in output.cards.values()
                             ):
                                 alone.build(output)
+                                if output.service:
+                                    del alone.lists[output.name]

@@ -155,7 +155,7 @@ class Burst:
         items.intact = origins.intact if items.whole_envelopes else None
         if values and not output.driver and NOBODY in items.numbers:
             self._join_trace(output, items)
-        if output.destination and output.destination.endpoint.capabilities.kind == "service":
+        if output.end and output.end.endpoint.capabilities.kind == "service":
             items.envelopes = list(map(for_service, items.envelopes))
         extras = dict(built.extras)
         if "to" in extras:

@@ -56,6 +56,8 @@ class Mode:
     dry: bool = False
     serving: bool = False
     """Sessions outlive a run, outages are waited out, and an unscheduled run waits for its first message."""
+    hosted: bool = False
+    """It is part of a program's transaction, so nothing may be written before that commits."""
     restart: bool = False
     """Files are read from the top, whatever progress is stored."""
 
@@ -69,6 +71,8 @@ class Conduct:
         self.work: str | None = None
         """The id of the work that this run can go on with after an interruption."""
         self.winding_down = False
+        self.on_idle: Callable[[], None] = lambda: None
+        """Called now and then while the run waits for its first work."""
         self.adopt(plan)
 
     def adopt(self, plan: Plan) -> None:
@@ -92,6 +96,11 @@ class Conduct:
         for card in cards:
             if card in self._timed:
                 self._deadlines.pop(self._timed[card], None)
+
+    def time_left(self, card: str) -> float | None:
+        """Of the card's transaction, if that has a timeout."""
+        deadline = self._deadlines.get(self._timed[card]) if card in self._timed else None
+        return None if deadline is None else deadline - time.monotonic()
 
     def check(self) -> None:
         if self.control.stop:

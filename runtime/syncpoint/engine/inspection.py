@@ -29,7 +29,10 @@ def inspect(batch: Batch, plan: Plan, always_decode: bool = False) -> dict[int, 
     if (
         plan.demands_once
         and card.endpoint.capabilities.identity == "some"
-        and any(card.name in link.marked for link in plan.links)
+        and (
+            any(card.name in link.marked for link in plan.links)
+            or any(plan.outputs[name].root == card.name for name in plan.covered)
+        )
     ):
         faults = {i: _NO_IDENTITY for i, identity in enumerate(batch.identities) if identity is None} | faults
     found = {batch.first + index: why for index, why in faults.items()}

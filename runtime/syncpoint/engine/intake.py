@@ -13,8 +13,11 @@ from syncpoint.engine.control import SLICE, Conduct, log
 from syncpoint.engine.deaths import Deaths
 from syncpoint.engine.feed import Feed
 from syncpoint.engine.inspection import inspect
+from syncpoint.engine.redeliveries import recall
 from syncpoint.engine.settling import Settler
 from syncpoint.engine.tables import LookupTable, index
+
+_DOZE_AFTER = 2.0
 
 
 @dataclass(frozen=True)
@@ -99,20 +102,30 @@ class Intake:
         self, feeds: Sequence[Feed], sources: int, budget: float, arrived: Callable[[float], bool]
     ) -> bool:
         conduct, until, wait = self._conduct, time.monotonic() + budget, 0.0
+        began = time.monotonic()
         for feed in () if conduct.mode.serving else feeds:
             conduct.begin(feed.card.name)
         while not conduct.finishing:
             if arrived(wait):
                 return True
             conduct.check()
+            conduct.on_idle()
             conduct.observer.waiting()
             if time.monotonic() >= until:
                 break
             if not wait and budget == math.inf and not conduct.mode.serving:
                 addresses = " or ".join(str(feed.card.endpoint) for feed in feeds)
                 log.info("Waiting for a message on %s. Ctrl-C stops; listen: 0 would not wait.", addresses)
-            wait = SLICE if sources == 1 else SLICE / 8
+            wait = self._slice(sources, time.monotonic() - began, budget)
         return False
+
+    def _slice(self, sources: int, waited: float, budget: float) -> float:
+        """How long to wait on one source. Waking costs most of an idle server's CPU time, and with several
+        sources a long wait on one delays the others."""
+        is_dozing = self._conduct.mode.serving and budget == math.inf and waited > _DOZE_AFTER
+        if sources == 1:
+            return 2 * SLICE if is_dozing else SLICE
+        return SLICE / 2 if is_dozing else SLICE / 8
 
     # Fetching
 
@@ -147,13 +160,22 @@ class Intake:
             sum(len(each.messages) for each in (*so_far.values(), batch) if each.card.drives)
         )
         self._judge.receive(batch)
+        recall(batch, self._settler.writer)
         while faults := inspect(batch, self._plan):
             if not self._judge.hear(Blamed.at(batch.card.place, faults).complaints, ()):
                 break
         return batch
 
+    @property
+    def was_cut_short(self) -> bool:
+        return self._conduct.finishing and any(f.was_cut_short or f.card.starts_runs for f in self._driving)
+
     def _backlog(self) -> int | None:
-        counts = [feed.backlog() for feed in self._driving]
+        """What is left for this run or, when serving, for all that follow."""
+        if self._conduct.mode.serving:
+            counts = [feed.waiting() for feed in self._driving if feed.card.starts_runs]
+        else:
+            counts = [feed.backlog() for feed in self._driving]
         return None if None in counts else sum(filter(None, counts))
 
     def _keep_integral_inputs(self, fetched: Mapping[str, Batch]) -> None:

@@ -4,7 +4,7 @@ from array import array
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import TypeVar
 
@@ -101,6 +101,11 @@ class Outbox:
         for number, place in islice(self._each_put(), count):
             self.delivered.append(number)
             self._go_on_at = place + 1
+
+    def first_undelivered(self) -> int | None:
+        """The lowest number of an input message that has output left to deliver."""
+        numbers = chain.from_iterable(parcel.numbers for parcel in chain(self._spool, self.fresh))
+        return min(islice(numbers, self._go_on_at, None), default=None)
 
     def _put(self, parcel: Parcel, targets: Mapping[Destination, Target], sent: Sent, start: int) -> None:
         end, numbers = parcel.destination, parcel.numbers

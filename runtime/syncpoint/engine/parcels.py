@@ -24,18 +24,36 @@ from syncpoint.plan.model import Destination, Link, Output
 def output_parcels(
     burst: Burst, output: Output, end: Destination, link: Link, as_values: bool
 ) -> Iterator[Parcel]:
-    items = burst.lists[output.name]
-    messages = _messages(burst, output, end, items, as_values)
+    numbers = burst.lists[output.name].numbers
     source = output.root if output.root in link.marked else None
+    for name, indexes, messages in named_messages(burst, output, end, as_values):
+        own = [numbers[index] for index in indexes] if end.card.routed else numbers
+        yield _parcel(end, name, messages, own, source, burst.everything)
+
+
+def named_messages(
+    burst: Burst, output: Output, end: Destination, as_values: bool
+) -> Iterator[tuple[str, Sequence[int], Sequence[Message]]]:
+    """For each name that the card writes to: the indexes of its items, and their messages."""
+    items = burst.lists[output.name]
+    if as_values:
+        # A table has no place for a key or headers, but must know of them to say so.
+        pairs = zip(items.values, items.envelopes, strict=True)
+        messages: Sequence[Message] = [Message(None, None, v, None, old.key, old.headers) for v, old in pairs]
+    else:
+        messages = _messages(burst, output, items, to_queue=end.endpoint.capabilities.kind != "file")
     if not end.card.routed:
-        yield _parcel(end, end.card.name, messages, items.numbers, source, burst.everything)
+        yield end.card.name, range(len(messages)), messages
         return
     by_name: dict[str, list[int]] = {}
     for index, address in enumerate(burst.routes[output.name][: len(messages)]):
         by_name.setdefault(str(address).removeprefix(f"{end.endpoint.resource}:"), []).append(index)
     for name, indexes in by_name.items():
-        numbers = [items.numbers[index] for index in indexes]
-        yield _parcel(end, name, [messages[index] for index in indexes], numbers, source, burst.everything)
+        yield name, indexes, [messages[index] for index in indexes]
+
+
+def reply_messages(burst: Burst, output: Output) -> Sequence[Message]:
+    return _messages(burst, output, burst.lists[output.name], to_queue=True)
 
 
 def error_parcel(batch: Batch, numbers: Sequence[int], link: Link, map_name: str, batches: Batches) -> Parcel:
@@ -70,12 +88,7 @@ def _parcel(
     return parcel
 
 
-def _messages(
-    burst: Burst, output: Output, end: Destination, items: Items, as_values: bool
-) -> Sequence[Message]:
-    if as_values:
-        return [Message(None, None, value) for value in items.values]
-    to_queue = end.endpoint.capabilities.kind != "file"
+def _messages(burst: Burst, output: Output, items: Items, to_queue: bool) -> Sequence[Message]:
     if items.intact and output.passes_unchanged(items.intact):
         if not to_queue or (output.keeps_id and all(message.id for message in items.envelopes)):
             return items.envelopes
@@ -143,7 +156,7 @@ def _ids(burst: Burst, output: Output, items: Items) -> Sequence[str | None]:
             if seeds[index] and seen[number]:
                 seeds[index] = b"%b\0%d" % (seeds[index], seen[number])
             seen[number] += 1
-    if output.destination and output.destination.endpoint.capabilities.kind == "service":
+    if output.end and output.end.endpoint.capabilities.kind == "service":
         # A request always has an id, so that a resend has the same idempotency key.
         bundles = [
             b.work.id for b in burst.everything if b.work and b.card.endpoint.capabilities.counts_tries

@@ -54,7 +54,8 @@ class RunWarning:
 class Rejected:
     card: str
     reason: str
-    error_queue: str
+    error_queue: str | None
+    """None for a request that only got an error as its answer."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """One run of a map: the burst loop, and how it begins and ends."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from operator import methodcaller
 from typing import Any, Literal
 
@@ -9,8 +10,11 @@ from syncpoint.engine.batch import Batches, Rejection
 from syncpoint.engine.blame import Judge
 from syncpoint.engine.building import Building
 from syncpoint.engine.burst import Burst
+from syncpoint.engine.calls import Calls
 from syncpoint.engine.control import Conduct
 from syncpoint.engine.deaths import Deaths
+from syncpoint.engine.delivered import consume_delivered
+from syncpoint.engine.dialing import Dialer
 from syncpoint.engine.failure import RunFailure
 from syncpoint.engine.feed import Feed
 from syncpoint.engine.intake import Intake, Memory
@@ -21,11 +25,24 @@ from syncpoint.engine.verifying import verify
 from syncpoint.state.statuses import take_retry
 from syncpoint.state.tries import Tries
 
+_EVERY_SCOPE = ("burst", "map")
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What a run is given by its runner."""
+
+    conduct: Conduct
+    links: Sequence[LiveLink]
+    dialer: Dialer
+    tries: Tries
+    deaths: Deaths
+    memory: Memory
+
 
 class Run:
-    def __init__(
-        self, conduct: Conduct, links: Sequence[LiveLink], tries: Tries, deaths: Deaths, memory: Memory
-    ) -> None:
+    def __init__(self, setting: Setting) -> None:
+        conduct, links, deaths, memory = setting.conduct, setting.links, setting.deaths, setting.memory
         self._conduct, self._plan, self._report = conduct, conduct.plan, conduct.report
         self._links, self._memory = links, memory
         self._batches = Batches()
@@ -37,30 +54,58 @@ class Run:
             siblings = [self._feeds[name] for name in transaction.cards if name in self._feeds]
             for feed in siblings:
                 feed.siblings = siblings
-        self._judge = Judge(conduct, tries, self._batches)
-        self._settler = Settler(conduct, links, self._feeds, self._batches, self._judge, deaths)
+        self._judge = Judge(conduct, setting.tries, self._batches)
+        self._calls = Calls(conduct, setting.dialer, self._feeds)
+        self._settler = Settler(conduct, links, self._feeds, self._batches, self._judge, deaths, self._calls)
         self._intake = Intake(conduct, self._feeds, self._batches, self._judge, self._settler, deaths, memory)
-        self._building = Building(conduct, links, self._judge, self._settler, deaths)
+        self._building = Building(conduct, links, self._judge, self._settler, deaths, self._calls)
         for table in memory.lookups.values():
             table.fetched = 0
 
     def execute(self) -> None:
-        """Raises RunFailure, which must be passed to `fail`."""
+        """Raises RunFailure, which must be passed to `fail`. So do its parts."""
+        self.build()
+        self.commit()
+
+    def build(self) -> None:
+        """All but the end of the map's scope."""
+        self._conduct.on_idle = self._calls.recover
+        self._calls.recover()
         self._put_back_failed_work()
         if self._intake.await_work():
             facts, last = self._begin(), None
             while burst := self._intake.fetch(facts):
                 self._report.bursts += 1
                 self._run_burst(last := burst)
+            self._report.cut_short = self._intake.was_cut_short
             if last:
                 self._building.finish(
                     Burst(self._plan, last.run, self._intake.integral_inputs, last.tables, self._batches)
                 )
                 self._warn_if_all_filtered()
-                self._settler.commit(lambda live: True)
+
+    def catch_up(self) -> None:
+        """Act on decisions that have been made, and take no new work."""
+        self._calls.recover()
+        self._calls.collect(is_last=True)
+
+    def prepare(self) -> None:
+        self._settler.prepare()
+
+    def decide(self) -> None:
+        """For a host, which records this decision together with its own."""
+        self._calls.decide(_EVERY_SCOPE)
+
+    def announce(self) -> None:
+        self._calls.tell()
+
+    def commit(self) -> None:
+        if self._report.bursts:
+            self._settler.commit(lambda live: True, _EVERY_SCOPE)
         self._settler.release()
         self._conclude(None)
         self._settler.tidy()
+        self._calls.collect(is_last=True)
         if not self._report.bursts:
             self._find_nothing()
 
@@ -95,7 +140,8 @@ class Run:
     def _run_burst(self, burst: Burst) -> None:
         try:
             self._building.build(burst)
-            self._settler.commit(lambda live: live.link.scope != "map")
+            self._settler.commit(lambda live: live.link.scope != "map", ["burst"])
+            self._calls.collect(is_last=False)
         finally:
             self._record(burst)
         for name, batch in burst.batches.items():
@@ -192,11 +238,15 @@ class Run:
         for batch, numbers in culprits:
             if self._conduct.mode.serving and batch.card.is_queue and batch.card.consumed:
                 marked.setdefault(batch.card.name, []).extend(map(batch.fingerprint, numbers))
+        consume_delivered(self._conduct, self._settler.writer, self._feeds)
         notes, result = self._settler.fail(failure), None
+        self._calls.collect(is_last=True)
         try:
             if failure.blame == "work":
-                blamed = [batch.message(n) for batch, numbers in culprits if batch.work for n in numbers]
-                result = self._conclude(Failure(self._plan.source.project.redact(str(failure)), blamed))
+                redact = self._plan.source.project.redact
+                blamed = {n: batch.message(n) for batch, numbers in culprits if batch.work for n in numbers}
+                reasons = [redact(failure.reasons[n]) for n in blamed] if failure.reasons else ()
+                result = self._conclude(Failure(redact(str(failure)), list(blamed.values()), reasons))
         except RunFailure as second:
             notes.append(f"Then, while setting the work aside: {second}")
         self._report.error = "\n    ".join([str(failure), *notes])
@@ -215,6 +265,9 @@ class Run:
             kind = "set_aside"
         elif failure.tried and all(b.card.error_queue and b.card.name in marked for b, _ in culprits):
             kind = "stuck" if self._judge.at_error_limit else "tries_left"
+        elif failure.blame == "work" and self._plan.ordering != "strict":
+            # With nothing consumed, no failed work stands in the way of the next run.
+            kind = "stuck" if any(card.consumed for card in self._plan.inputs.values()) else "tries_left"
         self._report.setback = Setback(
             kind, subject, marked, self._conduct.work if result == "failed" else None
         )

@@ -2,15 +2,19 @@
 
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
+from functools import partial
 
 from syncpoint.adapter import AdapterError, Lock, Unavailable
+from syncpoint.calling.lines import Replier
 from syncpoint.engine.control import SLICE, Conduct, Control, Mode, Observer, log
 from syncpoint.engine.deaths import Deaths
+from syncpoint.engine.dialing import Dialer
 from syncpoint.engine.failure import RunFailure, resource_failure
 from syncpoint.engine.intake import Memory
-from syncpoint.engine.reconnect import Patience, is_misconfigured
+from syncpoint.engine.reconnect import keep_trying
 from syncpoint.engine.report import InputCounts, OutputCounts, Report, Setback
-from syncpoint.engine.run import Run
+from syncpoint.engine.run import Run, Setting
+from syncpoint.engine.service.run import ServiceRun
 from syncpoint.engine.session import LiveLink
 from syncpoint.engine.tables import FailedInRule, LookupTable
 from syncpoint.plan.model import Link, Plan
@@ -32,14 +36,19 @@ class Runner:
         self._links: list[LiveLink] = []
         self._memory = Memory({}, {})
         self._watch: Watch | None = None
+        self._dialer: Dialer | None = None
+        self._replier: Replier | None = None
+        self._run: Run | None = None
         self.turn: Lock | None = None
 
     def take_turn(self) -> bool:
         """Whether this process may run the map now. Unless its ordering is `none`, only one may."""
         plan, mode = self._conduct.plan, self._conduct.mode
-        takes_turns = plan.ordering != "none" and (
-            mode.serving or any(c.commits for c in plan.inputs.values())
+        # With nothing consumed there is no work to share: two servers would each do all of it.
+        shares = plan.ordering == "none" and (
+            not mode.serving or any(c.starts_runs for c in plan.inputs.values())
         )
+        takes_turns = not shares and (mode.serving or any(c.commits for c in plan.inputs.values()))
         if takes_turns and not mode.dry:
             try:
                 if self.turn:
@@ -53,28 +62,32 @@ class Runner:
     def run(self) -> Report:
         """A failed run is a report, not an exception. Raises MapError if a server turns out to be of a
         kind that cannot do what the map asks."""
-        report = self._attempt(Run.execute)
-        if not (self._conduct.mode.serving or self._conduct.dry):
+        return self.step(lambda run: run.execute(), is_last=True)
+
+    def condemn(self, reason: str, most: Mapping[str, int]) -> Report:
+        return self._attempt(lambda run: run.condemn(reason, most), is_last=True)
+
+    def step(self, action: Callable[[Run], None], is_last: bool) -> Report:
+        """Do one part of a run, which starts if need be. It ends with the last, or with a failure."""
+        report = self._attempt(action, is_last)
+        if not (self._run or self._conduct.mode.serving or self._conduct.dry):
             try:
                 record_runs(self._project.database, [report.to_dict(in_full=True)], self._project.retention)
             except AdapterError as error:
                 self._conduct.warn("state", None, f"The run is not in the history: {error}", may_fail=False)
         return report
 
-    def condemn(self, reason: str, most: Mapping[str, int]) -> Report:
-        return self._attempt(lambda run: run.condemn(reason, most))
-
-    def _attempt(self, action: Callable[[Run], None]) -> Report:
+    def _attempt(self, action: Callable[[Run], None], is_last: bool) -> Report:
         conduct, plan = self._conduct, self._conduct.plan
-        inputs, outputs = (
-            {name: InputCounts() for name in plan.inputs},
-            {name: OutputCounts() for name in plan.outputs},
-        )
-        report = conduct.begin_run(Report(plan.name, inputs, outputs))
-        run = None
+        run, self._run = self._run, None
+        if run is None:
+            inputs = {name: InputCounts() for name in plan.inputs}
+            conduct.begin_run(Report(plan.name, inputs, {name: OutputCounts() for name in plan.outputs}))
+        report = conduct.report
         try:
-            run = self._start()
+            run = run or self._start()
             action(run)
+            self._run = None if is_last else run
         except (RunFailure, FailedInRule, AdapterError) as error:
             failure = _as_failure(error)
             report.exit_code, report.error = failure.exit_code, str(failure)
@@ -83,10 +96,10 @@ class Runner:
                 run.fail(failure)
             report.error = self._project.redact(report.error)
         finally:
-            for live in self._links:
+            for live in () if self._run else self._links:
                 if not (conduct.mode.serving and _outlives_run(live.link)):
                     live.close()
-        if run:
+        if run and not self._run:
             run.count()
         report.seconds = round((datetime.now(UTC) - report.started).total_seconds(), 3)
         return report
@@ -108,7 +121,14 @@ class Runner:
         for live in self._links:
             if not live.is_open and self._opens_first(live.link, claims):
                 live.open()
-        return Run(conduct, self._links, self._tries, Deaths(self._tries, self._watch), self._memory)
+        self._dialer = self._dialer or Dialer(conduct)
+        self._dialer.open()
+        deaths = Deaths(self._tries, self._watch)
+        setting = Setting(conduct, self._links, self._dialer, self._tries, deaths, self._memory)
+        if conduct.plan.requests is None:
+            return Run(setting)
+        self._replier = self._replier or Replier(conduct.plan.requests.endpoint)
+        return ServiceRun(setting, self._replier)
 
     def _opens_first(self, link: Link, claims: bool) -> bool:
         """All is opened before anything is fetched, so that what is missing shows first. But an output file
@@ -157,27 +177,25 @@ class Runner:
             if link.connector.capabilities.assumption
         }
         for name, link in unseen.items():
-            patience = Patience(LiveLink(link, conduct).reconnect, conduct)
-            while True:
-                try:
-                    self._project.discover(name)
-                    patience.rewarded()
-                    break
-                except AdapterError as error:
-                    failure = resource_failure(link, error)
-                    may_pass = isinstance(error, Unavailable) and not is_misconfigured(error)
-                    if conduct.finishing or not (may_pass and patience.wait_or_give_up(failure)):
-                        raise failure from error
+            keep_trying(
+                partial(self._project.discover, name), link, LiveLink(link, conduct).reconnect, conduct
+            )
         if unseen:
             conduct.adopt(make_plan(conduct.plan.source))
 
     def disconnect(self) -> None:
         for live in self._links:
             live.close()
+        if self._dialer:
+            self._dialer.disconnect()
+        if self._replier:
+            self._replier.close()
 
     def close(self) -> None:
         """Let go of every connection and of the turn. The runner can still be used."""
         self.disconnect()
+        if self._dialer:
+            self._dialer.close()
         if self._watch:
             self._watch.close()
         if self.turn:

@@ -148,6 +148,12 @@ class LiveLink:
     def ask(self, card: str, question: Callable[[Source], T]) -> T:
         return self._persist(lambda _: question(self.sources[card]))
 
+    def current_ledger(self) -> Ledger | None:
+        """With the markers that other workers have added."""
+        if (ledger := self.ledger) and self._log and self._capabilities.markers == "shared":
+            self._persist(lambda _: ledger.read(self._log) if self._log else None)
+        return ledger
+
     def work_finished(self, work: str) -> None:
         if self.ledger:
             self.ledger.work_finished(work)
@@ -158,6 +164,17 @@ class LiveLink:
 
     def takes_values(self, end: Destination) -> bool:
         return self._persist(lambda _: self.targets[end].takes_values)
+
+    def call(self, end: Destination, name: str, request: Message) -> Message | str:
+        """A web service's reply, or why the request is to blame."""
+        try:
+            self._persist(lambda _: self.targets[end].vet(name, [request]))
+            return self._persist(lambda _: self.targets[end].call(name, [request]))[0]
+        except Refused as refusal:
+            return str(refusal)
+        finally:
+            self._doubt = None
+            self.pass_on_warnings(may_fail=False)
 
     def stage(self, parcel: Parcel) -> None:
         """Raises MessagesRefused, after which the burst's parcels must be taken back."""

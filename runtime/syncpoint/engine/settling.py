@@ -5,18 +5,19 @@ then everything that only reads. So no input is acknowledged before every output
 """
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 from syncpoint.adapter import AdapterError
 from syncpoint.engine.batch import NOBODY, Batch, Batches
 from syncpoint.engine.blame import Judge
 from syncpoint.engine.burst import Blamed
+from syncpoint.engine.calls import Calls
 from syncpoint.engine.control import Conduct, log
 from syncpoint.engine.deaths import Deaths
 from syncpoint.engine.failure import RunFailure, resource_failure
 from syncpoint.engine.feed import Feed
 from syncpoint.engine.parcels import error_parcel
-from syncpoint.engine.report import SHOWN_REJECTIONS, Rejected
+from syncpoint.engine.report import SHOWN_REJECTIONS, ExitCode, Rejected
 from syncpoint.engine.session import LiveLink, MessagesRefused
 from syncpoint.plan.model import Link
 
@@ -30,8 +31,9 @@ class Settler:
         batches: Batches,
         judge: Judge,
         deaths: Deaths,
+        calls: Calls,
     ) -> None:
-        self._conduct, self._links, self._feeds = conduct, links, feeds
+        self._conduct, self._links, self._feeds, self._calls = conduct, links, feeds, calls
         self._batches, self._judge, self._deaths = batches, judge, deaths
         self.writer = {end: live for live in links for end in live.link.destinations}
         self._shown: dict[str, list[Rejected]] = {name: [] for name in feeds}
@@ -63,15 +65,31 @@ class Settler:
             if len(shown) < SHOWN_REJECTIONS:
                 shown.append(Rejected(batch.card.name, batch.rejected[number].reason, str(end)))
 
-    def commit(self, chosen: Callable[[LiveLink], bool]) -> None:
-        """Commit the chosen links. Their parcels must have been accepted."""
+    def commit(self, chosen: Callable[[LiveLink], bool], scopes: Collection[str] = ()) -> None:
+        """Commit the chosen links, whose parcels must have been accepted, and the calls of these scopes."""
         links = [live for live in self._links if chosen(live)]
         for live in links:
             live.pass_on_warnings()
         self._conduct.check()
-        if not self._conduct.dry:
-            self._commit_in_order(links)
-        self._conduct.end(card for live in links for card in live.cards)
+        if self._conduct.dry:
+            self._calls.decide(scopes)
+        else:
+            self._commit_in_order(links, scopes)
+        calling = [o.name for o in self._conduct.plan.outputs.values() if o.service and o.scope in scopes]
+        self._committed_through |= dict.fromkeys(calling, self._conduct.report.bursts)
+        self._conduct.end([*calling, *(card for live in links for card in live.cards)])
+
+    def prepare(self) -> None:
+        """For a commit that others have a say in: do all that can fail, short of deciding."""
+        while due := [live for live in self._links if live.is_due]:
+            live = due[0]
+            try:
+                for live in due:
+                    live.prepare()
+                return self._conduct.check()
+            except MessagesRefused as refused:
+                self._reject_late(self._hear_refusal(live, refused), live, self._links)
+        return None
 
     def commit_card(self, name: str) -> None:
         """For a card whose scope is `card`."""
@@ -80,7 +98,7 @@ class Settler:
             live.accept()
         self.commit(own.__contains__)
 
-    def _commit_in_order(self, links: Sequence[LiveLink]) -> None:
+    def _commit_in_order(self, links: Sequence[LiveLink], scopes: Collection[str] = ()) -> None:
         unsettled = list(links)
         while due := [live for live in unsettled if live.is_due]:
             live = due[0]
@@ -88,14 +106,19 @@ class Settler:
                 for live in due:
                     live.prepare()
                 self._conduct.check()
+                self._calls.decide(scopes)
                 for live in due:
-                    self._commit_link(live)
+                    self.commit_link(live)
+                    if live.link.inputs or not all(end.is_error_queue for end in live.link.destinations):
+                        self._calls.tell()
                     self._settle_inputs(live, committed=True)
                     unsettled.remove(live)
             except MessagesRefused as refused:
                 self._reject_late(self._hear_refusal(live, refused), live, unsettled)
                 # Its error queue may have been committed already.
                 unsettled = [other for other in links if other in unsettled or other.outbox]
+        self._calls.decide(scopes)
+        self._calls.tell()
         for live in unsettled:
             self._settle_inputs(live, committed=True)
         self._committed_through |= dict.fromkeys(
@@ -111,7 +134,7 @@ class Settler:
         live.accept()
         while live.is_due and not self._conduct.dry:
             try:
-                self._commit_link(live)
+                self.commit_link(live)
             except MessagesRefused as refused:
                 rejected |= self._hear_refusal(live, refused)
         return rejected
@@ -138,9 +161,9 @@ class Settler:
         for batch, numbers in self._batches.split(rejected):
             for output in self._conduct.plan.outputs.values():
                 live = self.writer[output.destination] if output.destination else None
-                if live and batch.card.name in output.needs:
-                    is_open = live in unsettled or live.link.scope == "map" != refuser.link.scope
-                    if not (output.root == batch.card.name and is_open and live.leave_out(numbers)):
+                if output.end and batch.card.name in output.needs:
+                    is_open = live and (live in unsettled or live.link.scope == "map" != refuser.link.scope)
+                    if not (live and output.root == batch.card.name and is_open and live.leave_out(numbers)):
                         for number in numbers:
                             batch.rejected[number].partial += (output.name,)
             self.stage_rejections(batch)
@@ -150,7 +173,7 @@ class Settler:
     def outcome(self, card: str, burst: int) -> str:
         return "committed" if self._committed_through.get(card, 0) >= burst else "rolled_back"
 
-    def _commit_link(self, live: LiveLink) -> None:
+    def commit_link(self, live: LiveLink) -> None:
         conduct = self._conduct
         conduct.observer.step(f"before commit of {live.link}")
         started = time.monotonic()
@@ -158,7 +181,7 @@ class Settler:
         conduct.observer.committed(str(live.link), time.monotonic() - started)
         conduct.observer.step(f"after commit of {live.link}")
         for end, count in sent.messages.items():
-            if count and live.ledger is None:
+            if count and live.ledger is None and not conduct.plan.requests:
                 self._ahead_of_inputs[str(end)] = None
             if not end.is_error_queue:
                 conduct.report.outputs[end.owner].written += count
@@ -182,8 +205,9 @@ class Settler:
             feed = self._feeds[card.name]
             count = sum(len(batch.messages) for batch in feed.held_batches())
             feed.settle(committed)
+            self._calls.input_settled(feed, committed)
             for other in self._links:
-                if other.ledger and card.name in other.link.marked:
+                if other.ledger and card.name in other.link.marked and not card.is_served:
                     other.ledger.source_settled(card, committed, feed.caught_up)
             if committed:
                 self._record_progress(feed, count if card.drives else 0)
@@ -215,7 +239,10 @@ class Settler:
     def fail(self, failure: RunFailure) -> list[str]:
         """Settle all that is open. Returns what the user should know beyond the failure itself."""
         notes = []
-        self._conduct.end(card for live in self._links for card in live.cards)
+        self._conduct.end([*self._conduct.plan.inputs, *self._conduct.plan.outputs])
+        self._calls.fail(
+            failure.exit_code == ExitCode.UNKNOWN or any(s.outbox.delivered for s in self._links)
+        )
         try:
             if not self._conduct.dry:
                 self._commit_despite(failure)
@@ -285,7 +312,7 @@ class Settler:
         for live in dict.fromkeys([*(writer for writer in writers if writer is not source), source]):
             live.accept()
             live.prepare()
-            self._commit_link(live)
+            self.commit_link(live)
         for batch, numbers in moving.items():
             batch.set_aside = len(numbers)
             if numbers and batch.card.error_queue:

@@ -20,6 +20,12 @@ def plan_input(review: CardReview, settings: InputCard) -> Input | None:
     capabilities = connector.adapter.source_capabilities(
         connector.resource, endpoint.name, review.stated_for_adapter()
     )
+    if settings.caller_mode == "server":
+        # A service writes from its record of the work, not in the request's transaction. The record names
+        # each message, and knows when it is done with it.
+        capabilities = replace(
+            capabilities, atomic=False, identity="all", confirms_acks=True, assumption=None
+        )
     endpoint = replace(endpoint, connector=replace(connector, capabilities=capabilities))
     is_file, is_claimed = capabilities.kind == "file", capabilities.work == "claimed"
     keep = settings.on_success == "keep" or not (
@@ -75,7 +81,7 @@ def _most_fetched(settings: InputCard) -> int | None:
 
 
 def _check_alone(review: CardReview, settings: InputCard) -> None:
-    if settings.fetch_unit and not review.states("card_mode"):
+    if settings.fetch_unit and "card_mode" not in settings.model_fields_set:
         review.refuse(
             "fetch_unit",
             f'a "fetch_unit" needs a "card_mode". Add "card_mode: burst" to read {settings.fetch_unit} at a '

@@ -98,6 +98,11 @@ class Input:
         return self.endpoint.capabilities.kind == "file"
 
     @property
+    def is_served(self) -> bool:
+        """Its messages are requests, and the map is a service."""
+        return self.settings.caller_mode == "server"
+
+    @property
     def retries_in_place(self) -> int:
         return 0 if self.endpoint.capabilities.counts_tries else self.settings.retries
 
@@ -124,6 +129,8 @@ class Output:
     place: Place
     settings: OutputCard
     destination: Destination | None
+    service: Destination | None
+    """What it calls. It then has no destination, and is in no link."""
     format: Format
     schema: Schema | None
     scope: Scope
@@ -142,12 +149,28 @@ class Output:
     needs: frozenset[str]
     """Every input that it reads, directly or through earlier outputs."""
 
+    @property
+    def end(self) -> Destination | None:
+        """Where its messages go, unless it is a reply or a scratch card."""
+        return self.destination or self.service
+
+    @property
+    def sends(self) -> bool:
+        return self.end is not None or self.settings.reply
+
+    @property
+    def joins_caller(self) -> bool:
+        """It calls a service whose work commits or rolls back with this card's scope."""
+        settings = self.settings
+        waits = settings.transactional and self.scope != "card" and settings.on_failure == "rollback"
+        return waits and self.service is not None and self.service.endpoint.capabilities.carries_calls
+
     def passes_unchanged(self, source: Input) -> bool:
         """Whether the input's bodies can be written as they came."""
         theirs = source.card.format
-        if not self.forwards or self.destination is None or source.card.format_for:
+        if not self.forwards or not self.sends or source.card.format_for:
             return False
-        kind = self.destination.endpoint.capabilities.kind
+        kind = self.end.endpoint.capabilities.kind if self.end else "queue"
         if kind == "table" or (theirs.tabular and source.endpoint.capabilities.kind == "file"):
             return False
         if kind == "file" and self.format.tabular:
@@ -206,6 +229,8 @@ class Plan:
     transactions: tuple[Transaction, ...]
     links: tuple[Link, ...]
     """In commit order."""
+    covered: frozenset[str]
+    """The call cards whose replies are kept, so that a message which returns is not called for again."""
     delivery: tuple[Delivery, ...]
     schedule: Schedule | None
     cautions: tuple[Problem, ...]
@@ -214,6 +239,11 @@ class Plan:
     @property
     def bursts(self) -> bool:
         return any(card.bursts for card in self.inputs.values())
+
+    @property
+    def requests(self) -> Input | None:
+        """The input that makes the map a service."""
+        return next((card for card in self.inputs.values() if card.is_served), None)
 
     def card(self, name: str) -> Input | Output:
         return self.inputs.get(name) or self.outputs[name]

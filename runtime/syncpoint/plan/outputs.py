@@ -8,6 +8,7 @@ from typing import Literal
 
 from syncpoint.adapter import Format, TargetCard
 from syncpoint.plan.addresses import BadAddress, resolve
+from syncpoint.plan.calls import check_call, check_role
 from syncpoint.plan.model import Destination, Input, Output
 from syncpoint.plan.review import CardReview
 from syncpoint.plan.services import PATH_FUNCTIONS, encoded_path
@@ -34,6 +35,10 @@ def plan_output(
     review: CardReview, settings: OutputCard, inputs: Mapping[str, Input], earlier: Mapping[str, Output]
 ) -> Output | None:
     """`inputs` and `earlier` lack the cards that could not be planned; their names are still known."""
+    check_role(review, settings)
+    if settings.call:
+        # Requests are built and addressed as any other messages are.
+        settings = settings.model_copy(update={"to": settings.call})
     try:
         rules, cards = _compile(review, settings, _is_service(review, settings))
     except MapError as error:
@@ -60,13 +65,17 @@ def plan_output(
         single = inputs[driver].card.format.whole_file and (once or inputs[driver].bursts)
     destination, card_format = _plan_destination(review, settings, rules, single)
     twins = [o for o in earlier.values() if destination and str(o.destination) == str(destination)]
-    if destination and destination.endpoint.capabilities.kind == "file" and not destination.card.routed:
+    service = destination if settings.call else None
+    if service:
+        check_call(review, service)
+    elif destination and destination.endpoint.capabilities.kind == "file" and not destination.card.routed:
         _check_shared_file(review, destination, inputs, twins)
     return Output(
         name=review.name,
         place=review.place(),
         settings=settings,
-        destination=destination,
+        destination=None if service else destination,
+        service=service,
         format=card_format,
         schema=review.schema(),
         scope=_scope(review, settings, integral),
@@ -193,18 +202,19 @@ def _plan_destination(
     review: CardReview, settings: OutputCard, rules: CompiledCard, single: bool
 ) -> tuple[Destination | None, Format]:
     node, routed = settings.to, rules.to_prefix is not None
-    endpoint = None
+    endpoint, setting = None, "call" if settings.call else "to"
     if node and not isinstance(node.value, str):
-        review.refuse("to", '"to" takes one address. Use one card for each.')
+        review.refuse(setting, f'"{setting}" takes one address. Use one card for each.')
     elif routed and ":" not in (rules.to_prefix or ""):
         hint = did_you_mean(rules.to_prefix or "", review.source.project.resource_names)
         review.refuse(
-            "to",
-            f'a rule in "to" must start with a literal resource, in an f-string: =f"local:{{name}}".{hint}',
+            setting,
+            f'a rule in "{setting}" must start with a literal resource, in an f-string: '
+            f'=f"local:{{name}}".{hint}',
         )
     elif node:
         address = rules.to_prefix or fill_variables(node.value, node.place, review.problems)
-        endpoint = review.endpoint("to", address, partial=routed)
+        endpoint = review.endpoint(setting, address, partial=routed)
     kind = endpoint.capabilities.kind if endpoint else None
     file_name = None
     if endpoint and kind == "file":
@@ -226,5 +236,5 @@ def _plan_destination(
         single,
         settings=review.adapter_settings(endpoint),
     )
-    review.ask_adapter("to", endpoint, card)
+    review.ask_adapter(setting, endpoint, card)
     return Destination(endpoint, card, review.name), card_format

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
+from syncpoint.plan.calls import as_service, service_faults
 from syncpoint.plan.delivery import Guarantees
 from syncpoint.plan.inputs import plan_input
 from syncpoint.plan.model import Delivery, Input, Output, Plan, Transaction
@@ -17,12 +18,16 @@ from syncpoint.settings.maps import MapSource
 
 def make_plan(source: MapSource) -> Plan:
     """Raises MapError with every problem of the map."""
-    inputs, outputs = _plan_cards(source)
+    inputs, outputs = _plan_cards(as_service(source))
     cards: dict[str, Input | Output] = {**inputs, **outputs}
     guarantees = Guarantees(source.name, source.bound.settings.delivery, inputs, outputs)
     links = tuple(map(guarantees.with_markers, link(inputs, outputs)))
     delivery = guarantees.pairs(links)
-    problems = [*blocked_writers(links, cards), *contradictions(source, inputs)]
+    problems = [
+        *blocked_writers(links, cards),
+        *contradictions(source, inputs),
+        *service_faults(source, inputs, outputs),
+    ]
     schedule = plan_schedule(source, problems)
     demand = source.bound.place("delivery")
     for pair in delivery:
@@ -32,6 +37,12 @@ def make_plan(source: MapSource) -> Plan:
     if not source.bound.settings.map and any(s.markers and s.connector.capabilities.remote for s in links):
         message = f'commit markers are kept under the name of the map. Add "map: {source.name}" at the top.'
         problems.append(Problem(demand, message))
+    for marked in (s for s in links if s.markers and source.bound.settings.workers > 1):
+        if marked.connector.capabilities.remote and marked.connector.capabilities.markers == "exclusive":
+            message = (
+                f'only one worker can write commit markers for {marked}. Remove "workers", or "delivery".'
+            )
+            problems.append(Problem(source.bound.place("workers"), message))
     if problems:
         raise MapError(problems)
     transactions = group(list(cards.values()))
@@ -44,6 +55,7 @@ def make_plan(source: MapSource) -> Plan:
         parsed=_parsed(inputs, outputs),
         transactions=transactions,
         links=links,
+        covered=guarantees.covered(),
         delivery=delivery,
         schedule=schedule,
         cautions=tuple(sorted(set(_cautions(inputs, outputs, transactions, delivery)))),
@@ -71,7 +83,7 @@ def _plan_cards(source: MapSource) -> tuple[dict[str, Input], dict[str, Output]]
         review = CardReview(source, "outputs", name, writing, problems)
         if planned_output := plan_output(review, writing, inputs, outputs):
             outputs[name] = planned_output
-    if not problems and not any(output.destination for output in outputs.values()):
+    if not problems and not any(output.sends for output in outputs.values()):
         message = 'no output has a "to", so the map would consume its input and write nothing.'
         problems.append(Problem(source.bound.place("outputs"), message))
     if problems:
@@ -85,10 +97,10 @@ def _parsed(inputs: Mapping[str, Input], outputs: Mapping[str, Output]) -> froze
         needed.update(output.cards[name] for name in output.rules.parses if name in output.cards)
         if output.forwards:
             root = inputs.get(output.root or "")
-            as_it_came = not output.destination or (root is not None and output.passes_unchanged(root))
+            as_it_came = not output.sends or (root is not None and output.passes_unchanged(root))
             if not (output.driver and output.rules.one_per_row):
                 needed.update(output.cards.values())
-            elif output.name in needed or output.schema or not as_it_came:
+            elif (output.name in needed and not output.service) or output.schema or not as_it_came:
                 needed.add(output.driver)
         if output.rules.uses_source:
             needed.update(output.needs)
@@ -106,7 +118,8 @@ def _cautions(
         if pair.guarantee == "may_lose":
             yield Problem(inputs[pair.input].place, f"messages can be lost: {pair.reason}")
     for source in inputs.values():
-        if source.consumed and not any(o.destination and source.name in o.needs for o in outputs.values()):
+        is_read = source.is_served or any(o.sends and source.name in o.needs for o in outputs.values())
+        if source.consumed and not is_read:
             yield Problem(source.place, f'no output reads "{source.name}", so all its messages are filtered.')
     for transaction in transactions:
         first, *rest = transaction.cards

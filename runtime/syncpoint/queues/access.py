@@ -49,12 +49,15 @@ def peeking_card(endpoint: Endpoint) -> SourceCard:
     return SourceCard(endpoint.name, _format(endpoint), CONSUMER, keep=True, format_for=by_name)
 
 
+def review(endpoint: Endpoint, card: SourceCard | TargetCard) -> None:
+    if fault := endpoint.connector.adapter.review(endpoint.connector.resource, card):
+        raise BadAddress(fault)
+
+
 @contextmanager
 def _session(endpoint: Endpoint, card: SourceCard | TargetCard) -> Iterator[Session]:
-    adapter, resource = endpoint.connector.adapter, endpoint.connector.resource
-    if fault := adapter.review(resource, card):
-        raise BadAddress(fault)
-    with closing(adapter.open(resource)) as session:
+    review(endpoint, card)
+    with closing(endpoint.connector.adapter.open(endpoint.connector.resource)) as session:
         yield session
         session.rollback()
         for _, warning in session.take_warnings():
@@ -93,7 +96,7 @@ def reading(endpoint: Endpoint, project: Project, keep: bool, quantity: int | No
 
 
 def backlog_of(plan: Plan) -> tuple[int | None, str | None]:
-    """How much waits on the inputs that start the map's runs, and why any is held back. It fetches nothing."""
+    """How much waits on the inputs that start runs, and why any is held back. It fetches nothing."""
     total, held_back = 0, None
     try:
         for card in (card for card in plan.inputs.values() if card.starts_runs):
@@ -120,27 +123,37 @@ class Writer:
 
     def write(self, messages: Sequence[Message]) -> None:
         """Commit all of them, or raise Refused or another AdapterError."""
-        if self.target.takes_values:
-            values, faults = make_format(FormatOptions()).decode(messages)
-            if faults:
-                raise Refused(faults)
-            messages = [Message(None, value=value) for value in values]
+        messages = for_target(self.target, messages)
         self.target.vet(self.card.name, messages)
         self.target.put(self.card.name, messages)
         self.session.prepare()
         self.session.commit()
 
 
-@contextmanager
-def writing(endpoint: Endpoint) -> Iterator[Writer]:
+def for_target(target: Target, messages: Sequence[Message]) -> Sequence[Message]:
+    """A table takes JSON bodies as rows. Raises Refused."""
+    if not target.takes_values:
+        return messages
+    values, faults = make_format(FormatOptions()).decode(messages)
+    if faults:
+        raise Refused(faults)
+    return [Message(None, value=value) for value in values]
+
+
+def adding_card(endpoint: Endpoint) -> TargetCard:
     capabilities = endpoint.capabilities
-    card = TargetCard(
-        endpoint.name, _format(endpoint), on_success="append" if capabilities.kind == "file" else "create"
-    )
     if capabilities.kind == "queue" and not capabilities.remote:
         ensure_folder(endpoint.connector.resource.state)
+    return TargetCard(
+        endpoint.name, _format(endpoint), on_success="append" if capabilities.kind == "file" else "create"
+    )
+
+
+@contextmanager
+def writing(endpoint: Endpoint) -> Iterator[Writer]:
+    card = adding_card(endpoint)
     with _session(endpoint, card) as session:
         writer = Writer(session, session.target(card), card)
-        if capabilities.savepoints:
+        if endpoint.capabilities.savepoints:
             session.savepoint()
         yield writer

@@ -68,9 +68,7 @@ class Metrics:
         """Series start at 0, so that the first increase shows as one."""
         for fate, counter in self._messages.items():
             cards = (
-                [name for name, o in plan.outputs.items() if o.destination]
-                if fate == "written"
-                else plan.inputs
+                [name for name, o in plan.outputs.items() if o.sends] if fate == "written" else plan.inputs
             )
             for card in cards:
                 counter.labels(plan.name, card)

@@ -152,8 +152,9 @@ class InputCard(Card):
     outbound: Outbound | None = Field(
         default=None, description="SQL: read the table's changes, not its rows."
     )
-    caller_mode: Literal["client"] = Field(
-        default="client", description="The map starts its own transactions."
+    caller_mode: Literal["client", "server"] = Field(
+        default="client",
+        description="`server`, on the first input, makes the map a service whose work is its caller's.",
     )
     command: str | None = Field(default=None, description="Shorthand: `-QTY -LSN -TT -M -EQN -CID -MID`.")
 
@@ -162,6 +163,18 @@ class OutputCard(Card):
     to: RuleText = Field(
         default=None, description="Where to write, or a rule. Unset, the card is a scratch card."
     )
+    call: RuleText = Field(
+        default=None, description="In place of `to`: a service to send to. Later cards read its replies."
+    )
+    transactional: bool = Field(
+        default=True, description="With `call`: `false` lets the service commit before it replies."
+    )
+    timeout: Duration | None = Field(
+        default=None,
+        gt=0,
+        description="With `call`: the longest wait for replies. Default: the transaction's, else 30s.",
+    )
+    reply: bool = Field(default=False, description="In a service: this card answers the request.")
     card_mode: Literal["integral", "burst"] | None = Field(
         default=None,
         description="`integral` is built once, at the end. Otherwise it is built for every burst.",

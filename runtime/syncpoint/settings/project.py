@@ -122,7 +122,7 @@ class Project:
 
     def redact(self, text: str) -> str:
         """Strike every secret of the resources in use from a text."""
-        secrets = {s for known in self._connectors.values() for s in _secrets(known.resource.options)}
+        secrets = {s for known in list(self._connectors.values()) for s in _secrets(known.resource.options)}
         secrets.update(_passwords(self._state_url or ""))
         # Striking a very short one would garble the text and, by its gaps, spell the secret out.
         for secret in sorted((s for s in secrets if len(s) > 5), key=len, reverse=True):

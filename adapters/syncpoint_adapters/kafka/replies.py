@@ -1,0 +1,40 @@
+"""A service's replies share one topic, which each caller reads from where it ended when the caller came."""
+
+from collections.abc import Sequence
+
+from syncpoint.adapter import Inbox, Message, Refused
+from syncpoint_adapters.kafka.cluster import Cluster
+from syncpoint_adapters.kafka.options import name_fault
+from syncpoint_adapters.kafka.outbox import KafkaTarget, Outbox
+from syncpoint_adapters.kafka.reader import Reader
+
+_GROUP = "syncpoint.replies"
+"""Never joined, and never given an offset."""
+_TOPIC_SETTINGS = {"retention.ms": "3600000", "segment.ms": "3600000"}
+_MOST_AT_ONCE = 5000
+_ROOM = 64 * 2**20
+
+
+class KafkaInbox(Inbox):
+    def __init__(self, cluster: Cluster, service: str) -> None:
+        topic = self.address = f"{cluster.options.prefix}{_GROUP}.{service}"[:249]
+        partitions = cluster.partitions(topic) or cluster.create(topic, 1, _TOPIC_SETTINGS)
+        ends = cluster.stable_ends(topic, partitions)
+        self.reader = Reader(cluster, topic, _GROUP)
+        self.reader.seek(ends)
+
+    def receive(self, wait: float) -> list[Message]:
+        return self.reader.take(_MOST_AT_ONCE, _ROOM, wait)
+
+
+class Replier(KafkaTarget):
+    def __init__(self, cluster: Cluster, outbox: Outbox) -> None:
+        super().__init__(outbox, "", routed=True)
+        self._cluster, self._known = cluster, set[str]()
+
+    def vet(self, name: str, messages: Sequence[Message]) -> None:
+        # Asked here, because the resource's `create` must not make a topic that a request names.
+        if name not in self._known and not name_fault(name) and not self._cluster.partitions(name):
+            raise Refused(dict.fromkeys(range(len(messages)), "Kafka has no topic for its reply-to."))
+        super().vet(name, messages)
+        self._known.add(name)

@@ -1,0 +1,1 @@
+"""Service calls that commit with their caller: the protocol, and what each side keeps. See docs/calls.md."""

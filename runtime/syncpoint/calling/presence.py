@@ -1,0 +1,44 @@
+"""Telling the records of living processes from those that the dead have left."""
+
+import uuid
+
+from syncpoint.adapter import AdapterError, Lock
+from syncpoint.state.database import Database
+
+NOBODY = ""
+
+
+class Presence:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._name = uuid.uuid4().hex
+        self._lock: Lock | None = None
+
+    def name(self) -> str:
+        """What to write on a record. Others leave it alone while this process lives."""
+        self._lock = self._lock or self._database.lock(f"holder/{self._name}")
+        return self._name
+
+    def is_mine(self, holder: str) -> bool:
+        return holder == self._name
+
+    def is_gone(self, holder: str) -> bool:
+        if holder == NOBODY or holder == self._name:
+            return holder == NOBODY
+        lock = self._database.lock(f"holder/{holder}")
+        if lock:
+            lock.release()
+        return lock is not None
+
+    def renew(self) -> None:
+        """A lock in PostgreSQL is lost with its connection."""
+        try:
+            if self._lock:
+                self._lock.verify()
+        except AdapterError:
+            self.leave()
+
+    def leave(self) -> None:
+        if self._lock:
+            self._lock.release()
+        self._lock = None

@@ -1,0 +1,153 @@
+"""Every state of a transaction, at its caller and at each service that it calls.
+
+A service stages a request's work durably before it replies, and then waits. The caller commits only if
+every request got a reply, records that before it tells anyone, and keeps telling each service until that
+one confirms. A caller that dies undecided is rolled back by its successor. So a message can be lost,
+repeated or late without the two sides ending in different states. Only an operator can make them differ.
+
+A service that calls others is their caller too. Those transactions follow the one that it was serving.
+"""
+
+from enum import StrEnum, auto
+from typing import Final, NamedTuple
+
+DEFAULT_TIMEOUT: Final = 30.0
+REMEMBERED: Final = 600.0
+"""A service keeps an ended transaction for this long past its deadline, to know a repeat."""
+
+
+class Calling(StrEnum):
+    """A transaction at its caller."""
+
+    OPEN = auto()
+    DOOMED = auto()
+    """A call failed, or had no reply in time."""
+    FOLLOWING = auto()
+    """It is part of a service's staged work."""
+    COMMITTING = auto()
+    ROLLING_BACK = auto()
+    ENDED = auto()
+
+
+class Served(StrEnum):
+    """A transaction at a service."""
+
+    UNKNOWN = auto()
+    STAGED = auto()
+    """In doubt: only its caller, or an operator, can decide."""
+    DOOMED = auto()
+    """A request failed. Others are still run, so that the caller learns of all its bad ones at once."""
+    COMMITTED = auto()
+    """Its outputs have yet to be written."""
+    WRITTEN = auto()
+    PARKED = auto()
+    """A target refused some of its outputs after the commit."""
+    ROLLED_BACK = auto()
+
+
+class Event(StrEnum):
+    SUCCEEDED = auto()
+    FAILED = auto()
+    COMMIT = auto()
+    ROLLBACK = auto()
+    # At a caller
+    STAGED = auto()
+    OWNER_DIED = auto()
+    WITHDRAWN = auto()
+    """The first write after the decision failed, and nobody has been told yet."""
+    ALL_CONFIRMED = auto()
+    # At a service
+    WRITTEN = auto()
+    REFUSED = auto()
+    OPERATOR_COMMITS = auto()
+    OPERATOR_ROLLS_BACK = auto()
+    OUTLIVED = auto()
+
+
+class Work(StrEnum):
+    """What a step does to the work that a service has staged."""
+
+    STAYS = auto()
+    GROWS = auto()
+    IS_DUE = auto()
+    GOES = auto()
+
+
+class Outcome(StrEnum):
+    """What a service says to a decision."""
+
+    COMMITTED = "committed"
+    ROLLED_BACK = "rolled-back"
+    UNKNOWN = "unknown"
+
+
+class Step(NamedTuple):
+    state: Served
+    work: Work = Work.STAYS
+
+
+TABLE: Final[dict[tuple[type[StrEnum], StrEnum, Event], Calling | Step]] = {
+    (Calling, Calling.OPEN, Event.FAILED): Calling.DOOMED,
+    (Calling, Calling.OPEN, Event.STAGED): Calling.FOLLOWING,
+    (Calling, Calling.OPEN, Event.COMMIT): Calling.COMMITTING,
+    (Calling, Calling.OPEN, Event.ROLLBACK): Calling.ROLLING_BACK,
+    (Calling, Calling.OPEN, Event.OWNER_DIED): Calling.ROLLING_BACK,
+    (Calling, Calling.DOOMED, Event.COMMIT): Calling.ROLLING_BACK,
+    (Calling, Calling.DOOMED, Event.ROLLBACK): Calling.ROLLING_BACK,
+    (Calling, Calling.DOOMED, Event.OWNER_DIED): Calling.ROLLING_BACK,
+    (Calling, Calling.FOLLOWING, Event.COMMIT): Calling.COMMITTING,
+    (Calling, Calling.FOLLOWING, Event.ROLLBACK): Calling.ROLLING_BACK,
+    (Calling, Calling.COMMITTING, Event.WITHDRAWN): Calling.ROLLING_BACK,
+    (Calling, Calling.COMMITTING, Event.ALL_CONFIRMED): Calling.ENDED,
+    (Calling, Calling.ROLLING_BACK, Event.ALL_CONFIRMED): Calling.ENDED,
+    (Served, Served.UNKNOWN, Event.SUCCEEDED): Step(Served.STAGED, Work.GROWS),
+    (Served, Served.UNKNOWN, Event.FAILED): Step(Served.DOOMED),
+    # Remembered, since a request may still be on its way.
+    (Served, Served.UNKNOWN, Event.ROLLBACK): Step(Served.ROLLED_BACK),
+    (Served, Served.STAGED, Event.SUCCEEDED): Step(Served.STAGED, Work.GROWS),
+    (Served, Served.STAGED, Event.FAILED): Step(Served.DOOMED, Work.GOES),
+    (Served, Served.STAGED, Event.COMMIT): Step(Served.COMMITTED, Work.IS_DUE),
+    (Served, Served.STAGED, Event.ROLLBACK): Step(Served.ROLLED_BACK, Work.GOES),
+    (Served, Served.STAGED, Event.OPERATOR_COMMITS): Step(Served.COMMITTED, Work.IS_DUE),
+    (Served, Served.STAGED, Event.OPERATOR_ROLLS_BACK): Step(Served.ROLLED_BACK, Work.GOES),
+    (Served, Served.DOOMED, Event.SUCCEEDED): Step(Served.DOOMED),
+    (Served, Served.DOOMED, Event.FAILED): Step(Served.DOOMED),
+    (Served, Served.DOOMED, Event.COMMIT): Step(Served.ROLLED_BACK),
+    (Served, Served.DOOMED, Event.ROLLBACK): Step(Served.ROLLED_BACK),
+    (Served, Served.DOOMED, Event.OUTLIVED): Step(Served.UNKNOWN),
+    (Served, Served.COMMITTED, Event.WRITTEN): Step(Served.WRITTEN, Work.GOES),
+    (Served, Served.COMMITTED, Event.REFUSED): Step(Served.PARKED),
+    (Served, Served.PARKED, Event.OPERATOR_COMMITS): Step(Served.COMMITTED, Work.IS_DUE),
+    (Served, Served.PARKED, Event.OPERATOR_ROLLS_BACK): Step(Served.WRITTEN, Work.GOES),
+    (Served, Served.WRITTEN, Event.OUTLIVED): Step(Served.UNKNOWN),
+    (Served, Served.ROLLED_BACK, Event.OUTLIVED): Step(Served.UNKNOWN),
+}
+"""An event that is not listed for a state changes nothing."""
+
+
+def at_caller(state: Calling, event: Event) -> Calling:
+    after = TABLE.get((Calling, state, event), state)
+    assert isinstance(after, Calling)
+    return after
+
+
+def at_service(state: Served, event: Event) -> Step:
+    step = TABLE.get((Served, state, event), Step(state))
+    assert isinstance(step, Step)
+    return step
+
+
+def takes_requests(state: Served) -> bool:
+    return (Served, state, Event.SUCCEEDED) in TABLE
+
+
+def outcome_of(state: Served) -> Outcome:
+    if state in (Served.COMMITTED, Served.WRITTEN, Served.PARKED):
+        return Outcome.COMMITTED
+    return Outcome.ROLLED_BACK if state is Served.ROLLED_BACK else Outcome.UNKNOWN
+
+
+def confirms(outcome: Outcome, seconds_past_deadline: float) -> bool:
+    """Whether the caller may stop telling. A service that should still know the transaction, and does not,
+    is not the one that staged it."""
+    return outcome is not Outcome.UNKNOWN or seconds_past_deadline > REMEMBERED / 2

@@ -1,0 +1,154 @@
+"""`call` and `resolve`."""
+
+import os
+import sys
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from syncpoint.cli.common import (
+    AddressArgument,
+    ProjectOption,
+    about,
+    chosen,
+    open_project,
+    pairs,
+    printable,
+    say,
+    stop,
+)
+from syncpoint.engine.report import ExitCode
+from syncpoint.problems import MapError
+
+if TYPE_CHECKING:
+    from syncpoint.settings.project import Project
+
+_WRITING_SECONDS = 30
+
+
+def register(app: typer.Typer) -> None:
+    for command in (call, resolve):
+        app.command()(command)
+
+
+def call(
+    address: AddressArgument,
+    body: Annotated[str, typer.Argument(metavar="BODY", help='The request, or "-" for standard input.')],
+    rollback: Annotated[bool, typer.Option("--rollback", help="Roll back after the reply.")] = False,
+    transactional: Annotated[
+        bool, typer.Option(help="Outside a transaction, the service commits before it replies.")
+    ] = True,
+    timeout: Annotated[str, typer.Option(metavar="TIME", help="How long to wait for the reply.")] = "30s",
+    header: Annotated[
+        list[str] | None, typer.Option("--header", "-H", metavar="NAME=VALUE", help="A header.")
+    ] = None,
+    key: Annotated[str | None, typer.Option(help="The request's key.")] = None,
+    project: ProjectOption = None,
+) -> None:
+    """Call a service in a transaction, print its reply, and commit."""
+    from syncpoint.adapter.options import parse_duration
+    from syncpoint.engine.control import Observer
+    from syncpoint.hosting.client import LONGEST_TIMEOUT, Client
+    from syncpoint.hosting.errors import TransactionError
+
+    try:
+        seconds = parse_duration(timeout)
+    except ValueError as error:
+        stop(f"--timeout: {error}.", ExitCode.USAGE)
+    if not 0 < seconds <= LONGEST_TIMEOUT:
+        stop("--timeout must be above 0, and at most 30d.", ExitCode.USAGE)
+    if rollback and not transactional:
+        stop("--rollback needs a transaction. Remove --no-transactional.", ExitCode.USAGE)
+    opened, headers = open_project(project), pairs(header, "--header")
+    limit = opened.settings.limits.message_size
+    request = sys.stdin.buffer.read(limit + 1) if body == "-" else os.fsencode(body)
+    if len(request) > limit:
+        stop(f"The request is over the message_size limit of {limit:,} bytes.", ExitCode.USAGE)
+    try:
+        with Client(opened, Observer()) as client:
+            if not transactional:
+                return _print(
+                    client.call(address, request, key=key, headers=headers, format="bytes", timeout=seconds)
+                )
+            with client.transaction(seconds) as transaction:
+                _print(transaction.call(address, request, key=key, headers=headers, format="bytes"))
+                if rollback:
+                    transaction.rollback()
+    except TransactionError as error:
+        stop(str(error), error.exit_code)
+    return say("Rolled back." if rollback else "Committed.", err=True)
+
+
+def _print(reply: bytes | None) -> None:
+    shown = reply or b""
+    if sys.stdout.isatty():
+        shown = printable(shown.decode(errors="backslashreplace")).encode()
+    sys.stdout.buffer.write(shown + b"\n")
+    sys.stdout.buffer.flush()
+
+
+def resolve(
+    transaction: Annotated[str, typer.Argument(metavar="TRANSACTION", help="Its id, as status shows it.")],
+    commit: Annotated[
+        bool, typer.Option("--commit", help="Write its work, or try parked work again.")
+    ] = False,
+    rollback: Annotated[bool, typer.Option("--rollback", help="Drop its work for good.")] = False,
+    project: ProjectOption = None,
+) -> None:
+    """Decide work that is in doubt, when its caller is gone for good."""
+    from syncpoint.calling.protocol import Served
+    from syncpoint.calling.records import services_in_doubt
+    from syncpoint.queues.in_doubt import records_of
+
+    if commit == rollback:
+        stop("Give either --commit or --rollback.", ExitCode.USAGE)
+    opened = open_project(project)
+    with about("the state"):
+        records = {name: records_of(opened.database, name) for name in services_in_doubt(opened.database)}
+        # Every service of this state that has a share in it, so that they cannot be decided apart.
+        involved = {
+            name: own
+            for name, own in records.items()
+            if own.shares([transaction])[transaction].state in (Served.STAGED, Served.PARKED)
+        }
+        if not involved:
+            stop(f'No transaction "{transaction}" is in doubt. See: syncpoint status', ExitCode.USAGE)
+        with opened.database.exclusively():
+            for own in involved.values():
+                own.resolve(transaction, commit)
+        for name, own in involved.items():
+            is_served = _see_through(name, opened, project)
+            until = time.monotonic() + (_WRITING_SECONDS if is_served else 0)
+            while (share := own.shares([transaction])[transaction]).state is Served.COMMITTED:
+                if time.monotonic() > until:
+                    break
+                time.sleep(0.05)
+            if share.state is Served.PARKED:
+                stop(f"{name}: it is committed, but its output is parked: {share.reason}.", ExitCode.FAILED)
+            later = ". Its work is written when the service next runs" * (share.state is Served.COMMITTED)
+            say(f"{name}: {'committed' if commit else 'rolled back'}{later}.")
+
+
+def _see_through(service: str, project: "Project", stated: Path | None) -> bool:
+    """Act on the decision here, unless a server is there to do it."""
+    from syncpoint.api import load_map
+    from syncpoint.queues.in_doubt import catch_up
+    from syncpoint.state import statuses
+
+    if any(
+        worker.status in ("running", "retrying")
+        for worker in statuses.live_workers(project.database, service)
+    ):
+        return True
+    known = statuses.load(project.database, statuses.Known, service)
+    try:
+        error = catch_up(
+            load_map(known.path if known else service, project=stated or chosen.project).plan
+        ).error
+    except MapError as unusable:
+        error = str(unusable)
+    if error:
+        say(error, "yellow", err=True)
+    return False

@@ -1,0 +1,296 @@
+"""One run of a service: batches of requests and decisions, for as long as they come."""
+
+import time
+import uuid
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+
+from syncpoint.adapter import Message
+from syncpoint.calling import wire
+from syncpoint.calling.lines import Replier
+from syncpoint.calling.protocol import REMEMBERED, Event, outcome_of, takes_requests
+from syncpoint.calling.records import Overtaken, Records, Result
+from syncpoint.calling.wire import Arrival
+from syncpoint.engine.batch import Batch, Rejection
+from syncpoint.engine.burst import Burst
+from syncpoint.engine.control import SLICE
+from syncpoint.engine.failure import RunFailure
+from syncpoint.engine.inspection import inspect
+from syncpoint.engine.intake import Intake
+from syncpoint.engine.report import SHOWN_REJECTIONS, InputCounts, Rejected
+from syncpoint.engine.run import Run, Setting
+from syncpoint.engine.service.releasing import Releasing
+from syncpoint.engine.service.working import Job, Working
+
+_RUN_SECONDS = 1.0
+"""A served run stays this long for more requests. Then the next one reads the reference inputs anew."""
+_CHORE_SECONDS = 1.0
+_INNER_PATIENCE = 2.0
+_SURELY_FITS = 32_768
+
+
+class ServiceRun(Run):
+    def __init__(self, setting: Setting, replier: Replier) -> None:
+        super().__init__(setting)
+        card = self._plan.requests
+        assert card is not None
+        if self._conduct.dry:
+            raise RunFailure("a service has no dry run, as it would answer its callers. Use syncpoint test.")
+        self._card, self._feed, self._replier = card, self._feeds[card.name], replier
+        self._dialer, self._deaths = setting.dialer, setting.deaths
+        self._records = Records(
+            self._plan.source.project.database, self._plan.name, self._dialer.caller.presence
+        )
+        self._releasing = Releasing(self._conduct, card, self._records, self._settler)
+        references = {name: feed for name, feed in self._feeds.items() if feed is not self._feed}
+        self._references = Intake(
+            self._conduct, references, self._batches, self._judge, self._settler, self._deaths, self._memory
+        )
+        self._counts = InputCounts()
+        self._in_hand = 0
+        self._chores_due = 0.0
+
+    def execute(self) -> None:
+        self._conduct.on_idle = self._do_chores
+        self._do_chores()
+        if self._intake.await_work():
+            facts, shared, started = self._begin(), None, time.monotonic()
+            # Just what has arrived: waiting for more would delay its callers.
+            while self._has_more(started) and (batch := self._feed.fetch(self._feed.peeked, waits=False)):
+                shared = shared or self._references.fetch(facts)
+                assert shared is not None
+                self._report.bursts += 1
+                self._serve(batch, shared)
+        self._settler.release()
+        self._settler.tidy()
+        self._calls.collect(is_last=True)
+        if not self._report.bursts:
+            self._find_nothing()
+
+    def catch_up(self) -> None:
+        self._do_chores()
+        self._settler.tidy()
+        self._calls.collect(is_last=True)
+
+    def _has_more(self, started: float) -> bool:
+        feed, conduct, wait = self._feed, self._conduct, self._card.settings.listen or 0
+        until = started + _RUN_SECONDS if conduct.mode.serving else time.monotonic() + wait
+        while not (feed.peeked or feed.ended or conduct.finishing):
+            left = until - time.monotonic()
+            if left < 0 and conduct.mode.serving:
+                break
+            if (
+                not feed.poll(max(0, min(left, SLICE)), 1 if self._deaths.going_singly else None)
+                and left <= 0
+            ):
+                break
+            conduct.check()
+            if not conduct.mode.serving:
+                self._do_chores()
+        return bool(feed.peeked)
+
+    def _do_chores(self) -> None:
+        """Finish what an operator has decided, or a dead worker has left."""
+        if time.monotonic() >= self._chores_due:
+            self._dialer.caller.presence.renew()
+            self._releasing.release(self._records.take_over_due())
+            self._calls.recover(at_once=True)
+            self._records.forget_the_old()
+            self._chores_due = time.monotonic() + _CHORE_SECONDS
+
+    def _serve(self, batch: Batch, shared: Burst) -> None:
+        conduct, originals = self._conduct, batch.messages
+        arrivals = list(map(wire.read_arrival, originals))
+        jobs = [
+            _job(arrival, n)
+            for n, arrival in zip(batch.numbers, arrivals, strict=True)
+            if arrival.verb == "call"
+        ]
+        self._in_hand = len(jobs)
+        self._deaths.holding(len(originals))
+        conduct.observer.progress(self._counts.read + len(jobs), self._feed.waiting)
+        outgoing = self._heed([arrival for arrival in arrivals if arrival.verb != "call"])
+        if jobs:
+            self._judge.receive(batch)
+            batch.messages = [arrival.message for arrival in arrivals]
+            self._answer(jobs, batch, shared)
+            batch.messages = originals
+        if self._calls.joins:
+            self._calls.recover(at_once=True)
+            self._dialer.caller.collect(_INNER_PATIENCE)
+        self._send(outgoing, jobs, batch)
+        self._settler.commit(lambda live: live.link.scope != "map")
+        failed = sum(not (job.answer and job.answer.reply) for job in jobs)
+        self._counts.add(InputCounts(len(jobs), len(jobs) - failed, rejected=failed, bytes=batch.size))
+        self._in_hand = 0
+        self._feed.let_go(batch)
+        self._report.inputs[self._card.name] = replace(self._counts)
+        conduct.observer.burst_ended(self._report)
+
+    def _heed(self, decisions: Sequence[Arrival]) -> list[tuple[Arrival, Message]]:
+        """Before the batch's requests, so that those see what has been committed."""
+        if not decisions:
+            return []
+        events = [
+            (
+                d.transaction or "",
+                Event.COMMIT if d.verb == "commit" else Event.ROLLBACK,
+                (d.deadline or 0) + REMEMBERED,
+            )
+            for d in decisions
+        ]
+        self._conduct.observer.step("before noting a decision")
+        shares = self._records.step(events)
+        self._conduct.observer.step("after noting a decision")
+        self._releasing.release(self._records.take_over_due())
+        return [(d, wire.answering(d, outcome_of(shares[d.transaction or ""].state))) for d in decisions]
+
+    def _answer(self, jobs: Sequence[Job], batch: Batch, shared: Burst) -> None:
+        faults = {
+            number: f"{self._card.place}: {why.rstrip('.')}."
+            for number, why in inspect(batch, self._plan).items()
+        }
+        faults |= {number: rejection.reason for number, rejection in batch.rejected.items()}
+        for table in self._memory.lookups.values():
+            table.next_burst()
+        first = {job.key: job for job in reversed(jobs)}
+        unique = [job for job in jobs if first[job.key] is job]
+        while True:
+            working = Working(self._conduct, self._dialer, self._settler.writer, batch, shared)
+            try:
+                due = self._try(self._new(unique), faults, working, batch)
+                break
+            except Overtaken:
+                continue
+            finally:
+                working.roll_back(list(working.nested))
+        self._releasing.release(due)
+        for job in jobs:
+            job.answer = first[job.key].answer
+
+    def _new(self, jobs: Sequence[Job]) -> list[Job]:
+        """Those that are to be run. The others get their answers here."""
+        shares, now = self._records.shares({job.key[0] for job in jobs}), time.time()
+        known = self._records.answers((job.key for job in jobs), shares)
+        for job in jobs:
+            job.answer = known.get(job.key)
+            if job.answer:
+                continue
+            if job.arrival.fault:
+                job.refuse(job.arrival.fault)
+            elif job.arrival.deadline and job.arrival.deadline < now:
+                job.refuse("the request's deadline had passed, so it was not run.", "nobody")
+            elif not takes_requests(shares[job.key[0]].state):
+                job.refuse("the request's transaction had ended, so it was not run.", "nobody")
+        return [job for job in jobs if job.answer is None]
+
+    def _try(
+        self, jobs: Sequence[Job], faults: Mapping[int, str], working: Working, batch: Batch
+    ) -> list[str]:
+        """Run and record. Returns the transactions whose outputs are due at once."""
+        for job in jobs:
+            if job.number in faults:
+                job.refuse(faults[job.number])
+        left, settings = [job for job in jobs if job.answer is None], self._card.settings
+        for tries in range(settings.retries + 1):
+            with self._suspecting(left, batch):
+                working.run(left)
+            failed = {job.key[0] for job in left if job.answer and job.answer.reply is None}
+            if not failed or tries == settings.retries:
+                break
+            working.roll_back(list(failed))
+            left = [job for job in left if job.key[0] in failed]
+            batch.tries.update(job.number for job in left)
+            self._conduct.pause(settings.retry_delay)
+        results = [result for job in jobs if (result := self._result(job))]
+        working.roll_back([job.key[0] for job in jobs if job.answer and job.answer.reply is None])
+        if not results:
+            return []
+        self._conduct.observer.step("before staging")
+        due = self._records.stage(results, working.nested.values())
+        self._dialer.caller.let_go(working.nested.values())
+        working.nested = {}
+        self._conduct.observer.step("after staging")
+        return due
+
+    def _suspecting(self, jobs: Sequence[Job], batch: Batch) -> AbstractContextManager[None]:
+        if self._deaths.going_singly and len(jobs) == 1:
+            return self._deaths.suspecting(self._card.name, batch.fingerprint(jobs[0].number))
+        return nullcontext()
+
+    def _result(self, job: Job) -> Result | None:
+        arrival, reply = job.arrival, job.answer.reply if job.answer else None
+        is_large = reply and len(reply.body or b"") > _SURELY_FITS
+        if (
+            reply
+            and is_large
+            and arrival.reply_to
+            and (why := self._replier.refusal(arrival.reply_to, reply))
+        ):
+            job.refuse(f"the reply cannot be sent: {why}")
+        assert job.answer is not None
+        at_once, deadline = arrival.transaction is None, arrival.deadline or time.time()
+        if at_once and job.answer.reply is None:
+            # It left nothing behind, so a repeat may as well be run.
+            return None
+        try:
+            return Result.of(job.key, arrival.caller, deadline, at_once, job.answer, job.work)
+        except ValueError as error:
+            job.refuse(f"its work cannot be staged: {error}.")
+            return self._result(job)
+
+    def _send(self, outgoing: list[tuple[Arrival, Message]], jobs: Sequence[Job], batch: Batch) -> None:
+        redact = self._plan.source.project.redact
+        for job in jobs:
+            assert job.answer is not None
+            job.answer.error = job.answer.error and redact(job.answer.error)
+            outgoing.append((job.arrival, wire.answering(job.arrival, job.answer)))
+            if job.replied_by and job.arrival.reply_to:
+                self._report.outputs[job.replied_by].written += 1
+        by_address: dict[str, list[tuple[Arrival, Message]]] = {}
+        for arrival, message in outgoing:
+            if arrival.reply_to:
+                by_address.setdefault(arrival.reply_to, []).append((arrival, message))
+        self._conduct.observer.step("before answering")
+        unheard = set()
+        for address, theirs in by_address.items():
+            for index, why in self._replier.send(address, [message for _, message in theirs]).items():
+                arrival = theirs[index][0]
+                unheard.add(id(arrival))
+                if arrival.verb == "call":
+                    warning = f"An answer could not be delivered: {why}"
+                    self._conduct.warn("caller-gone", self._card.name, warning, may_fail=False)
+        self._conduct.observer.step("after answering")
+        self._keep_failures(jobs, unheard, batch)
+
+    def _keep_failures(self, jobs: Sequence[Job], unheard: set[int], batch: Batch) -> None:
+        """A failed request is kept if the card names an error queue, or if nobody else knows of it."""
+        keeps_all = bool(self._plan.source.bound.settings.inputs[self._card.name].error_queue)
+        batch.rejected = {}
+        for job in jobs:
+            arrival, answer = job.arrival, job.answer
+            assert answer is not None
+            # A caller that set a deadline takes silence for an error.
+            is_unknown = arrival.deadline is None and (not arrival.reply_to or id(arrival) in unheard)
+            if answer.reply is None and (is_unknown or (keeps_all and answer.blame == "request")):
+                batch.rejected[job.number] = Rejection(
+                    answer.error, batch.tries[job.number] + 1, ordered=True
+                )
+            elif answer.reply is None and len(self._report.rejections) < SHOWN_REJECTIONS:
+                self._report.rejections.append(Rejected(self._card.name, answer.error, None))
+        if batch.rejected:
+            self._settler.stage_rejections(batch)
+            for live in self._links:
+                live.accept()
+
+    def count(self) -> None:
+        super().count()
+        self._counts.add(InputCounts(self._in_hand, rolled_back=self._in_hand))
+        self._report.inputs[self._card.name] = self._counts
+
+
+def _job(arrival: Arrival, number: int) -> Job:
+    request = arrival.request or uuid.uuid4().hex
+    # No caller's transaction can have a name with a slash.
+    return Job(arrival, number, (arrival.transaction or f"alone/{request}", request))

@@ -1,0 +1,181 @@
+"""Running requests. Each is a burst of its own, so that no caller's data reaches another's work."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from syncpoint.adapter import Message
+from syncpoint.calling.journal import Transaction
+from syncpoint.calling.packing import Addressed
+from syncpoint.calling.protocol import Event
+from syncpoint.calling.records import Key
+from syncpoint.calling.wire import Answer, Arrival, Blame
+from syncpoint.engine.batch import Batch
+from syncpoint.engine.burst import Blamed, Burst
+from syncpoint.engine.control import Conduct
+from syncpoint.engine.dialing import Dialer, calls_of, take_replies
+from syncpoint.engine.feed import size_of
+from syncpoint.engine.parcels import named_messages, reply_messages
+from syncpoint.engine.session import LiveLink, MessagesRefused
+from syncpoint.engine.spool import Parcel
+from syncpoint.plan.model import Destination, Output
+
+NO_REPLY = Message(b"null", properties={"content_type": "application/json"})
+
+
+@dataclass(eq=False)
+class Job:
+    arrival: Arrival
+    number: int
+    key: Key
+    answer: Answer | None = None
+    work: list[Addressed] = field(default_factory=list)
+    replies: list[Message] = field(default_factory=list)
+    replied_by: str | None = None
+    is_taken: bool = False
+
+    def refuse(self, reason: str, blame: Blame = "request") -> None:
+        self.answer, self.work, self.replied_by = Answer(None, reason, blame), [], None
+
+
+class Working:
+    """One try at some requests of a batch."""
+
+    def __init__(
+        self,
+        conduct: Conduct,
+        dialer: Dialer,
+        writers: Mapping[Destination, LiveLink],
+        batch: Batch,
+        shared: Burst,
+    ) -> None:
+        """`shared` has the reference inputs."""
+        self._conduct, self._plan, self._dialer = conduct, conduct.plan, dialer
+        self._writers, self._batch, self._shared = writers, batch, shared
+        self.nested: dict[str, Transaction] = {}
+        """By the transaction that is being served: the one in which other services are called for it."""
+
+    def run(self, jobs: Sequence[Job]) -> None:
+        """Gives every job its answer. Card by card, so that a card's calls are all in flight together."""
+        bursts = {job: self._burst(job) for job in jobs}
+        for output in self._plan.outputs.values():
+            as_values = bool(
+                output.destination and self._writers[output.destination].takes_values(output.destination)
+            )
+            for job, burst in bursts.items():
+                if job.answer is None:
+                    try:
+                        self._build(job, burst, output, as_values)
+                    except Blamed as blamed:
+                        job.refuse(reason_of(blamed))
+            if output.service:
+                self._call({job: burst for job, burst in bursts.items() if job.answer is None}, output)
+            self._conduct.check()
+        while self._find_refusals([job for job in jobs if job.answer is None]):
+            pass
+        for job in jobs:
+            if job.answer is None:
+                self._answer(job)
+
+    def _burst(self, job: Job) -> Burst:
+        batch, shared = self._batch, self._shared
+        at = job.number - batch.first
+        job.answer, job.work, job.replies, job.is_taken = None, [], [], False
+        alone = Batch(
+            batch.card, batch.source, [batch.messages[at]], 0, job.number, 0, None, [batch.values[at]]
+        )
+        facts = {**shared.run, "burst": batch.ordinal + at + 1}
+        return Burst(
+            self._plan, facts, {**shared.batches, batch.card.name: alone}, shared.tables, shared.everything
+        )
+
+    def _build(self, job: Job, burst: Burst, output: Output, as_values: bool) -> None:
+        items = burst.build(output)
+        job.is_taken = job.is_taken or bool(items.values and output.sends)
+        if output.settings.reply:
+            job.replies += reply_messages(burst, output)
+            job.replied_by = output.name if items.values else job.replied_by
+        elif (end := output.destination) and items.values:
+            for name, _, messages in named_messages(burst, output, end, as_values):
+                address = f"{end.endpoint.resource}:{name}"
+                job.work += [Addressed(output.name, address, message) for message in messages]
+
+    def _call(self, bursts: Mapping[Job, Burst], output: Output) -> None:
+        calls = {}
+        for job, burst in bursts.items():
+            try:
+                calls[job] = calls_of(burst, output)
+            except Blamed as blamed:
+                job.refuse(reason_of(blamed))
+                continue
+            for call in calls[job]:
+                call.deadline = job.arrival.deadline
+                if output.joins_caller:
+                    call.transaction = self._nested(job.key[0])
+        answers = iter(self._dialer.dial(output, [call for own in calls.values() for call in own]))
+        for job, own in calls.items():
+            heard = [next(answers) for _ in own]
+            if stuck := next((answer for answer in heard if answer.blame == "nobody"), None):
+                job.refuse(stuck.error, "nobody")
+                continue
+            try:
+                take_replies(bursts[job], output, heard)
+            except Blamed as blamed:
+                job.refuse(reason_of(blamed))
+
+    def _nested(self, parent: str) -> Transaction:
+        if parent not in self.nested:
+            self.nested[parent] = Transaction(parent=parent)
+        return self.nested[parent]
+
+    def roll_back(self, parents: Sequence[str]) -> None:
+        if nested := [self.nested.pop(parent) for parent in parents if parent in self.nested]:
+            self._dialer.caller.decide(nested, Event.ROLLBACK)
+            self._dialer.caller.tell()
+
+    def _find_refusals(self, jobs: Sequence[Job]) -> bool:
+        """Offer the work to its targets and take it back, so that a refusal reaches the caller in time."""
+        by_number = {job.number: job for job in jobs}
+        entries = [(job.number, entry) for job in jobs for entry in job.work]
+        try:
+            for output in self._plan.outputs.values():
+                try:
+                    for parcel in parcels_for(output, entries):
+                        self._writers[parcel.destination].stage(parcel)
+                except MessagesRefused as refused:
+                    for number, reason in refused.reasons.items():
+                        by_number[number].refuse(f"{output.place}: {reason}.")
+                    return True
+        finally:
+            for live in set(self._writers.values()) if entries else ():
+                live.take_back()
+                live.rollback()
+        return False
+
+    def _answer(self, job: Job) -> None:
+        card = self._batch.card
+        if len(job.replies) > 1:
+            job.refuse(f"{card.place}: a request takes one reply, and the map built {len(job.replies)}.")
+        elif not job.is_taken and card.settings.on_filtered == "reject":
+            job.refuse(f"{card.place}: no output took it, and the card has on_filtered: reject.")
+        else:
+            job.answer = Answer(job.replies[0] if job.replies else NO_REPLY)
+
+
+def reason_of(blamed: Blamed) -> str:
+    complaint = next(iter(blamed.complaints.values()))
+    return f"{complaint.place}: {complaint.what.rstrip('.')}.{complaint.hint}"
+
+
+def parcels_for(output: Output, entries: Sequence[tuple[int, Addressed]]) -> list[Parcel]:
+    """The card's share of these numbered messages."""
+    by_address: dict[str, tuple[list[int], list[Message]]] = {}
+    for number, (card, address, message) in entries:
+        if card == output.name:
+            numbers, messages = by_address.setdefault(address, ([], []))
+            numbers.append(number)
+            messages.append(message)
+    return [
+        Parcel(output.destination, address.partition(":")[2], messages, numbers, size_of(messages))
+        for address, (numbers, messages) in by_address.items()
+        if output.destination
+    ]
