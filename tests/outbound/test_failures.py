@@ -50,7 +50,6 @@ def test_service_that_always_fails_leaves_error_until_a_retry(shop):
     [(status, tries, reason)] = shop.entries("status", "tries", "reason")
     assert (status, tries) == ("error", 4)
     assert "500" in reason
-    assert "entry 1 of db:customers" in reason
     shop.service.script(200)
     assert shop.send() == []
     with shop.queue() as queue:
@@ -65,6 +64,7 @@ def test_refused_entries_use_the_tries_and_the_others_are_sent_once(shop):
     first, *_ = shop.process()
     assert counts(first, "changes") == (5, 1, 0, 0, 4)
     assert first.outputs["sent"].written == 1
+    assert "entry 2 of db:customers" in first.error
     assert "repeats" not in first.error
     assert [json.loads(seen.body)["id"] for seen in shop.service.requests] == [1, 2, 2, 3, 4, 4, 5]
     assert shop.entries("status", "tries") == [("processed", 1), ("error", 2)] * 2 + [("processed", 1)]
@@ -101,6 +101,14 @@ def test_bad_row_becomes_error_and_a_later_change_brings_it_back(shop):
     shop.rename(3, "mended")
     shop.send()
     assert shop.files()[1] == ("north", [("insert", 3, "MENDED"), ("update", 3, "MENDED")])
+
+
+def test_entries_that_fail_together_each_keep_their_own_reason(shop):
+    shop.install(output={"body": {"name": "=reject(c.row.name)"}})
+    shop.add(1, 2)
+    assert len(shop.process()) == 1
+    reasons = shop.entries("reason", status="error")
+    assert [("c1" in reason, "c2" in reason) for (reason,) in reasons] == [(True, False), (False, True)]
 
 
 def test_later_entry_of_a_record_waits_behind_its_error(shop):
@@ -159,7 +167,11 @@ def test_kill_between_delivery_and_the_status_update_repeats_with_the_same_keys(
     assert shop.entries("status") == [("processed",)] * 2
 
 
-@pytest.mark.parametrize("step", ["before commit of file:", "before commit of db:", "before concluding"])
+@pytest.mark.parametrize(
+    ("db", "step"),
+    [("lite", "before commit of file:"), ("pg", "before commit of db:"), ("lite", "before concluding")],
+    indirect=["db"],
+)
 def test_kill_leaves_each_change_in_exactly_one_file(shop, step):
     shop.install(FILE, bundle_by="partner")
     shop.add(1, 2)
@@ -171,6 +183,17 @@ def test_kill_leaves_each_change_in_exactly_one_file(shop, step):
     assert shop.entries("status") == [("processed",)] * 3
 
 
+def test_bundle_that_is_resumed_for_one_company_after_a_kill_repeats_nothing(lite_shop):
+    lite_shop.install(FILE, company="company_id")
+    lite_shop.add(1)
+    lite_shop.add(2, company_id=2)
+    kill_at("before commit of db:")
+    lite_shop.send(inputs__changes__outbound__only_company=2)
+    lite_shop.send()
+    assert lite_shop.files() == [("north", [("insert", 1, "c1"), ("insert", 2, "c2")])]
+    assert lite_shop.entries("status") == [("processed",)] * 2
+
+
 def test_row_that_changes_after_a_kill_is_not_taken_for_a_repeat(lite_shop):
     lite_shop.install(FILE, events=["insert"])
     lite_shop.add(1)
@@ -180,7 +203,9 @@ def test_row_that_changes_after_a_kill_is_not_taken_for_a_repeat(lite_shop):
     assert lite_shop.files() == [("north", [("insert", 1, "c1")]), ("north", [("insert", 1, "newer")])]
 
 
-@pytest.mark.parametrize("shares_state", [True, False])
+@pytest.mark.parametrize(
+    ("db", "shares_state"), [("pg", True), ("pg", False), ("lite", False)], indirect=["db"]
+)
 def test_two_processors_at_once_send_each_entry_once(shop, shares_state):
     shop.install(bundle_by="partner")
     for partner in range(3):

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from itertools import repeat
 from typing import Literal
 
 from syncpoint.adapter import AdapterError, Failure, Message, Source, SourceCard, Work
@@ -169,21 +170,25 @@ class OutboundSource(Source):
         """Whether that was the last try of some entry."""
         store, set_aside = self._store, False
         blamed = [message.receipt for message in failure.messages] or [*self._given_back, *self._held]
-        # PostgreSQL's text holds no NUL, and neither database a lone surrogate.
-        reason = (
-            failure.reason[:_LONGEST_REASON].replace("\0", "\\0").encode(errors="backslashreplace").decode()
-        )
+        by_reason: dict[str, list[int]] = {}
+        for number, reason in zip(blamed, failure.reasons or repeat(failure.reason), strict=False):
+            by_reason.setdefault(reason, []).append(number)
         with store.writing():
-            for page in pages(blamed):
+            for reason, page in ((why, page) for why, ids in by_reason.items() for page in pages(ids)):
                 found = store.execute(
                     f"UPDATE {ENTRIES} SET tries = tries + 1, reason = $3, "
                     "failed_in = CASE WHEN tries >= $4 THEN $5 END "
                     f"WHERE map = $1 AND id {store.dialect.among('$2', 'bigint')} RETURNING failed_in",
                     store.map,
                     exact.json(page),
-                    reason,
+                    _storable(reason),
                     self._card.retries,
                     bundle.work,
                 )
                 set_aside = set_aside or any(work for (work,) in found)
         return set_aside
+
+
+def _storable(reason: str) -> str:
+    """PostgreSQL's text holds no NUL, and neither database a lone surrogate."""
+    return reason[:_LONGEST_REASON].replace("\0", "\\0").encode(errors="backslashreplace").decode()
