@@ -41,7 +41,7 @@ def take_orders(space, page, seconds):
 def main():
     with shop() as space, chromium() as browser:
         console = Console(space, "price-orders.yaml", "export-customers.yaml").wait_ready()
-        page = browser.new_page(viewport={"width": 1280, "height": 700}, color_scheme="dark")
+        page = browser.new_page(viewport={"width": 1280, "height": 800}, color_scheme="dark")
         console.sign_in(page)
         take_orders(space, page, 30)
         page.screenshot(path=ROOT / "docs/images/console.png", full_page=True)

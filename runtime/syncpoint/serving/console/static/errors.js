@@ -82,7 +82,7 @@ function drawQueue(route) {
     h("p.back", h("a", { href: link("errors") }, "Error queues")),
     heading(
       queue.address ?? "Error queue",
-      `What ${route.map} rejected from its input ${route.card}.${held}`,
+      `Where ${route.map} puts what it rejects from ${route.card}.${held}`,
       about.data &&
         depth !== 0 &&
         action("Redrive all…", () => redrive(queue, null), { id: `redrive ${queue.address}` }),
