@@ -32,12 +32,20 @@ def assert_rejected_alone(copying):
 
 @pytest.mark.parametrize("errors", ["rabbitmq", "kafka"])
 def test_late_refusal_leaves_no_trace_in_any_output(route, every_server, kafka, errors):
-    targets = ["rabbitmq", "postgres", "activemq", "kafka", "local", "file"]
+    targets = ["rabbitmq", "postgres", "activemq", "kafka", "local"]
     copying, worker = refusing(route, kafka, "rabbitmq", targets, errors)
     report = worker.finish()
     assert (report.status, counts(report, "items")) == ("ok", (30, 29, 0, 1, 0)), report.error
     assert {output.written for output in report.outputs.values()} == {29}
     assert_rejected_alone(copying)
+
+
+def test_late_refusal_names_the_file_that_keeps_the_record(route, kafka):
+    copying, worker = refusing(route, kafka, "local", ["file", "kafka"], "local")
+    assert counts(worker.finish(), "items") == (30, 29, 0, 1, 0)
+    [rejected] = copying.space.messages(f"local:{copying.error_queue}")
+    assert rejected.headers["syncpoint-partial"] == "file"
+    assert (copying.read("file"), copying.read("kafka")) == (list(range(1, 31)), OTHERS)
 
 
 def test_kill_after_a_late_refusal_doubles_nothing(route, every_server, kafka):

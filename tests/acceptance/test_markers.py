@@ -6,6 +6,7 @@ import time
 import pytest
 
 from syncpoint.adapter import Message
+from syncpoint_adapters.rabbitmq import RabbitMQOptions
 from syncpoint_adapters.stomp.dialects import spell
 from tests.acceptance.resources import bodies
 from tests.acceptance.workers import command
@@ -16,7 +17,7 @@ SERVER_TARGETS = ["kafka", "activemq", "postgres"]
 
 def test_stale_worker_cannot_commit_over_its_successor(route, rabbitmq, kafka, activemq, postgres):
     stale = {}
-    for source, target in itertools.product(["rabbitmq", *SERVER_TARGETS], SERVER_TARGETS):
+    for source, target in itertools.product([*SERVER_TARGETS, "rabbitmq"], SERVER_TARGETS):
         copying = route(source, [target], 30, delivery="exactly_once")
         hasty = {"rabbitmq": {"heartbeat": 2}, "activemq": {"heartbeat": 2}}
         copying.configure(**hasty, postgres={"url": f"{postgres.url}?application_name={copying.name}"})
@@ -26,7 +27,9 @@ def test_stale_worker_cannot_commit_over_its_successor(route, rabbitmq, kafka, a
             # The kernel still answers for a stopped process. This is what a cut network comes to.
             end = "SELECT pg_terminate_backend(pid, 30000) FROM pg_stat_activity WHERE application_name = %s"
             assert postgres.rows(end, [copying.name])
-    for copying in stale:
+    # Kafka to Kafka, made first, must wait for its transaction to time out.
+    within_kafka, *others = stale
+    for copying in (*others, within_kafka):
         copying.configure(state="another-host")
         report = copying.run(listen="60s", quantity=20)
         assert counts(report, "items") == (20, 20, 0, 0, 0), f"{copying}: {report.error}"
@@ -75,6 +78,22 @@ def test_markers_for_rabbitmq_are_kept_for_their_window_and_then_dropped(
     assert segments <= 2
 
 
+def test_worker_keeps_the_markers_of_another_that_still_holds_its_messages(route, rabbitmq, postgres):
+    copying = route("rabbitmq", ["postgres"], 20, errors="local", delivery="exactly_once", ordering="none")
+    copying.configure(rabbitmq={"marker_window": "200ms"})
+    stalled = copying.start(listen="30s", quantity=10).run_to("after commit of postgres")
+    time.sleep(0.2)
+    assert copying.run(listen="30s", quantity=10).status == "ok"
+    stalled.kill()
+    assert "repeats-skipped" in warnings(copying.run(listen="30s", quantity=10))
+    assert copying.breaches() == []
+
+
+def test_markers_outlast_the_time_that_rabbitmq_takes_to_miss_a_host():
+    assert RabbitMQOptions(url="amqp://host").marker_window == 60
+    assert RabbitMQOptions(url="amqp://host", heartbeat="5m").marker_window == 1200
+
+
 def test_message_without_an_id_is_rejected_under_the_demand(route, rabbitmq, kafka):
     copying = route("rabbitmq", ["kafka"], 0, errors="rabbitmq", delivery="exactly_once")
     rabbitmq.publish(copying.input, bodies([1, 2, 3]), ["a", None, "c"])
@@ -116,3 +135,19 @@ def test_messages_that_share_an_id_but_not_a_body_both_arrive_through_a_kill(rou
     copying.start(fetch_unit=1).run_to("after commit of rabbitmq").kill()
     copying.drain()
     assert copying.read("postgres") == [1, 2]
+
+
+@pytest.mark.parametrize("url", ["kafka://127.0.0.1", "stomp://127.0.0.1"])
+def test_several_workers_are_refused_where_markers_have_one_writer(space, url):
+    space.project({"broker": url})
+    [problem] = space.problems("""
+        map: copy
+        delivery: exactly_once
+        ordering: none
+        workers: 2
+        inputs:
+          items: {from: "local:in", error_queue: "local:errors"}
+        outputs:
+          copy: {to: "broker:out"}
+    """)
+    assert "map.yaml:4:1: only one worker at a time" in problem

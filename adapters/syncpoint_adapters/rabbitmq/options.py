@@ -15,7 +15,7 @@ class RabbitMQOptions(ResourceOptions):
     password: SecretStr | None = Field(None, description="The password, in place of the URL's.")
     tls: Tls | None = Field(None, description="The certificates for an amqps:// URL.")
     heartbeat: Duration = Field(
-        60.0, ge=1, le=65_535, description="The silence after which either side gives a connection up."
+        10.0, ge=1, le=65_535, description="The silence after which either side gives a connection up."
     )
     queue_type: Literal["classic", "quorum"] = Field(
         "classic", description="The type of the queues that `create` makes."
@@ -53,6 +53,13 @@ class RabbitMQOptions(ResourceOptions):
     def _check_tls(self) -> Self:
         if self.tls and not self.secure:
             raise ValueError("tls is set, but the URL would connect without it. Start the URL with amqps://")
+        return self
+
+    @model_validator(mode="after")
+    def _keep_markers_until_the_dead_are_missed(self) -> Self:
+        # The server gives a silent host's messages back after up to three heartbeats.
+        if "marker_window" not in self.model_fields_set:
+            object.__setattr__(self, "marker_window", max(self.marker_window, 4 * self.heartbeat))
         return self
 
     @property

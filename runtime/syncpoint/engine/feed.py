@@ -103,9 +103,12 @@ class Feed:
 
     def _read(self, limit: int, wait: float, room: int) -> list[Message]:
         if self.work is None:
-            return self.link.fetch(self.card.name, limit, wait, room)
-        messages = self.read_work(lambda source: source.fetch(limit, wait, room))
-        self.link.holding = self.link.holding or bool(messages)
+            messages = self.link.fetch(self.card.name, limit, wait, room)
+        else:
+            messages = self.read_work(lambda source: source.fetch(limit, wait, room))
+            self.link.holding = self.link.holding or bool(messages)
+        if not messages or not messages[-1].redelivered:
+            self.caught_up = time.time()
         return messages
 
     def read_work(self, reading: Callable[[Source], T]) -> T:
@@ -162,8 +165,6 @@ class Feed:
                 more = self._read(asked, min(SLICE, max(0.0, deadline - time.monotonic())), size_room - size)
                 messages += more
                 size += size_of(more)
-                if not more or not more[-1].redelivered:
-                    self.caught_up = time.time()
                 self._conduct.check()
                 if not more and time.monotonic() >= deadline:
                     break

@@ -7,6 +7,7 @@ those messages:
 - If the source confirms its acknowledgements, the marker is dropped once that has happened.
 - Otherwise (RabbitMQ, or a marker left by a process that died) it is dropped once it is old enough and the
   source has since shown that it has nothing more to redeliver, by running empty or giving a new message.
+  That shows nothing about messages that another living worker holds, so its markers must be far older.
 """
 
 import hashlib
@@ -28,6 +29,9 @@ VERSION = 1
 _MARK = 16
 _PER_MARKER = 4096
 _DAY = 86_400
+_LONGEST_HOLD = 3600
+"""Twice the time after which RabbitMQ takes messages back from a living consumer."""
+_REREAD_AFTER = 60
 
 
 def digests(source: Input, identities: Iterable[str | None]) -> list[bytes | None]:
@@ -106,7 +110,12 @@ class Marks:
 class Ledger:
     """The markers of one log. It outlives the sessions through which the log is reached."""
 
-    def __init__(self, sources: Sequence[Input]) -> None:
+    def __init__(self, sources: Sequence[Input], concurrent: bool = False) -> None:
+        """`concurrent` if other workers of the map may run at the same time."""
+        self._concurrent = concurrent
+        self._own: set[str] = set()
+        """The markers that this process wrote."""
+        self._read_whole_at = 0.0
         self._sources = {card.name: card for card in sources}
         self._all_confirm = all(card.endpoint.capabilities.confirms_acks for card in sources)
         self._works: dict[str, str] = {}
@@ -132,10 +141,12 @@ class Ledger:
         return bool(self._done)
 
     def read(self, log: MarkerLog, everything: bool = False) -> None:
-        # A log of confirming sources is tiny, and reading it whole shows what other workers dropped.
-        everything = everything or self._all_confirm
+        # Only reading it whole shows what other workers dropped. A log of confirming sources is tiny.
+        is_old = self._concurrent and time.monotonic() - self._read_whole_at > _REREAD_AFTER
+        everything = everything or self._all_confirm or is_old
         found = log.read(everything=everything)
         if everything:
+            self._read_whole_at = time.monotonic()
             for name in [name for name in self._markers if name not in found]:
                 self._forget(name)
         for name, data in found.items():
@@ -218,6 +229,7 @@ class Ledger:
         for name, marker in self._writing.items():
             self._remember(name, marker)
         self._awaiting_source.update(self._writing)
+        self._own.update(self._writing)
         self._writing, self._dropping, self._asked = {}, set(), False
 
     def source_settled(self, card: Input, committed: bool, caught_up: float | None) -> None:
@@ -238,8 +250,10 @@ class Ledger:
         elif capabilities.confirms_acks and capabilities.kind == "queue":
             # Such a source may take long to hand a dead worker's messages on, and its orphans are few.
             window = max(window, _DAY)
+        for_others = max(window, _LONGEST_HOLD) if self._concurrent else window
         for name, marker in list(self._markers.items()):
-            if marker.source == source and marker.written + window < caught_up:
+            age = caught_up - marker.written
+            if marker.source == source and age > (window if name in self._own else for_others):
                 self._retire(name)
 
     def work_finished(self, work: str) -> None:
@@ -258,6 +272,7 @@ class Ledger:
     def _forget(self, name: str) -> None:
         marker = self._markers.pop(name)
         self._awaiting_source.discard(name)
+        self._own.discard(name)
         if index := self._index:
             for mark in marker.marks():
                 if index.get(mark) == name:
