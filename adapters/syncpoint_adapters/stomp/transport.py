@@ -2,6 +2,7 @@
 
 stomp.py's own transport hides why a connection failed, has no deadline for a write, misses the end of a TLS
 connection, takes quadratic time over a large binary body, and sends heartbeats too late for ActiveMQ.
+Its parser costs more than a map's rules, so deliveries pass it by.
 """
 
 import re
@@ -11,16 +12,44 @@ import ssl
 import struct
 import threading
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from time import monotonic
-from typing import Any
 
+import msgspec
 from stomp.transport import BaseTransport
 
 _WOULD_BLOCK = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 _HEAD = re.compile(rb"[\r\n]*+(.+?\n\r?\n)", re.DOTALL)
 _LENGTH = re.compile(rb"\ncontent-length:\s*(\d{1,12})")
 _LONGEST_HEAD = 2**24
+_ESCAPE = re.compile(r"\\[\\cnr]")
+_ESCAPED = {"\\\\": "\\", "\\c": ":", "\\n": "\n", "\\r": "\r"}
+
+
+class Delivery(msgspec.Struct, gc=False):
+    """A MESSAGE frame."""
+
+    headers: dict[str, str]
+    body: bytes
+    size: int
+
+
+def read_headers(head: bytes) -> dict[str, str]:
+    """Those of a frame, from its command to its blank line. Of a repeated header, the first counts."""
+    text = head.decode(errors="replace").replace("\r\n", "\n")
+    lines = [line.partition(":") for line in text.split("\n")[1:-2]]
+    # Nearly every frame escapes only colons, as in ActiveMQ's ids.
+    if text.count("\\") == text.count("\\c"):
+        pairs = [(n.replace("\\c", ":"), v.replace("\\c", ":")) for n, colon, v in lines if n and colon]
+    else:
+        pairs = [(_unescape(n), _unescape(v)) for n, colon, v in lines if n and colon]
+    headers = dict(pairs)
+    return headers if len(headers) == len(pairs) else headers | dict(reversed(pairs))
+
+
+def _unescape(text: str) -> str:
+    return _ESCAPE.sub(lambda escape: _ESCAPED[escape[0]], text)
 
 
 def dial(host: tuple[str, int], context: ssl.SSLContext | None, deadline: float) -> socket.socket:
@@ -33,8 +62,16 @@ def dial(host: tuple[str, int], context: ssl.SSLContext | None, deadline: float)
 class Transport(BaseTransport):  # type: ignore[misc]
     """stomp.py's thread calls `receive`, which also keeps the heartbeat. One other thread sends."""
 
-    def __init__(self, connected: socket.socket, host: tuple[str, int], vhost: str, deadline: float) -> None:
+    def __init__(
+        self,
+        connected: socket.socket,
+        host: tuple[str, int],
+        vhost: str,
+        deadline: float,
+        deliver: Callable[[list[Delivery]], None],
+    ) -> None:
         super().__init__(auto_decode=False)
+        self._deliver = deliver
         self.current_host_and_port = host
         self.vhost = vhost
         self.ending: OSError | None = None
@@ -47,7 +84,7 @@ class Transport(BaseTransport):  # type: ignore[misc]
         self._writing = threading.Lock()
         self._buffer = bytearray()
         self._searched = 0
-        self._frames: deque[bytes] = deque()
+        self._frames: deque[bytes | list[Delivery]] = deque()
         self._spoke = self._heard = monotonic()
         self._speak_every = self._hear_every = 0.0
 
@@ -69,19 +106,18 @@ class Transport(BaseTransport):  # type: ignore[misc]
             self._spoke = monotonic()
 
     def receive(self) -> bytes:
-        """One whole frame, or nothing once the connection has ended."""
+        """One whole frame that is not a delivery, or nothing once the connection has ended."""
         try:
-            while not self._frames:
-                self._fill()
-                self._cut()
+            while True:
+                while not self._frames:
+                    self._fill()
+                    self._cut()
+                if isinstance(frame := self._frames.popleft(), bytes):
+                    return frame
+                self._deliver(frame)
         except OSError as error:
             self.ending = error
             return b""
-        return self._frames.popleft()
-
-    def process_frame(self, f: Any, frame_str: bytes) -> None:
-        f.size = len(frame_str)
-        super().process_frame(f, frame_str)
 
     def cleanup(self) -> None:
         # Not the TLS socket's own shutdown, after which a send would go out in the clear.
@@ -115,13 +151,21 @@ class Transport(BaseTransport):  # type: ignore[misc]
 
     def _cut(self) -> None:
         buffer, start = self._buffer, 0
+        deliveries: list[Delivery] = []
         while head := _HEAD.match(buffer, start):
             length = _LENGTH.search(head[1])
             end = buffer.find(0, max(head.end() + (int(length[1]) if length else 0), self._searched))
             if end < 0:
                 self._searched = len(buffer) - start
                 break
-            self._frames.append(bytes(buffer[head.start(1) : end + 1]))
+            if head[1].startswith(b"MESSAGE"):
+                if not deliveries:
+                    self._frames.append(deliveries)
+                body = bytes(buffer[head.end() : end])
+                deliveries.append(Delivery(read_headers(head[1]), body, end - head.start(1)))
+            else:
+                self._frames.append(bytes(buffer[head.start(1) : end + 1]))
+                deliveries = []
             start, self._searched = end + 1, 0
         else:
             rest = buffer[start:].lstrip(b"\r\n")
