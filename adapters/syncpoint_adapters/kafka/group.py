@@ -61,6 +61,8 @@ class Member:
                 "max.poll.interval.ms": _LONGEST_POLL_INTERVAL_MS,
             },
         )
+        # A commit can outlive its deadline, and closing would free the client under it.
+        self._in_use = threading.Lock()
         self.assignment: Assignment | None = None
         self.holding = False
         self._joined = False
@@ -91,14 +93,21 @@ class Member:
 
     def commit(self, offsets: list[TopicPartition]) -> KafkaError | None:
         """Raises KafkaException, or returns the error of a partition if only some failed."""
-        done = within(
-            self._cluster.deadline, lambda: self._consumer.commit(offsets=offsets, asynchronous=False)
-        )
+
+        def commit() -> list[TopicPartition]:
+            with self._in_use:
+                return self._consumer.commit(offsets=offsets, asynchronous=False)
+
+        done = within(self._cluster.deadline, commit)
         return next((place.error for place in done if place.error), None)
 
     def close(self, seconds: float) -> None:
+        def close() -> None:
+            with self._in_use:
+                self._consumer.close()
+
         self._neighbours.remove(self)
-        let_go(self._consumer.close, seconds)
+        let_go(close, seconds)
 
     def _family(self) -> list["Member"]:
         """This member and its siblings. Another member on the same topic is another worker."""
