@@ -1,4 +1,9 @@
-"""Kafka to Kafka with transactions, beside a hand-written confluent-kafka loop."""
+"""Kafka to Kafka with transactions, beside a hand-written confluent-kafka loop.
+
+Each side prices a fresh backlog of orders on one partition of a one-node broker, and commits 1,000 records
+and their offsets in each transaction. The sides take turns, after one round to warm the broker. The clock
+runs from the first burst's arrival to the last commit, and every output is checked.
+"""
 
 from benchmarks import orders
 from benchmarks.baselines import kafka_loop
@@ -7,7 +12,7 @@ from benchmarks.queue_to_queue import compare
 
 
 def main() -> None:
-    given = arguments(__doc__, 200_000)
+    given = arguments(__doc__, 100_000)
     with server("kafka") as broker:
 
         def by_hand(source: str, target: str) -> float:

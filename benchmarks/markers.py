@@ -1,4 +1,9 @@
-"""What commit markers cost: one map from RabbitMQ, with and without `delivery: exactly_once`."""
+"""What commit markers cost: one map from RabbitMQ, with and without `delivery: exactly_once`.
+
+The map prices a fresh backlog of orders with message ids, in bursts of 1,000, into each kind of target that
+keeps markers. The two settings take turns, after one round to warm the servers. The clock runs from the first
+burst's arrival to the last commit, and every output is checked.
+"""
 
 from functools import partial
 from typing import Any
@@ -42,7 +47,7 @@ def rate(rabbit: Any, kind: str, running: Any, count: int, delivery: str) -> flo
 
 
 def main() -> None:
-    given, rows = arguments(__doc__, 50_000), []
+    given, rows = arguments(__doc__, 10_000), []
     with server("rabbitmq") as rabbit:
         for kind, title in TARGETS.items():
             with server(kind) as running:

@@ -1,4 +1,9 @@
-"""ActiveMQ queue to queue in one transaction a burst, beside a hand-written stomp.py loop."""
+"""ActiveMQ queue to queue in one transaction a burst, beside a hand-written stomp.py loop.
+
+Each side prices a fresh backlog of persistent orders, and waits for the receipt of each COMMIT. The sides
+take turns, after one round to warm the broker. The clock runs from the first burst's arrival to the last
+commit, and every output is checked.
+"""
 
 from functools import partial
 
@@ -9,7 +14,7 @@ from benchmarks.queue_to_queue import compare
 
 
 def main() -> None:
-    given = arguments(__doc__, 20_000)
+    given = arguments(__doc__, 10_000, repeats=3)
     with server("activemq") as broker:
 
         def by_hand(burst: int, source: str, target: str) -> float:
