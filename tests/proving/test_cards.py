@@ -41,6 +41,13 @@ def test_queue_messages_carry_their_parts_and_routed_outputs_are_found(space):
     assert '"out" also wrote to kafka:orders.eu' in said
 
 
+def test_exchanges_and_topics_are_read_back_like_queues(space):
+    space.project({"rabbit": "amqp://${NO_HOST}", "amq": "stomp://${NO_HOST}"})
+    outputs = "outputs: {a: {to: 'rabbit:exchange/events/new'}, b: {to: 'amq:topic/copies'}}"
+    reading(space, "{from: 'amq:topic/news', quantity: 1}", outputs)
+    passes(space, one("{src: [1, 2]}", "{outputs: {a: [1], b: [1]}, left: {src: [2]}}"))
+
+
 def test_unset_resource_of_a_stated_kind_is_checked_as_that_kind(space):
     space.project({"broker": "${NO_URL}"})
     space.map(

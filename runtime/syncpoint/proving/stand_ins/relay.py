@@ -19,7 +19,10 @@ from syncpoint.settings.project import Connector
 
 
 class StandIn(Adapter[Any]):
-    """It never opens the real resource. `changes` are the capabilities in which it falls short."""
+    """It never opens the real resource. `changes` are the capabilities in which it falls short.
+
+    It reviews no card: the real plan has done that, and a test must be able to read even an exchange back.
+    """
 
     def __init__(self, real: Connector, opener: Callable[[], Session], **changes: Any) -> None:
         self._real, self._opener, self._changes = real, opener, changes
@@ -32,9 +35,6 @@ class StandIn(Adapter[Any]):
     ) -> Capabilities:
         real = self._real.adapter.source_capabilities(self._real.resource, name, settings)
         return replace(real, **self._changes) if real.atomic else real
-
-    def review(self, resource: Resource[Any], card: SourceCard | TargetCard) -> str | None:
-        return self._real.adapter.review(self._real.resource, card)
 
     def open(self, resource: Resource[Any]) -> Session:
         return self._opener()
