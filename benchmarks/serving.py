@@ -1,8 +1,9 @@
-"""What `syncpoint serve` costs with default settings. SIZE is the number of messages in each measurement.
+"""What `syncpoint serve` costs with default settings. SIZE is the number of lone messages.
 
-Latency: one message at a time, after a random pause, from the start of its send to its arrival from the
-output. "No map" is the same send and receive through one queue. Idle: the CPU time of the supervisor and
-its worker while no message comes. Workers: the time that a backlog takes through a rule that only computes.
+Latency: one message at a time, after about half a second of quiet, from the start of its send to its arrival
+from the output. "No map" is the same send and receive through one queue. Idle: the CPU time of the
+supervisor and its worker while no message comes. Workers: the time that a backlog of four times SIZE takes
+through a rule that only computes.
 """
 
 import json
@@ -30,7 +31,7 @@ from tests.serving.rig import Served
 from tests.state.schemas import new_state_url
 from tests.workspace import Workspace, numbered
 
-_IDLE_SECONDS = 20
+_IDLE_SECONDS = 15
 _DOUBLING = """
 inputs:
   orders: {{from: "{source}"}}
@@ -66,7 +67,8 @@ def grind(n):
 def _milliseconds(count: int, round_trip: Callable[[bytes], bytes], factor: int) -> list[float]:
     pauses, times = random.Random(1), []
     for n in range(-5, count):
-        time.sleep(pauses.uniform(0.02, 0.06))
+        # A local consumer looks more often just after a message, so that must have worn off.
+        time.sleep(pauses.uniform(0.4, 0.6) if factor > 1 and n >= 0 else 0.02)
         started = time.perf_counter()
         body = round_trip(b'{"n": %d}' % n)
         times.append((time.perf_counter() - started) * 1000)
@@ -144,7 +146,7 @@ def idle(rabbitmq: Any) -> None:
             space.map(_DOUBLING.format(source="mq:idle.in", target="mq:idle.out"))
             servers[title] = Served(space)
         pids = {title: processes(served.wait_ready()) for title, served in servers.items()}
-        time.sleep(2)
+        time.sleep(3)
         before = {title: cpu_seconds(each) for title, each in pids.items()}
         time.sleep(_IDLE_SECONDS)
         shares = {
@@ -200,11 +202,11 @@ def workers(count: int, repeats: int) -> None:
 
 
 def main() -> None:
-    given = arguments(__doc__, 150, repeats=3)
+    given = arguments(__doc__, 30, repeats=3)
     with server("rabbitmq") as rabbitmq:
         latency(rabbitmq, given.size)
         idle(rabbitmq)
-    workers(given.size, given.repeats)
+    workers(4 * given.size, given.repeats)
 
 
 if __name__ == "__main__":

@@ -4,12 +4,13 @@ from contextlib import ExitStack, closing
 
 import pytest
 
+from syncpoint.settings.project import Project
 from tests.servers.postgres import PASSWORD
 from tests.serving.brokers import bodies, drained, queues
 from tests.serving.maps import BURSTS, Gate, break_message, write_map
 from tests.serving.rig import Served
 from tests.state.schemas import new_state_url
-from tests.workspace import Workspace
+from tests.workspace import Workspace, numbered
 
 
 @pytest.fixture
@@ -70,6 +71,26 @@ def test_server_that_loses_the_state_takes_no_message_until_it_is_back(space, po
     served.wait_ready().stop()
     assert space.ns("local:early") == [1]
     assert PASSWORD not in served.output()
+
+
+def test_server_that_loses_its_lock_stands_by_without_committing_what_it_holds(space, postgres):
+    space.project(state=new_state_url(postgres) + "&application_name=fenced")
+    write_map(space)
+    gate = Gate(space, 1)
+    space.put("local:in", numbered(1))
+    served = Served(space)
+    gate.wait_reached(served)
+    postgres.rows(
+        "SELECT pg_terminate_backend(pid, 30000) FROM pg_stat_activity WHERE application_name = 'fenced'"
+    )
+    with closing(Project.find().database) as database:
+        successor = database.lock("turn/map")
+        served.wait_said("lost its lock")
+        gate.open()
+        served.wait_said("Standing by")
+        assert (space.ns("local:in"), space.ns("local:out")) == ([1], [])
+        successor.release()
+    served.wait_ns("local:out", [1])
 
 
 def test_checkpoint_follows_a_file_to_another_host(hosts, postgres, tmp_path):

@@ -37,6 +37,7 @@ def test_strict_stops_says_why_survives_a_restart_and_resumes_in_order(space, fa
     served.wait_for(lambda: served.metric("map_status", status="failed") == 1, "the status to be recalled")
     entry = json.loads(space.cli("status", "--json").stdout)["maps"]["map"]
     assert (entry["status"], entry["since"]) == ("failed", failed["since"])
+    assert "syncpoint resume map" in served.wait_said("it is broken")["message"]
     assert space.ns("local:in") == [2, 3]
     space.cli("resume", "map")
     served.wait_ns("local:out", [1, 2, 3])

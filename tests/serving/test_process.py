@@ -5,11 +5,16 @@ import pty
 import re
 import signal
 import socket
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
+from syncpoint.engine.deaths import FATAL
 from syncpoint.serving.web import parse_address
+from syncpoint.settings.project import Project
+from syncpoint.state import statuses
+from syncpoint.state.tries import Record, Tries
 from tests.servers.process import wait_until
 from tests.serving.maps import BURSTS, Gate, break_message, write_map
 from tests.serving.rig import Served
@@ -102,6 +107,23 @@ def test_message_that_kills_its_worker_ends_in_the_error_queue_while_other_maps_
     space.put("local:sound", numbered(1))
     served.wait_ns("local:sound.out", [1])
     assert served.workers("sound") == [sound]
+
+
+def test_deadly_message_with_no_error_queue_stops_the_map_and_passes_after_a_fix(space):
+    write_map(space, card={"quantity": 1})
+    fault = break_message(space, 1)
+    space.put("local:in", numbered(2))
+    served = Served(space)
+    served.wait_status("failed")
+    fault.unlink()
+    # In place of six real deaths, which the test above has.
+    with closing(Project.find().database) as database:
+        [name] = statuses.load(database, statuses.Failed, "map").messages["orders"]
+        Tries(database, "map").add("orders", [name], Record(used=0, deaths=FATAL, reason="it kills"))
+    served.resume()
+    served.wait_for(lambda: "it kills" in (served.status()["reason"] or ""), "the map to stop again")
+    served.resume()
+    served.wait_ns("local:out", [1, 2])
 
 
 def test_logs_at_a_terminal_are_plain_lines(space):

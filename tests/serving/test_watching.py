@@ -71,7 +71,7 @@ def test_long_run_shows_its_whole_backlog_and_is_in_the_history_before_it_ends(s
 def test_history_keeps_only_as_many_runs_as_the_project_says(space):
     space.project(history={"runs": 2})
     write_map(space, card={"listen": 0})
-    runs = [space.run().run for _ in range(4) if not time.sleep(0.002)]
+    runs = [space.run().run for _ in range(4)]
     shown = space.cli("history", "-n", "all", "--json").stdout.splitlines()
     assert [json.loads(line)["run"] for line in shown] == runs[2:]
     assert json.loads(shown[0])["warnings"][0]["code"] == "no-messages"

@@ -9,7 +9,7 @@ import zlib
 from contextlib import suppress
 from pathlib import Path
 
-_QUICKEST, _SLOWEST = 0.0003, 0.02
+_QUICKEST, _SLOWEST = 0.0003, 0.04
 _SLOTS, _WIDTH = 512, 8
 
 

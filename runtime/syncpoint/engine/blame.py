@@ -38,6 +38,9 @@ class Judge:
                 if record.condemned and card.error_queue:
                     self._reject(batch, number, Rejection(record.reason, max(1, record.used), ordered=True))
                 elif record.deaths >= FATAL:
+                    if card.error_queue is None and not self._conduct.dry:
+                        # This run fails and says so. The next may well have a mended map.
+                        self._tries.forget(card.name, [name])
                     reason = Complaint(card.place, record.reason).about(batch.describe(number))
                     self._reject(batch, number, Rejection(reason, record.deaths))
                 elif record.used > card.settings.retries and card.error_queue:

@@ -198,9 +198,10 @@ class Runner:
             self._dialer.close()
         if self._watch:
             self._watch.close()
-        if self.turn:
-            self.turn.release()
-        self._watch = self.turn = None
+        # Cleared first, so that the thread which verifies it does not take a release for a loss.
+        turn, self.turn, self._watch = self.turn, None, None
+        if turn:
+            turn.release()
         if not self._conduct.mode.serving:
             self._project.database.close()
 

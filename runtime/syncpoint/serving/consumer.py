@@ -1,6 +1,7 @@
 """Running one map again and again: when the next run starts, and what a failed one means."""
 
 import logging
+import shlex
 import time
 from collections.abc import Callable
 
@@ -35,7 +36,8 @@ class Consumer:
         self._awaits_verdict = awaits_verdict
         self._plan, self._reporter, self._control = plan, reporter, control
         self._database = plan.source.project.database
-        self._timetable = plan.schedule and Timetable(plan.schedule, Tries(self._database, plan.name))
+        tries = Tries(self._database, plan.name)
+        self._timetable = Timetable(plan.schedule, tries) if plan.schedule else None
         self.runner = Runner(plan, control, reporter, Mode(serving=True))
         self.leaving = False
         """The process is to end. `Control.finish` alone ends only the current run, as for a pause."""
@@ -85,6 +87,8 @@ class Consumer:
             if hold is None:
                 self.is_running, self._was_held, self._stood_by = True, False, False
                 return not self.leaving and self._is_due()
+        if isinstance(hold, statuses.Failed) and not self._was_held:
+            self._tell_stopped(hold.reason)
         self.is_running, self._was_held, self._stood_by = False, hold is not None, hold is None
         self.runner.close()
         self._poll.end()
@@ -220,12 +224,14 @@ class Consumer:
             work=setback.work,
             can_skip=can_skip and all(self._plan.inputs[name].error_queue for name in setback.messages),
         )
-        log.error(
-            "%s\n    The map has stopped. After a fix, run: syncpoint resume %s", reason, self._plan.name
-        )
+        self._tell_stopped(reason)
         self._failures, self._said = 0, None
         statuses.save(self._database, self._plan.name, failed)
         self.is_running, self._was_held = False, True
+
+    def _tell_stopped(self, reason: str) -> None:
+        name = shlex.quote(self._plan.name)
+        log.error("%s\n    The map has stopped. After a fix, run: syncpoint resume %s", reason, name)
 
     def _say_once(self, text: str, say: Callable[[str], None] = log.info) -> None:
         if text != self._said:

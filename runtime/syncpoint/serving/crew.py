@@ -76,6 +76,11 @@ class Crew:
     def is_consuming(self) -> bool:
         return not self.is_ending and any(w.state and w.state.consuming for w in self.workers)
 
+    @property
+    def is_steady(self) -> bool:
+        is_staffed = len(self.workers) == self.plan.source.bound.settings.workers
+        return is_staffed and self._on_disk == self._seen and not any(w.stop_at for w in self.workers)
+
     def say(self, level: int, message: str, **fields: object) -> None:
         log.log(
             level,
@@ -168,11 +173,11 @@ class Crew:
             if plan.name in other_names:
                 raise MapError([Problem(plan.source.bound.place("map"), "another served map has this name.")])
         except MapError as error:
-            self._seen = self._on_disk | files
+            self._seen = self._on_disk = self._on_disk | files
             self._set_fault(str(error))
             self.say(logging.ERROR, f"{error}\n    The last good version of the map keeps running.")
             return
-        self._seen = files
+        self._seen = self._on_disk = files
         if files != self.assignment.files:
             if plan.name != self.plan.name:
                 self._metrics.forget(self.plan.name)

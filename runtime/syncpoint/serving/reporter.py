@@ -25,6 +25,7 @@ log = logging.getLogger("syncpoint")
 
 _BACKLOG_SECONDS = 2.0
 _HISTORY_SECONDS = 5.0
+_PRESENCE_SECONDS = 3.0
 _FATES = ("read", "committed", "filtered", "rejected", "rolled_back")
 
 
@@ -66,7 +67,7 @@ class Reporter(Observer):
         self._announced: StatusChange | None = None
         self._consumed_before_outage = self._was_retrying = False
         self._backlog: int | None = None
-        self._backlog_due = self._history_due = 0.0
+        self._backlog_due = self._history_due = self._presence_due = 0.0
         self._rejections_told = 0
         self.on_idle: Callable[[], None] = lambda: None
         self.on_outage: Callable[[], None] = lambda: None
@@ -74,9 +75,11 @@ class Reporter(Observer):
     def status(
         self, status: statuses.WorkerStatus, reason: str | None = None, consuming: bool = False
     ) -> None:
+        if self._announced == (change := StatusChange(status, consuming)) and reason == self._worker.reason:
+            return
         since = self._worker.since if status == self._worker.status else time.time()
         self.note(status=status, reason=reason, since=since)
-        if (change := StatusChange(status, consuming)) != self._announced:
+        if change != self._announced:
             if self._was_retrying and consuming:
                 log.info("Consuming again.")
             self._was_retrying = status == "retrying" or (self._was_retrying and not consuming)
@@ -134,7 +137,8 @@ class Reporter(Observer):
         self._counted |= totals
         for rejected in report.rejections[self._rejections_told :]:
             fields = {"run": report.run, "card": rejected.card}
-            log.warning("%s Moved to %s.", rejected.reason, rejected.error_queue, extra={"fields": fields})
+            fate = f"Moved to {rejected.error_queue}." if rejected.error_queue else "Its caller was told."
+            log.warning("%s %s", rejected.reason, fate, extra={"fields": fields})
         self._rejections_told = len(report.rejections)
 
     def run_ended(self, report: Report, is_news: bool) -> None:
@@ -155,12 +159,12 @@ class Reporter(Observer):
 
     # Telling
 
-    def flush(self, in_full: bool = True) -> None:
+    def flush(self) -> None:
         """Raises AdapterError if the state cannot be written; what is unwritten waits for the next call."""
         with self._flushing:
-            self._flush(in_full)
+            self._flush()
 
-    def _flush(self, in_full: bool) -> None:
+    def _flush(self) -> None:
         with self._turn:
             tally, self._tally, worker = self._tally, Tally(), self._worker
         if tally != Tally():
@@ -171,19 +175,21 @@ class Reporter(Observer):
         if tally.last_commit:
             self._known = replace(self._known, last_commit=tally.last_commit)
         database, name = self._project.database, self._plan.name
-        self._be_present()
+        if self._saved[1] != worker or time.monotonic() > self._presence_due:
+            self._presence_due = time.monotonic() + _PRESENCE_SECONDS
+            self._be_present()
         if self._saved[0] is None:
             statuses.live_workers(database, name)
             earlier = statuses.load(database, statuses.Known, name)
             self._known.last_commit = self._known.last_commit or (earlier.last_commit if earlier else None)
             self._line.send(Tally(last_commit=self._known.last_commit))
-        if self._saved[0] != self._known and (in_full or self._saved[0] is None):
+        if self._saved[0] != self._known:
             statuses.save(database, name, self._known)
             self._saved = (self._known, self._saved[1])
         if self._saved[1] != worker:
             statuses.save(database, name, worker, self._instance)
             self._saved = (self._saved[0], worker)
-        if in_full and self._runs:
+        if self._runs:
             runs = [self._runs.popleft() for _ in range(len(self._runs))]
             try:
                 record_runs(database, runs, self._project.retention)

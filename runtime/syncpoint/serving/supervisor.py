@@ -20,7 +20,9 @@ log = logging.getLogger("syncpoint")
 
 _DEPTH = 1
 """A folder's own files only: a file that a partner drops into a data folder below must not become a map."""
-_TICK = 0.5
+_TICK = 1.0
+_QUICK_TICK = 0.25
+"""While a file is changing, or workers are leaving or due to start."""
 _HEALTHY_SECONDS = 30.0
 
 
@@ -86,7 +88,7 @@ class Supervisor:
                     crew.is_ending = True
                     crew.dismiss(None if heeded == 1 else 0)
             self._ticked = time.monotonic()
-            if not heeded and self._ticked - self._looked >= _TICK:
+            if not heeded and self._ticked - self._looked >= self._tick:
                 self._looked = self._ticked
                 self._look_at_files()
             for ended in [crew for crew in self.crews if crew.is_ending and not crew.workers]:
@@ -97,9 +99,13 @@ class Supervisor:
             if self.crews or not heeded:
                 self._listen()
 
+    @property
+    def _tick(self) -> float:
+        return _TICK if all(crew.is_steady for crew in self.crews) else _QUICK_TICK
+
     def _listen(self) -> None:
         lines = {worker.connection: (crew, worker) for crew in self.crews for worker in crew.workers}
-        ready = wait([self._woken, *lines], _TICK)
+        ready = wait([self._woken, *lines], self._tick)
         # The signal comes first, since it may have been sent to the workers too and explain their end.
         if self._woken in ready:
             os.read(self._woken, 64)

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
 
-from syncpoint.adapter import AdapterError
+from syncpoint.adapter import AdapterError, Lock
 from syncpoint.api import load_map
 from syncpoint.engine.control import Control
 from syncpoint.problems import MapError
@@ -20,8 +20,7 @@ from syncpoint.settings.snapshot import retaken, using
 
 log = logging.getLogger("syncpoint")
 
-_TICK = 0.25
-_TICKS_BETWEEN_WRITES = 2
+_TICK = 0.5
 _UNEXPECTED = "The worker met an unexpected error."
 
 
@@ -36,6 +35,7 @@ class Worker:
         self._reporter = Reporter(plan, line)
         self._judged = assignment.files
         self._consumer = Consumer(plan, self._reporter, self._control, self._awaits_verdict)
+        self._lost_turn: Lock | None = None
         self._done = threading.Event()
 
     def work(self) -> None:
@@ -77,8 +77,8 @@ class Worker:
             tick += 1
             self._check_turn()
             with suppress(AdapterError):
-                self._reporter.flush(in_full=tick % _TICKS_BETWEEN_WRITES == 0)
-                if tick % _TICKS_BETWEEN_WRITES == 0 and self._consumer.is_running and self._consumer.hold():
+                self._reporter.flush()
+                if tick % 2 == 0 and self._consumer.is_running and self._consumer.hold():
                     self._control.finish = True
 
     def _check_turn(self) -> None:
@@ -87,8 +87,13 @@ class Worker:
             if turn:
                 turn.verify()
         except AdapterError:
+            if turn is not self._consumer.runner.turn:
+                return
             # Another host may take over now, so nothing more may be committed here.
             self._control.stop = self._control.finish = True
+            if turn is not self._lost_turn:
+                log.warning("The map has lost its lock in the state. What is in hand goes back.")
+            self._lost_turn = turn
 
 
 def _start_thread(task: Callable[[], None]) -> threading.Thread:

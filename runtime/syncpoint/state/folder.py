@@ -5,6 +5,7 @@ import hashlib
 import os
 import sqlite3
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -75,8 +76,11 @@ class _FileLock(Lock):
         self._path, self._file = path, file
 
     def verify(self) -> None:
-        if not os.fstat(self._file).st_nlink:
-            raise Unavailable("the state folder was removed while it was in use.")
+        # Another thread may release it meanwhile.
+        with suppress(OSError):
+            if os.fstat(self._file).st_nlink:
+                return
+        raise Unavailable("a lock in the state folder was removed while it was in use.")
 
     def release(self) -> None:
         if self._file >= 0:
