@@ -19,7 +19,7 @@ _ORDER = (
     '"ship_to":{"name":"Receiving department","street":"Hafenstrasse 12","city":"Hamburg","country":"DE"},'
     '"lines":[{"sku":"TEA-100","qty":%d,"price":4.90},{"sku":"POT-06","qty":1,"price":19.99}]}'
 )
-_BODY = {
+BODY = {
     "id": "=order.id",
     "customer": "=order.customer",
     "city": "=order.ship_to.city",
@@ -48,7 +48,7 @@ def write_map(
     reading = {"from": source, "card_mode": "burst", "fetch_unit": burst, "adapter_scope": "burst"}
     cards = {
         "inputs": {"orders": reading},
-        "outputs": {"priced": {"to": target, "for": "order in orders", "body": _BODY}},
+        "outputs": {"priced": {"to": target, "for": "order in orders", "body": BODY}},
     }
     (folder / "syncpoint.yaml").write_text(json.dumps({"resources": resources}))
     path = folder / "price.yaml"

@@ -11,13 +11,14 @@ from syncpoint.conformance.bench import Bench, Harness
 from syncpoint.conformance.markers import MarkerCases
 from syncpoint.conformance.messages import MessageCases
 from syncpoint.conformance.reading import ReadingCases
+from syncpoint.conformance.replies import ReplyCases
 from syncpoint.conformance.resources import ResourceCases
 from syncpoint.conformance.selection import applies
 from syncpoint.conformance.services import ServiceCases
 from syncpoint.conformance.writing import WritingCases
 
 
-class Suite(ResourceCases, ReadingCases, WritingCases, MessageCases, MarkerCases, ServiceCases):
+class Suite(ResourceCases, ReadingCases, WritingCases, MessageCases, MarkerCases, ServiceCases, ReplyCases):
     """A subclass states `capabilities` and has a fixture `harness` that returns a `Harness`."""
 
     capabilities: ClassVar[Capabilities]

@@ -44,7 +44,8 @@ class LiveLink:
         owners = [*link.inputs, *(plan.card(end.owner) for end in link.destinations)]
         self.reconnect = next((card.settings.reconnect for card in owners if card.settings.reconnect), None)
         self.cards = [card.name for card in owners]
-        self.ledger = Ledger([plan.inputs[name] for name in link.marked]) if link.markers else None
+        marked = [plan.inputs[name] for name in link.marked]
+        self.ledger = Ledger(marked, concurrent=plan.ordering == "none") if link.markers else None
         self._eager = self._capabilities.savepoints and not conduct.dry
         keeps_copy = not conduct.dry and (self._capabilities.remote or not self._eager)
         self.outbox = Outbox(link.connector.resource.state, self.ledger, keeps_copy)

@@ -59,6 +59,9 @@ class Guarantees:
     def _judge(
         self, source: Input, output: Output, end: Destination, links: Sequence[Link]
     ) -> tuple[Guarantee, str, str]:
+        if source.is_table:
+            reason = f"{source.endpoint} is reference data, which is looked into and never delivered."
+            return "at_least_once", reason, "A crash does nothing to it."
         if not source.commits:
             reason = f"{source.endpoint} is kept, so every run reads it from its start."
             return "at_least_once", reason, "After a crash, the next run writes again what had committed."

@@ -1,0 +1,1 @@
+"""What contributors and CI run. None of it is installed."""
