@@ -24,10 +24,12 @@ async def _raw(message):
 def main(url, source, target, prefetch, _name):
     channel = Channel(prefetch_count=int(prefetch), publisher_confirms=True, on_return_raises=True)
     broker = RabbitBroker(url, default_channel=channel, logger=None, apply_types=False, decoder=_raw)
+    # Given a name, every publish would build this again.
+    priced = RabbitQueue(target, declare=False)
 
     @broker.subscriber(RabbitQueue(source, declare=False), ack_policy=AckPolicy.NACK_ON_ERROR, no_reply=True)
     async def price(body):
-        await broker.publish(transform(body), target, persist=True, mandatory=True)
+        await broker.publish(transform(body), priced, persist=True, mandatory=True)
 
     uvloop.run(FastStream(broker, logger=None).run())
 
