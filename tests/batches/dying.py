@@ -6,7 +6,13 @@ import signal
 import sys
 
 _processes = multiprocessing.get_context("forkserver")
-_processes.set_forkserver_preload(["syncpoint.cli", "syncpoint.cli.watching", "syncpoint.engine.runner"])
+_processes.set_forkserver_preload(
+    [
+        "pytest",
+        *(f"syncpoint.{part}" for part in ("api", "cli.watching", "engine.runner")),
+        *(f"syncpoint_adapters.{name}" for name in ("deferred", "file", "local")),
+    ]
+)
 
 
 def run_killed(space, point="", occurrence=1, *arguments):
@@ -35,9 +41,11 @@ def _run(folder, point, occurrence, arguments):
     def watched(operation):
         def call(path, *rest, **options):
             is_input = os.fspath(path).endswith(".csv")
-            passing("before move") if is_input else None
+            if is_input:
+                passing("before move")
             operation(path, *rest, **options)
-            passing("after move") if is_input else None
+            if is_input:
+                passing("after move")
 
         return call
 

@@ -306,3 +306,31 @@ def test_next_file_neither_replaces_nor_extends_an_earlier_files_output(space):
     assert warnings(space.run()) == []
     assert "append" in space.run().error
     assert (written(space, "file:out.jsonl"), names(space, "inbox")) == ([1], ["b.csv"])
+
+
+@pytest.mark.parametrize(
+    "name", [os.fsdecode(b"caf\xe9.csv"), "a\nb $(x) [1].csv", "x" * 251 + ".csv"], ids=range(3)
+)
+def test_file_with_an_awkward_name_fails_and_is_finished(space, name):
+    write_map(space, INBOX)
+    drop(space, f"inbox/{name}", ["x"])
+    assert "is not a number" in space.run().error
+    os.remove(f"inbox/failed/{name}")
+    drop(space, f"inbox/{name}", [1])
+    run_all(space)
+    assert (written(space), names(space, "inbox/done")) == ([1], [name])
+
+
+def test_card_with_no_settings_takes_a_whole_file_that_was_just_copied_in(space):
+    space.map("""
+        inputs:
+          rows:
+            from: file:inbox/*.csv
+        outputs:
+          total:
+            to: local:out
+            body:
+              n: =len(rows)
+    """)
+    space.write("inbox/a.csv", csv_of(span(1, 7)))
+    assert (run_all(space), written(space)) == (["a.csv"], [7])

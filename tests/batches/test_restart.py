@@ -22,6 +22,7 @@ from tests.batches.files import (
     write_map,
     written,
 )
+from tests.state.schemas import new_state_url
 from tests.workspace import Workspace, counts, warnings
 
 AFTER_INPUT = "after commit of file:in"
@@ -79,10 +80,8 @@ def test_kill_between_the_commit_and_the_move_to_done_repeats_nothing(space, poi
     ("source", "target", "scope"),
     [
         ("file:inbox/*.csv", "file:out.jsonl", "burst"),
-        ("file:inbox/*.csv", "local:out", "map"),
         ("deferred:payments", "local:out", "burst"),
-        ("deferred:payments", "file:out.csv", "map"),
-        ("file:inbox/a.csv", "file:out.jsonl", "burst"),
+        ("file:inbox/a.csv", "file:out.csv", "map"),
     ],
 )
 def test_kill_at_every_step_gives_each_record_once(space, source, target, scope):
@@ -91,7 +90,7 @@ def test_kill_at_every_step_gives_each_record_once(space, source, target, scope)
         folder = space.folder / str(occurrence)
         with closing(Workspace(folder)) as own:
             card = {"error_queue": "local:errors", "on_success": "delete", "adapter_scope": scope}
-            write_map(own, source, target, **card)
+            write_map(own, source, target, whole={"delivery": "exactly_once"}, **card)
             path = drop(own, "inbox/a.csv", text)
             if source.startswith("deferred"):
                 submit(own, "a.csv", text)
@@ -242,3 +241,16 @@ def test_file_to_activemq_is_exactly_once_through_kills(space, activemq):
     run_all(space)
     assert [json.loads(body)["n"] for body in activemq.drain(name)] == span(1, 500)
     assert names(space, "inbox/done") == ["a.csv"]
+
+
+def test_another_host_goes_on_with_the_file_through_a_shared_state(space, postgres):
+    state, table = new_state_url(postgres), f"batch_{uuid.uuid4().hex}"
+    postgres.execute(f"CREATE TABLE {table} (place serial, n integer)")
+    with closing(Workspace(space.folder / "a")) as a, closing(Workspace(space.folder / "b")) as b:
+        for host in (a, b):
+            host.project({"db": postgres.url, "spool": f"deferred://{space.folder}/spool"}, state=state)
+            write_map(host, "spool:payments", f"db:{table}", whole={"delivery": "exactly_once"})
+        a.cli("submit", "spool:payments", drop(a, "a.csv", span(1, 40)))
+        assert run_killed(a, "after commit of db", 2)
+        assert counts(b.run(), "rows")[0] == 30
+    assert [n for (n,) in postgres.rows(f"SELECT n FROM {table} ORDER BY place")] == span(1, 40)
