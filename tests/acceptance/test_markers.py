@@ -64,7 +64,7 @@ def test_markers_are_dropped_once_their_source_has_settled(route, kafka, activem
 def test_markers_for_rabbitmq_are_kept_for_their_window_and_then_dropped(
     route, rabbitmq, kafka, activemq, postgres
 ):
-    copying = route("rabbitmq", SERVER_TARGETS, 31, delivery="exactly_once")
+    copying = route("rabbitmq", SERVER_TARGETS, 30, delivery="exactly_once")
     copying.configure(rabbitmq={"marker_window": "1h"})
     assert copying.run(fetch_unit=1, quantity=30).bursts == 30
     assert postgres.rows(
@@ -72,6 +72,10 @@ def test_markers_for_rabbitmq_are_kept_for_their_window_and_then_dropped(
     ) == [(30,)]
     copying.configure(rabbitmq={"marker_window": "200ms"})
     time.sleep(0.2)
+    # The run's wait for its first message fills its only burst, and must show that the source has caught up.
+    del copying.settings["inputs"]["items"]["listen"]
+    copying.save()
+    rabbitmq.publish(copying.input, bodies([31]), ["id-31"])
     assert copying.run(quantity=1).bursts == 1
     in_kafka, in_postgres, segments = kept_markers(copying, kafka, activemq, postgres)
     assert (in_kafka, in_postgres) == (1, 1)
@@ -150,4 +154,4 @@ def test_several_workers_are_refused_where_markers_have_one_writer(space, url):
         outputs:
           copy: {to: "broker:out"}
     """)
-    assert "map.yaml:4:1: only one worker at a time" in problem
+    assert "map.yaml:4:10: only one worker can write commit markers" in problem

@@ -258,6 +258,4 @@ def _same(held: Message, again: Message) -> bool:
 def _identity(message: Message) -> str:
     """An id alone will not do, since RabbitMQ lets publishers repeat one."""
     redriven = message.headers.get(REDRIVEN) if message.headers else None
-    digest = hashlib.blake2b(repr((message.id, redriven)).encode(), digest_size=16)
-    digest.update(message.body or b"")
-    return digest.hexdigest()
+    return f"{hashlib.sha256(message.body or b'').hexdigest()}{message.id!r}{redriven!r}"
