@@ -37,8 +37,8 @@ class DeferredSource(FileSource):
             # It would get only the rest of the records, and the other map never would.
             if entry.map not in (None, self._card.consumer) and self._card.resume:
                 return [], (
-                    f'File {entry.id}, "{entry.name}", was begun by the map "{entry.map}". Let that map finish '
-                    f"it, or read it from the top with `syncpoint run {self._card.consumer} --restart`."
+                    f'File {entry.id}, "{entry.name}", was begun by the map "{entry.map}". Let that map '
+                    f"finish it, or start it anew with `syncpoint run {self._card.consumer} --restart`."
                 )
         if new and self._type in self._register.paused():
             return started, f"It is paused. `syncpoint deferred resume {self._card.name}` lets its files go."

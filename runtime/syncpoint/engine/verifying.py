@@ -69,7 +69,7 @@ class _Records(list[Any]):
     def __iter__(self) -> Iterator[Any]:
         indexes = self._indexes
         if indexes.step < 0:
-            return reversed(list(_Records(self._scan, indexes[::-1])))
+            return iter([*_Records(self._scan, indexes[::-1])][::-1])
         return islice(self._scan, indexes[0], indexes[-1] + 1, indexes.step) if indexes else iter(())
 
     def __len__(self) -> int:
