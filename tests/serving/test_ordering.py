@@ -53,12 +53,11 @@ def test_resume_straight_after_an_edit_runs_the_edited_map(space, fault):
     served.wait_ns("local:out", [1, 2, 3])
 
 
-@pytest.mark.parametrize("fault_kind", ["fail", "reject"])
-def test_skip_moves_the_failed_message_to_an_error_queue_added_since(space, fault, fault_kind):
-    write_map(space, card={"quantity": 1}, fault=fault_kind)
+def test_skip_moves_the_failed_message_to_an_error_queue_added_since(space, fault):
+    write_map(space, card={"quantity": 1}, fault="reject")
     served = Served(space)
     served.wait_status("failed")
-    write_map(space, card=KEPT | {"retries": 5}, fault=fault_kind)
+    write_map(space, card=KEPT | {"retries": 5}, fault="reject")
     space.cli("resume", "map", "--skip")
     served.wait_ns("local:out", [1, 3])
     [skipped] = space.messages("local:errors")

@@ -10,7 +10,9 @@ from pathlib import Path
 
 import pytest
 
+from syncpoint import MapError
 from syncpoint.engine.deaths import FATAL
+from syncpoint.serving.supervisor import Supervisor
 from syncpoint.serving.web import parse_address
 from syncpoint.settings.project import Project
 from syncpoint.state import statuses
@@ -149,17 +151,23 @@ def test_port_is_on_loopback_unless_a_host_is_named(text, address):
     assert parse_address(text) == address
 
 
-def test_mistakes_on_the_command_line_are_named(space):
+def test_named_maps_that_cannot_be_served_are_all_reported(space):
     write_map(space)
     space.map("inputs: {a: {from: 'file:a.csv'}}\noutputs: {b: {to: 'local:b'}}", "once.yaml")
     space.map("map: map\ninputs: {a: {from: 'local:a'}}\noutputs: {b: {to: 'local:b'}}", "twin.yaml")
+    with pytest.raises(
+        MapError, match=r'(?s)once.yaml.*nothing would start a run.*twin.yaml.*is named "map"'
+    ):
+        Supervisor(["map.yaml", "once.yaml", "twin.yaml"], None, {}, 1)
+
+
+def test_mistakes_on_the_command_line_are_named(space):
+    write_map(space)
     with socket.create_server(("127.0.0.1", 0)) as taken:
         cases = {
             ("map.yaml", "--http", str(taken.getsockname()[1])): "Cannot listen on",
             ("map.yaml", "--http", "localhost"): "--http takes HOST:PORT",
             ("map.yaml", "--grace", "soon"): "--grace:",
-            ("once.yaml",): "nothing would start a run",
-            ("map.yaml", "twin.yaml"): 'another served map is named "map"',
         }
         for arguments, message in cases.items():
             assert message in space.cli("serve", *arguments, expect=2).stderr
