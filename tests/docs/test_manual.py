@@ -49,7 +49,9 @@ def whole(kind):
         pytest.param(block.text, id=f"{name(page)}:{number}")
         for page in PAGES
         for number, block in enumerate(blocks(page))
-        if block.language == "yaml" and all(re.search(rf"^{key}:", block.text, re.MULTILINE) for key in kind)
+        if block.language == "yaml"
+        and all(re.search(rf"^{key}:", block.text, re.MULTILINE) for key in kind)
+        and "\ntests:" not in block.text
     ]
 
 

@@ -1,3 +1,4 @@
+import gc
 import json
 import threading
 
@@ -192,3 +193,11 @@ def test_correlation_id_takes_only_matching_messages(space):
         space.put("local:in", [{"n": n}], properties={"correlation_id": correlation_id})
     space.run(inputs__in__correlation_id="a")
     assert (space.ns("local:out"), space.ns("local:in")) == ([0, 2], [1])
+
+
+def test_run_leaves_the_hosts_garbage_collector_as_it_was(space):
+    space.map("inputs: {a: {from: local:a}}\noutputs: {b: {to: local:b}}")
+    space.put("local:a", numbered(1))
+    before = gc.get_threshold()
+    assert space.run().status == "ok"
+    assert gc.get_threshold() == before

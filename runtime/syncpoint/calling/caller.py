@@ -271,7 +271,9 @@ class Caller:
             self.presence.renew()
             for transaction in self.journal.adopt(self._mine.keys()):
                 transaction.patience = _PATIENCE_WITH_THE_UNSEEN
-                if transaction.state is not Calling.COMMITTING:
+                if transaction.state is Calling.COMMITTING:
+                    transaction.due = 0
+                else:
                     transaction.work = b""
                 self._mine[transaction.id] = transaction
             self._recovered = time.monotonic()

@@ -73,14 +73,18 @@ class Run:
         self._calls.recover()
         self._put_back_failed_work()
         if self._intake.await_work():
-            facts, last = self._begin(), None
+            facts = self._begin()
             while burst := self._intake.fetch(facts):
                 self._report.bursts += 1
-                self._run_burst(last := burst)
+                self._run_burst(burst)
+                # Freed before the next is read, which then reuses its memory while that is in the cache.
+                del burst
             self._report.cut_short = self._intake.was_cut_short
-            if last:
+            if self._report.bursts:
+                last = facts | {"burst": self._report.bursts}
+                intake = self._intake
                 self._building.finish(
-                    Burst(self._plan, last.run, self._intake.integral_inputs, last.tables, self._batches)
+                    Burst(self._plan, last, intake.integral_inputs, intake.tables, self._batches)
                 )
                 self._warn_if_all_filtered()
 

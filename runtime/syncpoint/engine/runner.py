@@ -10,6 +10,7 @@ from syncpoint.engine.control import SLICE, Conduct, Control, Mode, Observer, lo
 from syncpoint.engine.deaths import Deaths
 from syncpoint.engine.dialing import Dialer
 from syncpoint.engine.failure import RunFailure, resource_failure
+from syncpoint.engine.garbage import collecting_rarely
 from syncpoint.engine.intake import Memory
 from syncpoint.engine.reconnect import keep_trying
 from syncpoint.engine.report import InputCounts, OutputCounts, Report, Setback
@@ -86,7 +87,8 @@ class Runner:
         report = conduct.report
         try:
             run = run or self._start()
-            action(run)
+            with collecting_rarely():
+                action(run)
             self._run = None if is_last else run
         except (RunFailure, FailedInRule, AdapterError) as error:
             failure = _as_failure(error)
