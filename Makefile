@@ -4,6 +4,8 @@ INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint c
 BENCHMARKS := startup files batches rabbitmq stomp kafka markers calls outbound serving
 # Tests mostly wait for servers, so there are more workers than cores.
 WORKERS ?= 4
+# Tests start hundreds of processes, each of which would compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test servers lint generate install-check bench bench-all
 

@@ -1,5 +1,6 @@
 """Settings models and commands as Markdown."""
 
+import inspect
 import re
 import typing
 from collections.abc import Iterator
@@ -49,7 +50,7 @@ def _default(field: FieldInfo) -> str:
 
 def _rows(model: type[BaseModel], nested: bool, left_out: Any = (), prefix: str = "") -> Iterator[str]:
     # Its own settings first, since those are the ones that tell it from its kin.
-    own = model.__dict__.get("__annotations__", {})
+    own = inspect.get_annotations(model)
     for name, field in sorted(
         model.model_fields.items(), key=lambda item: item[0] != "url" and item[0] not in own
     ):
