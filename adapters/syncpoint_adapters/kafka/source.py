@@ -21,7 +21,7 @@ TAKEN_AWAY = frozenset(
     }
 )
 
-_GLANCE = 0.05
+_GLANCE = 0.2
 _COMMIT_GRACE = 1.0
 
 
