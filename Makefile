@@ -29,7 +29,7 @@ demo: .venv/installed
 
 test: .venv/installed-dev
 	$(MAKE) --jobs 3 --output-sync servers lint install-check
-	$(BIN)/pytest --quiet --numprocesses $(WORKERS) --dist loadgroup --durations 10
+	$(BIN)/pytest --quiet --numprocesses $(WORKERS) --dist worksteal --durations 15
 
 servers: .venv/installed-dev
 	$(BIN)/python -m tests.servers

@@ -4,12 +4,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, BinaryIO, Generic, Literal, TypeVar
+from typing import Any, BinaryIO, Generic, Literal, TypeAlias, TypeVar
 
 from syncpoint.adapter.message import Message
 from syncpoint.adapter.options import ResourceOptions
 
 OptionsT = TypeVar("OptionsT", bound=ResourceOptions)
+
+Shape: TypeAlias = "dict[str, Shape] | list[Shape] | None"
+"""The parts of a value that are needed: some fields of a mapping, the same of each in a list, or all."""
 
 
 class Store(ABC):
@@ -97,6 +100,15 @@ class Format(ABC):
 
         A message's own `value` is used where it is set. A null body reads as None.
         """
+
+    def decode_on_demand(self, messages: Sequence[Message], shape: Shape) -> Sequence[Any] | None:
+        """The values, each made anew whenever it is asked for, if the format can do that. They may lack what
+        is outside the shape. An unreadable one raises ValueError or ArithmeticError; `decode` says why."""
+        return None
+
+    def escaped_in(self, values: Sequence[Any]) -> int:
+        """How many cells `encode` keeps a spreadsheet from running as formulas."""
+        return 0
 
     @abstractmethod
     def encode(self, values: Sequence[Any]) -> tuple[list[bytes], dict[int, str]]:

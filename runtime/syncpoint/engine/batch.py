@@ -41,7 +41,7 @@ class Batch:
     ordinal: int
     """How many messages the card had read before."""
     work: Work | None = None
-    values: list[Any] = field(default_factory=list)
+    values: Sequence[Any] = field(default_factory=list)
     """The decoded bodies; for an input that no rule looks into, the messages themselves."""
     rejected: dict[int, Rejection] = field(default_factory=dict)
     tries: Counter[int] = field(default_factory=Counter)

@@ -1,5 +1,6 @@
 """The writing half of a run: building and staging outputs until no message is left to blame."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -42,6 +43,7 @@ class Building:
         self.retained: list[Burst] = []
         """With integral outputs, every burst so far."""
         self._started_files: set[str] = set()
+        self._escaped: Counter[str] = Counter()
 
     def build(self, burst: Burst) -> None:
         if self._deaths.going_singly:
@@ -118,6 +120,12 @@ class Building:
             live.take_back()
             raise Blamed.at(output.place, reasons)
         burst.staged[output.name] = (count, size)
+        items = burst.lists[output.name]
+        # A file counts its own.
+        if end.endpoint.capabilities.kind in ("queue", "service") and not (
+            items.intact and output.passes_unchanged(items.intact)
+        ):
+            burst.escaped[output.name] = output.format.escaped_in(items.values)
 
     def _until_it_stands(
         self,
@@ -149,6 +157,8 @@ class Building:
                 if len(bursts) == 1 or burst.is_touched_by(rejected.union(blamed)):
                     burst.leave_out(rejected)
                     self._calls.abandon(burst)
+        for burst in bursts:
+            self._count_escaped(burst)
         for batch in batches:
             if not batch.card.is_table:
                 batch.taken |= taken.intersection(batch.numbers)
@@ -158,6 +168,17 @@ class Building:
         for live in self._links:
             live.accept()
         self._started_files.update(name for burst in bursts for name in burst.lists)
+
+    def _count_escaped(self, burst: Burst) -> None:
+        while burst.escaped:
+            name, count = burst.escaped.popitem()
+            if count:
+                self._escaped[name] += count
+                message = (
+                    f"Cells that a spreadsheet would run as formulas got a leading apostrophe: "
+                    f'{self._escaped[name]:,} in "{name}". `escape_formulas: false` turns that off.'
+                )
+                self._conduct.warn("formulas-escaped", name, message)
 
     def _deliver_to_services(self, bursts: Sequence[Burst], outputs: Sequence[Output]) -> None:
         """A service shows what it refuses only when it is sent. So when its scope ends here, it is sent to

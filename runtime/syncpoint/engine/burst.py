@@ -57,6 +57,8 @@ class Burst:
     """For each output whose `to` is a rule, each item's address."""
     staged: dict[str, tuple[int, int]] = field(default_factory=dict)
     """For each output, how many messages and bytes it staged."""
+    escaped: dict[str, int] = field(default_factory=dict)
+    """For each output, how many of its staged cells were kept from being formulas."""
     _places: dict[int, tuple[str, int]] = field(default_factory=dict)
     _placed: set[str] = field(default_factory=set)
 
@@ -99,7 +101,13 @@ class Burst:
         for name, guess in output.rules.lookups.items():
             if isinstance(table := names[name], LookupTable):
                 table.prefetch(guess(names, self))
-        built = output.rules.build(names, self)
+        try:
+            built = output.rules.build(names, self)
+        except (ValueError, ArithmeticError):
+            self._decode_in_full(output)
+            raise
+        if built.faults and self.plan.streamed_shape and self._decode_in_full(output):
+            return self.build(output)
         origins = self._trace(output, built)
         if built.faults:
             complaints: dict[int, Complaint] = {}
@@ -116,6 +124,18 @@ class Burst:
             }
             raise Blamed.at(output.place, reasons, items.numbers)
         return items
+
+    def _decode_in_full(self, output: Output) -> bool:
+        """A streamed input shows its unreadable messages only as the rules go through it, and its values
+        may lack the fields that would explain a fault. Returns whether it was streamed until now."""
+        batch = self.batches.get(output.driver or "")
+        if batch is None or isinstance(batch.values, list):
+            return False
+        batch.values, faults = batch.format.decode(batch.messages)
+        del self.lists[batch.card.name]
+        if faults:
+            raise Blamed.at(batch.card.place, faults, batch.numbers)
+        return True
 
     def _trace(self, output: Output, built: Built) -> Items:
         """The rows that `for` went through, as items with their lineage."""
@@ -139,17 +159,17 @@ class Burst:
 
     def _assemble(self, output: Output, built: Built, origins: Items) -> Items:
         values, rows = built.values, built.rows
+        is_streamed = output.driver is not None and output.driver == self.plan.streamed
         if not rows:
             if output.settings.on_success == "create_on_content" and values and _is_empty(values[0]):
                 values = []
             items = Items(values, [NOBODY] * len(values), [NO_ENVELOPE] * len(values), [None] * len(values))
         elif output.rules.one_per_row and len(rows) == len(origins.values):
-            items = Items(values, origins.numbers, origins.envelopes, origins.values)
+            items = Items(values, origins.numbers, origins.envelopes, None if is_streamed else origins.values)
         else:
             numbers, envelopes, parents = origins.numbers, origins.envelopes, origins.values
-            items = Items(
-                values, [numbers[r] for r in rows], [envelopes[r] for r in rows], [parents[r] for r in rows]
-            )
+            items = Items(values, [numbers[r] for r in rows], [envelopes[r] for r in rows])
+            items.parents = None if is_streamed else [parents[r] for r in rows]
         items.covers = origins.covers
         items.whole_envelopes = output.forwards and output.rules.one_per_row
         items.intact = origins.intact if items.whole_envelopes else None

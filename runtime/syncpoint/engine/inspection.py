@@ -21,6 +21,12 @@ def inspect(batch: Batch, plan: Plan, always_decode: bool = False) -> dict[int, 
         faults |= {index: message.unreadable for index, message in enumerate(messages) if message.unreadable}
     if card.name not in plan.parsed and not always_decode:
         batch.values = messages
+    elif (
+        card.name == plan.streamed
+        and not (faults or always_decode or batch.rejected)
+        and (values := batch.format.decode_on_demand(messages, plan.streamed_shape))
+    ):
+        batch.values = values
     else:
         batch.values, unreadable = batch.format.decode(messages)
         faults = unreadable | faults

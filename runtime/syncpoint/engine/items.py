@@ -16,7 +16,7 @@ NO_ENVELOPE = Message(b"")
 class Items:
     """Parallel lists, one entry for each item."""
 
-    values: list[Any]
+    values: Sequence[Any]
     numbers: Sequence[int]
     """The input message that it descends from, or NOBODY."""
     envelopes: Sequence[Message]

@@ -1,6 +1,6 @@
 """A file's `verify` rules, run over the whole file in constant memory before any of it is sent."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from operator import eq
 from typing import Any
@@ -31,7 +31,7 @@ class _Scan:
             self._first += values[: _AT_EACH_END - len(self._first)]
             self._last = (self._last + values[-_AT_EACH_END:])[-_AT_EACH_END:]
 
-    def _batches(self) -> Iterator[list[Any]]:
+    def _batches(self) -> Iterator[Sequence[Any]]:
         feed, card = self._feed, self._feed.card
         scan = feed.link.ask(card.name, lambda source: source.scan())
         while messages := feed.read_work(lambda _: next(scan, None)):

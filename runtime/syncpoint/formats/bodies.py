@@ -52,9 +52,6 @@ class BodyFormat(Format):
     def locate(self, message: Message) -> str:
         return f"line {message.position}"
 
-    def escaped_in(self, values: Sequence[Any]) -> int:
-        return 0
-
     def same_encoding(self, other: Format) -> bool:
         return isinstance(other, BodyFormat) and other.charset.codec == self.charset.codec
 

@@ -3,12 +3,15 @@
 import math
 import re
 from array import array
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from itertools import accumulate
-from typing import Any
+from types import GenericAlias
+from typing import Any, TypedDict
 
 import msgspec
+
+from syncpoint.adapter.cards import Shape
 
 
 def _plain(value: Any) -> Any:
@@ -21,7 +24,7 @@ def _plain(value: Any) -> Any:
 
 _decode = msgspec.json.Decoder(float_hook=Decimal).decode
 _skim = msgspec.json.Decoder(msgspec.Raw).decode
-_encode = msgspec.json.Encoder(decimal_format="number", enc_hook=_plain).encode
+_encode_lines = msgspec.json.Encoder(decimal_format="number", enc_hook=_plain).encode_lines
 _pack = msgspec.msgpack.Encoder(enc_hook=_plain).encode
 
 _PACKED_NON_FINITE = re.compile(rb"\xcb[\x7f\xff][\xf0-\xff]")
@@ -45,16 +48,17 @@ def to_json(value: Any) -> bytes:
 
 
 def to_json_each(values: Sequence[Any]) -> list[bytes]:
-    bodies = list(map(_encode, values))
+    lines = _encode_lines(values)
     # msgspec writes a float NaN as null. MessagePack keeps it, and is far quicker to search than the values.
-    if b"null" in b"".join(bodies):
+    if b"null" in lines:
         try:
             suspect = bool(_PACKED_NON_FINITE.search(_pack(values)))
         except OverflowError:
             suspect = True
         if suspect and any(map(_holds_non_finite, values)):
             raise ValueError("non-finite")
-    return bodies
+    # Quicker than a call for each value. Compact JSON holds no line end.
+    return lines.split(b"\n")[:-1]
 
 
 def _holds_non_finite(value: Any) -> bool:
@@ -78,11 +82,52 @@ def from_json(body: bytes, nesting: int) -> Any:
         raise ValueError(_why_malformed(body, error)) from None
 
 
-def from_json_each(bodies: Sequence[bytes], longest: int, nesting: int) -> list[Any]:
+def require_shallow(bodies: Sequence[bytes], longest: int, nesting: int) -> None:
     # A level takes two bytes, so most messages are too short to need a look.
     if longest > 2 * nesting and any(_too_deep(body, nesting) for body in bodies):
         raise ValueError("too deep")
-    return list(map(_decode, bodies))
+
+
+def _type_of(shape: Shape) -> Any:
+    if isinstance(shape, list):
+        return GenericAlias(list, _type_of(shape[0]))
+    make_type: Any = TypedDict
+    return (
+        make_type("Part", {name: _type_of(part) for name, part in shape.items()}, total=False)
+        if shape
+        else Any
+    )
+
+
+def decoder_for(shape: Shape) -> Callable[[bytes], Any]:
+    """It builds only the parts in the shape, and does not check that the others are UTF-8."""
+    return msgspec.json.Decoder(_type_of(shape), float_hook=Decimal).decode
+
+
+class JsonValues(Sequence[Any]):
+    """Decoded as they are asked for. A value that is used at once and dropped never leaves the processor's
+    cache, which makes a burst far cheaper."""
+
+    def __init__(self, bodies: Sequence[bytes], decode: Callable[[bytes], Any] = _decode) -> None:
+        self._bodies, self._decode = bodies, decode
+
+    def __len__(self) -> int:
+        return len(self._bodies)
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(_decode, self._bodies) if self._decode is _decode else self._in_part()
+
+    def _in_part(self) -> Iterator[Any]:
+        decode = self._decode
+        for body in self._bodies:
+            try:
+                yield decode(body)
+            except msgspec.ValidationError:
+                # It has another shape, such as a null where the others have a mapping.
+                yield _decode(body)
+
+    def __getitem__(self, index: Any) -> Any:
+        return JsonValues(self._bodies[index]) if isinstance(index, slice) else _decode(self._bodies[index])
 
 
 def require_json(body: bytes) -> None:

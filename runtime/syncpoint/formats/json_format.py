@@ -1,23 +1,25 @@
 """JSON and JSON Lines."""
 
 import codecs
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import count
 from typing import Any, BinaryIO
 
 import msgspec
 
 from syncpoint.adapter import UNPARSED, AdapterError, Format, Message, RecordWriter
-from syncpoint.adapter.cards import RecordBatch
+from syncpoint.adapter.cards import RecordBatch, Shape
 from syncpoint.formats.blocks import Overlong
 from syncpoint.formats.bodies import BodyFormat
 from syncpoint.formats.bookmarks import Trail
 from syncpoint.formats.charset import Charset
 from syncpoint.formats.exact_json import (
     FAULTS,
+    JsonValues,
+    decoder_for,
     from_json,
-    from_json_each,
     require_json,
+    require_shallow,
     to_json,
     to_json_each,
 )
@@ -38,6 +40,7 @@ def _as_utf8(body: bytes, charset: Charset) -> bytes:
 
 class _JsonBodies(BodyFormat):
     content_type = "application/json"
+    _decoder: tuple[Shape, Callable[[bytes], Any]] | None = None
 
     def carries(self, other: Format) -> bool:
         return other.name == "bytes" or (isinstance(other, _JsonBodies) and self.same_encoding(other))
@@ -46,14 +49,34 @@ class _JsonBodies(BodyFormat):
         return from_json(_as_utf8(body, self.charset), self.options.nesting)
 
     def parse_all(self, messages: Sequence[Message]) -> list[Any] | None:
+        try:
+            return list(JsonValues(self._plain_bodies(messages)))
+        except FAULTS:
+            return None
+
+    def decode_on_demand(self, messages: Sequence[Message], shape: Shape) -> Sequence[Any] | None:
+        if self.options.fields:
+            return None
+        try:
+            bodies = self._plain_bodies(messages)
+            if shape is None:
+                return JsonValues(bodies)
+            if not all(map(bytes.isascii, bodies)):
+                b"\n".join(bodies).decode()
+        except ValueError:
+            return None
+        if self._decoder is None or self._decoder[0] is not shape:
+            self._decoder = shape, decoder_for(shape)
+        return JsonValues(bodies, self._decoder[1])
+
+    def _plain_bodies(self, messages: Sequence[Message]) -> list[bytes]:
+        """Raises ValueError if any needs a closer look."""
         bodies = [m.body for m in messages if m.value is UNPARSED and m.body and m.unreadable is None]
         longest = max(map(len, bodies), default=0)
         if len(bodies) < len(messages) or longest > self.options.message_size or not self.charset.utf8:
-            return None
-        try:
-            return from_json_each(bodies, longest, self.options.nesting)
-        except FAULTS:
-            return None
+            raise ValueError("not plain")
+        require_shallow(bodies, longest, self.options.nesting)
+        return bodies
 
     def render(self, value: Any) -> bytes:
         body = to_json(value)

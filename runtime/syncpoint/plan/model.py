@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from syncpoint.adapter import Capabilities, Format, SourceCard, TargetCard
+from syncpoint.adapter.cards import Shape
 from syncpoint.plan.schedule import Schedule
 from syncpoint.plan.schemas import Schema
 from syncpoint.problems import Place, Problem
@@ -226,6 +227,8 @@ class Plan:
     outputs: Mapping[str, Output]
     parsed: frozenset[str]
     """The inputs whose bodies must be decoded."""
+    streamed: str | None
+    """The input whose values only the first output needs, one at a time."""
     transactions: tuple[Transaction, ...]
     links: tuple[Link, ...]
     """In commit order."""
@@ -239,6 +242,11 @@ class Plan:
     @property
     def bursts(self) -> bool:
         return any(card.bursts for card in self.inputs.values())
+
+    @property
+    def streamed_shape(self) -> Shape:
+        """A fault makes the card run again on whole values, which an author's function would notice."""
+        return None if self.source.functions else next(iter(self.outputs.values())).rules.shape
 
     @property
     def requests(self) -> Input | None:

@@ -53,6 +53,7 @@ def make_plan(source: MapSource) -> Plan:
         inputs=inputs,
         outputs=outputs,
         parsed=_parsed(inputs, outputs),
+        streamed=_streamed(inputs, outputs),
         transactions=transactions,
         links=links,
         covered=guarantees.covered(),
@@ -105,6 +106,19 @@ def _parsed(inputs: Mapping[str, Input], outputs: Mapping[str, Output]) -> froze
         if output.rules.uses_source:
             needed.update(output.needs)
     return frozenset(needed & inputs.keys())
+
+
+def _streamed(inputs: Mapping[str, Input], outputs: Mapping[str, Output]) -> str | None:
+    first, *later = outputs.values()
+    card = inputs.get(first.driver or "")
+    if not (card and first.rules.streams) or card.schema or card.is_served or card.scope == "card":
+        return None
+    if first.integral or any(
+        o.integral or o.rules.uses_source or card.name in o.cards.values() for o in later
+    ):
+        return None
+    is_read_once = card.bursts or not any(other.bursts for other in inputs.values())
+    return card.name if is_read_once else None
 
 
 def _cautions(

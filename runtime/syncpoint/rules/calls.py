@@ -242,6 +242,7 @@ def _meta(rule: "Translator", node: ast.Call, item: ast.expr) -> Value:
     if card := rule.card_named(item, "list"):
         return rule.problem(item, f'meta() takes one item, not a whole card. Use "for: item in {card}".')
     value = rule.value(item)
+    rule.shared.finds_items = True
     return rule.program.assign(
         f"{rule.program.refer(access.meta_of)}(context, {value})", rule.site(node, value)
     )

@@ -9,6 +9,7 @@ from decimal import localcontext
 from functools import partial
 from typing import Any
 
+from syncpoint.adapter.cards import Shape
 from syncpoint.problems import MapError, Place, Problem
 from syncpoint.rules.access import as_mapping
 from syncpoint.rules.arithmetic import EXACT
@@ -18,6 +19,7 @@ from syncpoint.rules.model import ABSENT, Built, CardRules, CompiledCard, Contex
 from syncpoint.rules.prefetch import key_guesser
 from syncpoint.rules.program import Line, Program, Site, Value
 from syncpoint.rules.scope import CONSTANTS, CardKind, Scope, Surroundings, Variable
+from syncpoint.rules.shapes import shape_of
 from syncpoint.rules.syntax import TOO_DEEP, Parsed, parse_clauses
 
 
@@ -55,12 +57,20 @@ def compile_card(
         build=build,
         driver=writer.driver,
         one_per_row=writer.one_per_row,
+        streams=not (shared.uses_source or shared.finds_items)
+        and _only_loops_over(program, shared.reads.get(writer.driver or "")),
+        shape=writer.shape,
         reads=frozenset(shared.reads),
         parses=frozenset(shared.parses),
         uses_source=shared.uses_source,
         to_prefix=(_prefix(Parsed(to).tree, functions) or "") if isinstance(to, Rule) else None,
         lookups=lookups,
     )
+
+
+def _only_loops_over(program: Program, card: str | None) -> bool:
+    uses = [line.code for line in program.lines if re.search(rf"\b{card}\b", line.code)]
+    return uses[1:] == [f"items = {card}"]
 
 
 def _prefix(node: ast.expr, functions: Collection[str]) -> str | None:
@@ -86,6 +96,7 @@ class _CardWriter:
         self.rules = rules
         self.driver: str | None = None
         self.one_per_row = False
+        self.shape: Shape = None
         self.extras = {name: self.program.variable() for name in rules.extras}
 
     def write(self) -> None:
@@ -148,6 +159,7 @@ class _CardWriter:
             if self.shared.uses_range:
                 program.emit("ranged = 0")
             program.lines += row
+            self.shape = shape_of(name, [line.code for line in row])
             self._catch("row")
 
     def _message(self, scope: Scope, item: Variable | None) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from syncpoint.adapter.cards import Shape
 from syncpoint.problems import Place
 
 
@@ -117,6 +118,10 @@ class CompiledCard:
     """The card that the first `for` clause goes through, if it is just that card's name."""
     one_per_row: bool
     """`for` has one clause, so a row gives at most one value."""
+    streams: bool
+    """It needs each of the driver's items only during that item's row, so they can be made as it goes."""
+    shape: Shape
+    """The parts of those items that it looks at. Its faults are well explained only with whole items."""
     reads: frozenset[str]
     """Every card that a rule names."""
     parses: frozenset[str]

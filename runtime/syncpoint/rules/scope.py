@@ -43,6 +43,8 @@ class Surroundings:
     effects: set[str] = field(default_factory=set)
     """The global names of functions that only the real build may call."""
     uses_source: bool = False
+    finds_items: bool = False
+    """A rule asks for the `meta` of a value, which is looked for among the cards' items."""
     uses_range: bool = False
 
     def card(self, name: str) -> Value:

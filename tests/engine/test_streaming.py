@@ -1,0 +1,105 @@
+"""The first output may get its items one at a time, and only the parts that it reads. Nobody can tell."""
+
+import json
+import random
+
+import pytest
+
+from syncpoint.plan import planner
+from tests.workspace import counts
+
+MAP = """
+    inputs:
+      orders: {{from: local:orders, listen: 0, error_queue: local:errors}}
+    outputs:
+      out:
+        to: local:out
+        for: {each}
+        where: {where}
+        let:
+          place: =order.ship_to
+        body: |-
+          ={rule}
+"""
+RULES = [
+    "order.id",
+    "order.ship_to.city",
+    "place.city",
+    "[order.ship_to, order.ship_to.city]",
+    "order.ship_to.city if order.id > 2 else order.ship_to",
+    "(order.ship_to if order.id > 2 else order).id",
+    "(order.ship_to or order.lines[0]).qty",
+    "sum(line.qty * line.price for line in order.lines)",
+    "[line for line in order.lines if line.qty > 1]",
+    "[len(order.lines), [line.qty for line in order.lines]]",
+    "[1 for line in order.lines]",
+    "[name for name in order.ship_to]",
+    "[tag.a for line in order.lines for tag in line.tags]",
+    "order.lines[0].price",
+    "max(order.lines, 'qty')",
+    "get(order.ship_to, 'zip', 0)",
+    "'zip' in order.ship_to",
+    "order['it\\'s']",
+    "order['a\"b']",
+    "order.totl",
+    "f'{order.id} {order.ship_to}'",
+    "meta(order).id != '' and order.id",
+    "[meta(same).attempt for same in [order]]",
+    "len(orders) + order.id",
+]
+
+
+def bodies():
+    chance = random.Random(7)
+    for n in range(12):
+        lines = [
+            {"qty": q, "price": 1.5, "tags": [{"a": q, "b": 0}], "x": "é"} for q in range(chance.randrange(4))
+        ]
+        place = chance.choice([{"city": "Ulm", "zip": 1, "id": 9, "qty": 3}] * 3 + [None, ["a"], {}])
+        order = {
+            "id": n,
+            "total": 1,
+            "ship_to": place,
+            "lines": lines if n != 5 else {"k": 1},
+            "it's": n,
+            'a"b': n,
+        }
+        yield json.dumps(order, ensure_ascii=False).encode()
+
+
+def outcome(space, rule, messages, each="order in orders", where="order.id != 1"):
+    space.map(MAP.format(each=each, where=where, rule=rule))
+    space.put("local:orders", messages)
+    seen = len(space.messages("local:out")), len(space.messages("local:errors"))
+    report = space.run()
+    reasons = [
+        m.headers["syncpoint-error"].rpartition(", id ") for m in space.messages("local:errors")[seen[1] :]
+    ]
+    written = [message.body for message in space.messages("local:out")[seen[0] :]]
+    return counts(report, "orders"), written, [(before, after[32:]) for before, _, after in reasons]
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_results_and_reasons_are_those_of_whole_values(space, monkeypatch, rule):
+    plain = [body for body in bodies() if b"Ulm" in body and b'"tags"' in body]
+    streamed = [outcome(space, rule, messages) for messages in (list(bodies()), plain)]
+    monkeypatch.setattr(planner, "_streamed", lambda *_: None)
+    assert streamed == [outcome(space, rule, messages) for messages in (list(bodies()), plain)]
+
+
+def test_only_the_parts_that_rules_read_are_decoded(space):
+    space.map(MAP.format(each="order in orders", where="order.id", rule=f"[place.city, {RULES[7]}]"))
+    plan = space.load().plan
+    wanted = {"id": None, "ship_to": {"city": None}, "lines": [{"qty": None, "price": None}]}
+    assert (plan.streamed, plan.streamed_shape) == ("orders", wanted)
+
+
+@pytest.mark.parametrize(
+    "bad",
+    [b'{"id": 2, "x": "\xff"}', b'{"id": 2, "x": [1,]}', b'{"id": 2} x', b'{"id": 1e99999999999999999999}'],
+)
+def test_message_that_is_unreadable_even_in_a_part_that_no_rule_reads_is_rejected(space, bad):
+    good = b'{"id": 3, "ship_to": 0}'
+    tally, written, [(reason, _)] = outcome(space, "order.id", [good, bad, good])
+    assert (tally, written, "message 2 of local:orders" in reason) == ((3, 2, 0, 1, 0), [b"3", b"3"], True)
+    assert "no field" not in reason
