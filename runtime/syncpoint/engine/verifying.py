@@ -29,7 +29,7 @@ class _Scan:
         for values in self._batches():
             self.count += len(values)
             self._first += values[: _AT_EACH_END - len(self._first)]
-            self._last = (self._last + values[-_AT_EACH_END:])[-_AT_EACH_END:]
+            self._last = [*self._last, *values[-_AT_EACH_END:]][-_AT_EACH_END:]
 
     def _batches(self) -> Iterator[Sequence[Any]]:
         feed, card = self._feed, self._feed.card
