@@ -1,11 +1,17 @@
 """What every test server shares: ports, certificates, waiting and stopping."""
 
 import contextlib
+import itertools
 import os
 import signal
 import socket
 import subprocess
 import time
+
+# Below the range that the kernel hands to clients, so that a restarted server finds its port still free.
+# Each xdist worker has its own share, since a port is chosen some time before it is bound.
+_SHARE = 10_000 + int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]) % 20 * 1000
+_PORTS = (_SHARE + n % 1000 for n in itertools.count(int.from_bytes(os.urandom(2))))
 
 
 def wait_until(condition, what, seconds=90):
@@ -19,9 +25,8 @@ def wait_until(condition, what, seconds=90):
 
 
 def free_port():
-    # Below the range that the kernel hands to clients, so a restarted server finds its port still free.
     while True:
-        port = 10_000 + int.from_bytes(os.urandom(2)) % 20_000
+        port = next(_PORTS)
         with socket.socket() as probe, contextlib.suppress(OSError):
             probe.bind(("127.0.0.1", port))
             return port

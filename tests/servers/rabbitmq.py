@@ -5,6 +5,7 @@ import itertools
 import os
 import socket
 import subprocess
+import time
 import warnings
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -41,6 +42,7 @@ class Server:
         self.folder = folder
         self.foreign = bool(os.environ.get(VARIABLE))
         self._node = self._epmd = None
+        self._declared = 0.0
         self._cookie = os.urandom(16).hex()
         self._ports = {name: free_port() for name in ("port", "tls_port", "stomp_port", "stomp_tls_port")}
         self._erlang_port, self._epmd_port = free_port(), free_port()
@@ -87,6 +89,9 @@ class Server:
 
     def kill(self):
         self._own("kill it")
+        # The broker confirms a new queue up to two seconds before it writes its definition.
+        if time.monotonic() - self._declared < 3:
+            self.evaluate("mnesia:sync_log()")
         self._node.kill()
 
     def stop(self):
@@ -116,6 +121,7 @@ class Server:
         kind = {"x-queue-type": "quorum" if quorum else "classic"}
         with self.channel() as channel:
             channel.queue_declare(name, durable=True, arguments={**kind, **(arguments or {})})
+        self._declared = time.monotonic()
 
     def publish(self, name, bodies, ids=None):
         """Add persistent messages, and return once the queue has stored them."""

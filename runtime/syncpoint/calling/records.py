@@ -88,7 +88,8 @@ class Records:
             "SELECT txn, state, caller, holder, began, expires, reason FROM syncpoint_served "
             "WHERE service = ? AND txn IN ({})"
         )
-        found = {name: Share(name, began=time.time()) for name in transactions}
+        now = time.time()
+        found = {name: Share(name, began=now) for name in transactions}
         for name, state, *rest in select_in(self._database, sql, (self._service,), found):
             found[name] = Share(name, Served(state), *rest)
         return found
@@ -247,7 +248,7 @@ class Records:
             SELECT s.txn, s.state, s.caller, s.began, s.reason, SUM(r.messages)
             FROM syncpoint_served s JOIN syncpoint_requests r ON r.service = s.service AND r.txn = s.txn
             WHERE s.service = ? AND s.state IN (?, ?)
-            GROUP BY s.txn, s.state, s.caller, s.began, s.reason ORDER BY s.began"""
+            GROUP BY s.txn, s.state, s.caller, s.began, s.reason ORDER BY s.began, s.txn"""
         rows = self._database.rows(sql, (self._service, Served.STAGED.value, Served.PARKED.value))
         return [
             (Share(name, Served(state), caller, began=began, reason=reason), int(count))
