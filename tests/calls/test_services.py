@@ -316,3 +316,13 @@ def test_call_outlives_a_restart_of_the_broker(request, space, serve, rabbitmq):
     with syncpoint.transaction(LONG) as transaction:
         reply = transaction.call(address, {"n": 1})
     assert space.values("local:reserve.holds") == [reply]
+
+
+def test_repeat_of_a_request_that_writes_nothing_gets_the_recorded_reply(service):
+    asking = {
+        "outputs__holds__where": "False",
+        "outputs__answer__for": "r in requests",
+        "outputs__answer__body": "=uuid4()",
+    }
+    answers = [exchange(service, request(1, transaction=None), **asking)[1][0].body for _ in range(2)]
+    assert answers[0] == answers[1] != exchange(service, request(2, transaction=None), **asking)[1][0].body

@@ -4,6 +4,7 @@ Messages of one queue mostly differ in nothing but their id, so both directions 
 id from one message to the next.
 """
 
+import functools
 import json
 from collections.abc import Mapping
 from datetime import datetime
@@ -121,9 +122,11 @@ class Writer:
                     inexact.add(name)
         if headers := fold(message, found.keys() - inexact):
             _take_spares(headers, found)
-        if headers:
+        if headers and set(map(type, headers.values())) == {str}:
+            found["headers"] = _write_text_headers(tuple(headers.items()))
+        elif headers:
             found["headers"] = _write_headers(headers)
-        before = [sum(_FLAGS[name] for name in found).to_bytes(2)]
+        before = [sum(map(_FLAGS.__getitem__, found)).to_bytes(2)]
         parts, after = before, list[bytes]()
         for name in _FLAGS:
             if name in found:
@@ -169,8 +172,10 @@ def _split(data: bytes) -> tuple[dict[str, bytes], int, int]:
     return found, id_start, id_end
 
 
-def _interpret(found: dict[str, bytes]) -> tuple[str | None, Parts]:
-    headers, tags, whole = read_table(found.get("headers", b""))
+# Neighbours that differ in a property, such as their correlation id, mostly still share their headers.
+@functools.lru_cache(maxsize=8)
+def _read_headers(table: bytes) -> tuple[Mapping[str, Any], str | None, int, dict[str, Any] | None]:
+    headers, tags, whole = read_table(table)
     unreadable = None if whole else "a header's name is not UTF-8, or its tables nest too deeply"
     returns, position = 0, None
     if headers:
@@ -189,6 +194,12 @@ def _interpret(found: dict[str, bytes]) -> tuple[str | None, Parts]:
         headers = from_text(headers)
         if tags:
             headers[WIRE_TYPES] = json.dumps({"v": 1, "types": tags}, separators=(",", ":"))
+    return headers, unreadable, returns, position
+
+
+def _interpret(found: dict[str, bytes]) -> tuple[str | None, Parts]:
+    shared, unreadable, returns, position = _read_headers(found.get("headers", b""))
+    headers = dict(shared)
     properties: dict[str, Any] = {}
     for name, data in found.items():
         if name == "priority":
@@ -230,6 +241,11 @@ def _take_spares(headers: dict[str, Any], found: dict[str, bytes]) -> None:
         if encoded:
             found[name] = encoded
             del headers[header]
+
+
+@functools.lru_cache(maxsize=8)
+def _write_text_headers(pairs: tuple[tuple[str, str], ...]) -> bytes:
+    return _write_headers(dict(pairs))
 
 
 def _write_headers(headers: dict[str, Any]) -> bytes:

@@ -1,5 +1,6 @@
 """The command line. Commands import the engine inside their bodies, so that `--help` answers at once."""
 
+import gc
 from typing import Annotated
 
 import typer
@@ -18,6 +19,7 @@ from syncpoint.cli import (
     testing,
 )
 from syncpoint.cli.common import ProjectOption, chosen, reporting_errors, start_logging
+from syncpoint.engine.garbage import collecting_rarely
 
 app = typer.Typer(
     help="Move and transform messages between brokers, databases and files, in transactions.",
@@ -63,5 +65,9 @@ def _options(
 
 def main() -> None:
     start_logging()
-    with reporting_errors():
-        app(prog_name="syncpoint")
+    try:
+        with collecting_rarely(), reporting_errors():
+            app(prog_name="syncpoint")
+    finally:
+        # Else Python walks every loaded module's objects, twice, on its way out.
+        gc.freeze()

@@ -102,6 +102,10 @@ class Database(Store, ABC):
     @abstractmethod
     def _begin(self, connection: Any, exclusive: bool) -> None: ...
 
+    @abstractmethod
+    def _syncing(self, is_on: bool) -> str:
+        """The statement that says whether commits wait for the disk."""
+
     def _dialect(self, sql: str) -> str:
         return sql
 
@@ -119,13 +123,25 @@ class Database(Store, ABC):
         """All in one transaction."""
         with self._transaction(exclusive=False) as connection:
             for sql, rows in changes:
-                connection.cursor().executemany(self._dialect(sql), list(rows))
+                if listed := list(rows):
+                    connection.cursor().executemany(self._dialect(sql), listed)
 
     @contextmanager
     def exclusively(self) -> Iterator[None]:
         """Makes the block's reads and changes one transaction, beside which no other such block runs."""
         with self._transaction(exclusive=True):
             yield
+
+    @contextmanager
+    def unsynced(self) -> Iterator[None]:
+        """The block's changes outlive a killed process, but perhaps not a power cut."""
+        with self._connected() as connection:
+            connection.execute(self._syncing(False))
+            try:
+                yield
+            finally:
+                if self._connection is connection:
+                    connection.execute(self._syncing(True))
 
     @contextmanager
     def _transaction(self, exclusive: bool) -> Iterator[Any]:

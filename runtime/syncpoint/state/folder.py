@@ -48,6 +48,9 @@ class FolderState(Database):
     def _begin(self, connection: Any, exclusive: bool) -> None:
         connection.execute("BEGIN IMMEDIATE")
 
+    def _syncing(self, is_on: bool) -> str:
+        return f"PRAGMA synchronous = {'FULL' if is_on else 'NORMAL'}"
+
     def lock(self, key: str) -> Lock | None:
         ensure_folder(self._path.parent)
         name = hashlib.sha256(key.encode(errors="surrogateescape")).hexdigest()[:32]

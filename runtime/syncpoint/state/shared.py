@@ -68,6 +68,9 @@ class SharedState(Database):
         if exclusive:
             connection.execute("SELECT pg_advisory_xact_lock(%s)", [_lock_number("format")])
 
+    def _syncing(self, is_on: bool) -> str:
+        return f"SET synchronous_commit = {'on' if is_on else 'off'}"
+
     def lock(self, key: str) -> Lock | None:
         # A connection of its own, so that the lock ends with nothing but its release or its process.
         with self._turn:

@@ -3,7 +3,7 @@
 import time
 import uuid
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
 
 from syncpoint.adapter import Message
@@ -49,6 +49,7 @@ class ServiceRun(Run):
         )
         self._counts = InputCounts()
         self._in_hand = 0
+        self._mere_answers: list[Result] = []
         self._chores_due = 0.0
 
     def execute(self) -> None:
@@ -120,6 +121,7 @@ class ServiceRun(Run):
             self._calls.recover(at_once=True)
             self._dialer.caller.collect(_INNER_PATIENCE)
         self._send(outgoing, jobs, batch)
+        self._record_mere_answers()
         self._settler.commit(lambda live: live.link.scope != "map")
         failed = sum(not (job.answer and job.answer.reply) for job in jobs)
         self._counts.add(InputCounts(len(jobs), len(jobs) - failed, rejected=failed, bytes=batch.size))
@@ -205,7 +207,8 @@ class ServiceRun(Run):
             self._conduct.pause(settings.retry_delay)
         results = [result for job in jobs if (result := self._result(job))]
         working.roll_back([job.key[0] for job in jobs if job.answer and job.answer.reply is None])
-        if not results:
+        if not working.nested and all(result.commits_at_once and not result.messages for result in results):
+            self._mere_answers = results
             return []
         self._conduct.observer.step("before staging")
         due = self._records.stage(results, working.nested.values())
@@ -263,6 +266,14 @@ class ServiceRun(Run):
                     self._conduct.warn("caller-gone", self._card.name, warning, may_fail=False)
         self._conduct.observer.step("after answering")
         self._keep_failures(jobs, unheard, batch)
+
+    def _record_mere_answers(self) -> None:
+        """Requests that write nothing can do no harm by running again after a crash, so their callers
+        need not wait for the record, nor the record for the disk."""
+        results, self._mere_answers = self._mere_answers, []
+        if results:
+            with suppress(Overtaken), self._plan.source.project.database.unsynced():
+                self._records.stage(results, ())
 
     def _keep_failures(self, jobs: Sequence[Job], unheard: set[int], batch: Batch) -> None:
         """A failed request is kept if the card names an error queue, or if nobody else knows of it."""
