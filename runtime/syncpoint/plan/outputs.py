@@ -10,8 +10,8 @@ from syncpoint.adapter import Format, TargetCard
 from syncpoint.plan.addresses import BadAddress, resolve
 from syncpoint.plan.calls import check_call, check_role
 from syncpoint.plan.model import Destination, Input, Output
+from syncpoint.plan.request_paths import PATH_FUNCTIONS, encoded_path
 from syncpoint.plan.review import CardReview
-from syncpoint.plan.services import PATH_FUNCTIONS, encoded_path
 from syncpoint.plan.templates import Templates, is_rule, visible_names
 from syncpoint.problems import MapError, did_you_mean
 from syncpoint.rules import ABSENT, CardRules, CompiledCard, Rule, Template, compile_card
@@ -40,7 +40,7 @@ def plan_output(
         # Requests are built and addressed as any other messages are.
         settings = settings.model_copy(update={"to": settings.call})
     try:
-        rules, cards = _compile(review, settings, _is_service(review, settings))
+        rules, cards = _compile(review, settings, _is_web_service(review, settings))
     except MapError as error:
         review.problems.extend(error.problems)
         return None
@@ -116,7 +116,7 @@ def _scope(review: CardReview, settings: OutputCard, integral: bool) -> Scope:
     return "burst"
 
 
-def _is_service(review: CardReview, settings: OutputCard) -> bool:
+def _is_web_service(review: CardReview, settings: OutputCard) -> bool:
     resource = (
         _RESOURCE.match(fill_variables(str(settings.to.value), settings.to.place, []))
         if settings.to
