@@ -93,7 +93,7 @@ class FileTarget(Target):
                     f"{name!r} cannot be a file's name: this run uses it as both file and folder."
                 )
         except ValueError as error:
-            raise Refused(dict.fromkeys(range(max(messages, 1)), str(error))) from None
+            raise Refused.all_of(max(messages, 1), str(error)) from None
         return path
 
     def _start(self, name: str, messages: int = 0) -> Draft:

@@ -35,6 +35,6 @@ class Replier(KafkaTarget):
     def vet(self, name: str, messages: Sequence[Message]) -> None:
         # Asked here, because the resource's `create` must not make a topic that a request names.
         if name not in self._known and not name_fault(name) and not self._cluster.partitions(name):
-            raise Refused(dict.fromkeys(range(len(messages)), "Kafka has no topic for its reply-to."))
+            raise Refused.all_of(len(messages), "Kafka has no topic for its reply-to.")
         super().vet(name, messages)
         self._known.add(name)

@@ -68,7 +68,7 @@ class Replier(LocalTarget):
 
     def vet(self, name: str, messages: Sequence[Message]) -> None:
         if is_abandoned(self._store, name):
-            raise Refused(dict.fromkeys(range(len(messages)), "its caller has gone."))
+            raise Refused.all_of(len(messages), "its caller has gone.")
         super().vet(name, messages)
 
 

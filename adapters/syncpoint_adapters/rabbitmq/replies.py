@@ -45,7 +45,7 @@ class Replier(Target):
         address = _queue(name)
         is_valid = 0 < len(str(address.routing_key).encode()) <= 255
         if not is_valid or not (name.startswith(f"{DIRECT_REPLY}.") or self._topology.has(address)):
-            raise Refused(dict.fromkeys(range(len(messages)), "RabbitMQ has no queue for its reply-to."))
+            raise Refused.all_of(len(messages), "RabbitMQ has no queue for its reply-to.")
         self._vetted = messages, self._outbox.encode(address, messages)
 
     def put(self, name: str, messages: Sequence[Message]) -> None:

@@ -114,7 +114,7 @@ class RabbitMQTarget(Target):
             if (not self._options.create or own.startswith("amq.")) and not self._topology.has(address):
                 raise ValueError(f"RabbitMQ has no {address}.")
         except ValueError as error:
-            raise Refused(dict.fromkeys(range(len(messages)), str(error))) from None
+            raise Refused.all_of(len(messages), str(error)) from None
         self._vetted = address, list(messages), self._outbox.encode(address, messages)
 
     def put(self, name: str, messages: Sequence[Message]) -> None:

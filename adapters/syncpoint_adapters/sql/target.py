@@ -81,11 +81,11 @@ class TableTarget(Target):
                 raise AdapterError(f"{name[:200]!r} must go on from {start!r} without a dot or a schema.")
             split_name(self._catalog.prefix + name)
         except AdapterError as error:
-            raise Refused(dict.fromkeys(range(count), str(error))) from None
+            raise Refused.all_of(count, str(error)) from None
         try:
             return self._table(name)
         except MissingTable as error:
-            raise Refused(dict.fromkeys(range(count), str(error))) from None
+            raise Refused.all_of(count, str(error)) from None
 
     def _fit(self, table: Table, messages: Sequence[Message]) -> tuple[dict[int, Row], dict[int, str]]:
         """The rows as they are bound, and why the others cannot be, both by index."""

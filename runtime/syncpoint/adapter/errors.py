@@ -47,6 +47,11 @@ class Refused(AdapterError):
         super().__init__(next(iter(reasons.values())))
         self.reasons = reasons
 
+    @classmethod
+    def all_of(cls, count: int, reason: str) -> "Refused":
+        """Every message of a call, for one reason, such as a routed name that does not exist."""
+        return cls(dict.fromkeys(range(count), reason))
+
 
 def unreachable(server: str, error: BaseException) -> Unavailable:
     """Sort a socket or TLS error met while connecting to `server` ("host:port")."""

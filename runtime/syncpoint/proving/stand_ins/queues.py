@@ -124,7 +124,7 @@ class _QueueTarget(Target):
         if self._card.routed:
             real, named = self._queues.real, replace(self._card, name=name, routed=False)
             if fault := real.adapter.review(real.resource, named):
-                raise Refused(dict.fromkeys(range(len(messages)), fault))
+                raise Refused.all_of(len(messages), fault)
             self._queues.create(named)
         self._inner.vet(self._queues.use(name), messages)
 
