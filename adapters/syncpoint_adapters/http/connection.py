@@ -11,7 +11,14 @@ from typing import Any, NamedTuple
 
 import httpx
 
-from syncpoint.adapter import AdapterError, OutcomeUnknown, Resource, Tls, Unavailable, unreachable
+from syncpoint.adapter import (
+    AdapterError,
+    OutcomeUnknown,
+    Resource,
+    Unavailable,
+    tls_context,
+    unreachable,
+)
 from syncpoint_adapters.http.options import HttpOptions
 from syncpoint_adapters.http.requests import Request
 
@@ -39,7 +46,7 @@ class Connection:
         self._address = self._origin.raw_host.decode(), self._origin.port or (443 if secure else 80)
         self.server = "{}:{}".format(*self._address)
         self._deadline = min(options.deadline, threading.TIMEOUT_MAX)
-        context = (options.tls or Tls.model_construct()).context(resource.folder) if secure else None
+        context = tls_context(options.tls, resource.folder) if secure else None
         self._probe(context)
         self._transport = httpx.HTTPTransport(
             # An empty context trusts nobody, and spares plain HTTP the loading of the system's authorities.

@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from pydantic import Field, SecretStr, field_validator, model_validator
 
-from syncpoint.adapter import ResourceOptions, Size, Tls
+from syncpoint.adapter import ResourceOptions, Size, Tls, strike
 from syncpoint_adapters.http.syntax import FRAMING, HEADER_NAME, HEADER_VALUE, Unsendable, checked_path
 
 FAILURES = range(300, 600)
@@ -91,7 +91,4 @@ class HttpOptions(ResourceOptions):
         secrets.update(self._basic[1:] if self._basic else ())
         secrets.update(value for _, value in parse_qsl(query))
         secrets.update(pair.rpartition("=")[2] for pair in query.split("&"))
-        # Striking a very short one would garble the text and, by its gaps, spell the secret out.
-        for secret in sorted((s for s in secrets if len(s) > 5), key=len, reverse=True):
-            text = text.replace(secret, "***")
-        return text
+        return strike(secrets, text)

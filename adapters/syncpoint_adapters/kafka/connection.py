@@ -14,7 +14,7 @@ from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.admin import AdminClient
 from pydantic import SecretStr
 
-from syncpoint.adapter import AdapterError, Resource, Tls, Unavailable, unreachable
+from syncpoint.adapter import AdapterError, Resource, Unavailable, tls_context, unreachable
 from syncpoint_adapters.kafka.errors import sort
 from syncpoint_adapters.kafka.options import KafkaOptions
 
@@ -101,7 +101,7 @@ def _probe(resource: Resource[KafkaOptions]) -> None:
     context = None
     # The client's own ssl settings may hold trust or keys that Python knows nothing of.
     if options.uses_tls and not any(name.startswith("ssl.") for name in options.client):
-        context = (options.tls or Tls.model_validate({})).context(resource.folder)
+        context = tls_context(options.tls, resource.folder)
 
     def reach(host: str, port: int) -> Unavailable | None:
         try:

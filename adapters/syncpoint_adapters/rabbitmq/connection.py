@@ -18,7 +18,7 @@ from pika import exceptions
 from pika.adapters.select_connection import IOLoop
 from pika.adapters.utils import connection_workflow as workflow
 
-from syncpoint.adapter import Resource, Tls, Unavailable, unreachable
+from syncpoint.adapter import Resource, Unavailable, tls_context, unreachable
 from syncpoint_adapters.rabbitmq.options import RabbitMQOptions
 
 FRAME_START: Final = struct.Struct(">BHI")
@@ -179,13 +179,13 @@ class Connection:
 def _parameters(resource: Resource[RabbitMQOptions]) -> pika.ConnectionParameters:
     options = resource.options
     host, port = options.endpoint
-    tls = options.tls or Tls.model_construct()
+    tls = pika.SSLOptions(tls_context(options.tls, resource.folder), host) if options.secure else None
     return pika.ConnectionParameters(
         host=host,
         port=port,
         virtual_host=options.virtual_host,
         credentials=pika.PlainCredentials(options.login, options.secret.get_secret_value()),
-        ssl_options=pika.SSLOptions(tls.context(resource.folder), host) if options.secure else None,
+        ssl_options=tls,
         heartbeat=math.ceil(options.heartbeat),
         socket_timeout=options.deadline,
         stack_timeout=None,

@@ -12,7 +12,7 @@ from typing import Protocol
 
 from stomp.protocol import Protocol12
 
-from syncpoint.adapter import Cause, Resource, Tls, Unavailable, unreachable
+from syncpoint.adapter import Cause, Resource, Unavailable, tls_context, unreachable
 from syncpoint_adapters.stomp.options import StompOptions
 from syncpoint_adapters.stomp.transport import Delivery, Transport, dial
 
@@ -60,9 +60,7 @@ class Connection:
         self._numbers = itertools.count(1)
         self._inboxes: dict[str, deque[Frame]] = {}
         self._arrivals = 0
-        context = (
-            (options.tls or Tls.model_validate({})).context(resource.folder) if endpoint.secure else None
-        )
+        context = tls_context(options.tls, resource.folder) if endpoint.secure else None
         try:
             self._transport = Transport(
                 dial(host, context, self._deadline), host, endpoint.vhost, self._deadline, self._on_deliveries

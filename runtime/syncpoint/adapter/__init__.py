@@ -24,7 +24,7 @@ from syncpoint.adapter.contract import (
 from syncpoint.adapter.envelope import fold, from_text, to_text, unfold
 from syncpoint.adapter.errors import AdapterError, Cause, OutcomeUnknown, Refused, Unavailable, unreachable
 from syncpoint.adapter.message import REDRIVEN, UNPARSED, Message, Properties, Repeated, text_or_bytes
-from syncpoint.adapter.options import Duration, ResourceOptions, Settings, Size, Tls
+from syncpoint.adapter.options import Duration, ResourceOptions, Settings, Size, Tls, strike, tls_context
 
 __all__ = [
     "REDRIVEN",
@@ -61,7 +61,9 @@ __all__ = [
     "Work",
     "fold",
     "from_text",
+    "strike",
     "text_or_bytes",
+    "tls_context",
     "to_text",
     "unfold",
     "unreachable",

@@ -12,7 +12,7 @@ from urllib.parse import unquote
 
 from pydantic import BaseModel, SecretStr
 
-from syncpoint.adapter import Adapter, Capabilities, Resource
+from syncpoint.adapter import Adapter, Capabilities, Resource, strike
 from syncpoint.problems import MapError, Place, Problem, did_you_mean
 from syncpoint.settings.binding import Bound, bind, fill_variables, find_setting
 from syncpoint.settings.document import Node, read_document
@@ -124,10 +124,7 @@ class Project:
         """Strike every secret of the resources in use from a text."""
         secrets = {s for known in list(self._connectors.values()) for s in _secrets(known.resource.options)}
         secrets.update(_passwords(self._state_url or ""))
-        # Striking a very short one would garble the text and, by its gaps, spell the secret out.
-        for secret in sorted((s for s in secrets if len(s) > 5), key=len, reverse=True):
-            text = text.replace(secret, "***")
-        return text
+        return strike(secrets, text)
 
     def _bind(self, name: str, node: Node, folder: Path) -> Connector:
         if not isinstance(node.value, dict):
