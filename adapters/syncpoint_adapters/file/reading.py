@@ -12,11 +12,9 @@ from typing import Any
 
 import msgspec
 
-from syncpoint.adapter import AdapterError, Format, Message, Unavailable
+from syncpoint.adapter import TRUNCATED, AdapterError, Format, Message, Unavailable
 from syncpoint.adapter.cards import RecordBatch
 from syncpoint_adapters.file.disk import CHUNK, Stamp, explained
-
-_TRUNCATED = "syncpoint-truncated"
 
 
 class Progress(msgspec.Struct, frozen=True):
@@ -113,7 +111,7 @@ class Reading:
             bodies.insert(0, msgspec.json.encode(batch.bookmark(0) | {"offset": 0}))
         data, (length, crc, adler) = b"\n".join([*bodies, b""]), self._sums
         self._sums = (length + len(data), zlib.crc32(data, crc), zlib.adler32(data, adler))
-        if [message for message in taken if message.headers and _TRUNCATED in message.headers]:
+        if [message for message in taken if message.headers and TRUNCATED in message.headers]:
             self._has_cut_record = True
         self._next += len(taken)
         self.records += len(taken)

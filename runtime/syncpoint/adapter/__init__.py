@@ -23,11 +23,20 @@ from syncpoint.adapter.contract import (
 )
 from syncpoint.adapter.envelope import fold, from_text, to_text, unfold
 from syncpoint.adapter.errors import AdapterError, Cause, OutcomeUnknown, Refused, Unavailable, unreachable
-from syncpoint.adapter.message import REDRIVEN, UNPARSED, Message, Properties, Repeated, text_or_bytes
+from syncpoint.adapter.message import (
+    REDRIVEN,
+    TRUNCATED,
+    UNPARSED,
+    Message,
+    Properties,
+    Repeated,
+    text_or_bytes,
+)
 from syncpoint.adapter.options import Duration, ResourceOptions, Settings, Size, Tls, strike, tls_context
 
 __all__ = [
     "REDRIVEN",
+    "TRUNCATED",
     "UNPARSED",
     "Adapter",
     "AdapterError",

@@ -12,6 +12,9 @@ UNPARSED: Final = msgspec.UNSET
 REDRIVEN: Final = "syncpoint-redriven"
 """A header that is unique to each redrive. An identity made from ids or content must include it."""
 
+TRUNCATED: Final = "syncpoint-truncated"
+"""The header of a record whose body is only its start. Its file must then be kept."""
+
 
 class Repeated(list[Any]):
     """The values of a header that occurs more than once, as Kafka allows."""

@@ -5,13 +5,10 @@ import re
 from collections.abc import Iterator
 from functools import partial
 from itertools import chain
-from typing import BinaryIO, Final, NamedTuple
+from typing import BinaryIO, NamedTuple
 
-from syncpoint.adapter import AdapterError, Message
+from syncpoint.adapter import TRUNCATED, AdapterError, Message
 from syncpoint.formats.charset import Charset
-
-TRUNCATED: Final = "syncpoint-truncated"
-"""The header of a record whose body is only its start. The file adapter then keeps the file."""
 
 _BLOCK = 2**16
 _KEPT = 1024
