@@ -32,6 +32,11 @@ def parse_size(value: object) -> int:
     return int(_measure(value, _BYTES, "a size such as 4096, 512KiB or 64MiB"))
 
 
+def listed(value: object) -> object:
+    """For a setting that takes a list, where one text stands for a list of one."""
+    return [value] if isinstance(value, str) else value
+
+
 Duration = Annotated[float, BeforeValidator(parse_duration), WithJsonSchema({"type": ["string", "number"]})]
 """Seconds."""
 Size = Annotated[int, BeforeValidator(parse_size), WithJsonSchema({"type": ["string", "integer"]})]

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
 
 from syncpoint.adapter.cards import Resource, SourceCard
-from syncpoint.adapter.options import Duration, Settings
+from syncpoint.adapter.options import Duration, Settings, listed
 
 Event = Literal["insert", "update", "delete"]
 EntryStatus = Literal["new", "processed", "error"]
@@ -21,10 +21,6 @@ def _name(name: str) -> str:
     return name
 
 
-def _listed(value: object) -> object:
-    return [value] if isinstance(value, str) else value
-
-
 def _distinct(names: list[str]) -> list[str]:
     if not names or len(set(names)) < len(names):
         raise ValueError("expected one or more, each once")
@@ -34,7 +30,7 @@ def _distinct(names: list[str]) -> list[str]:
 _Name = Annotated[str, AfterValidator(_name)]
 _Names = Annotated[
     list[_Name],
-    BeforeValidator(_listed),
+    BeforeValidator(listed),
     AfterValidator(_distinct),
     WithJsonSchema({"type": ["array", "string"], "items": {"type": "string"}}),
 ]

@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 
 from syncpoint.adapter import Settings
+from syncpoint.adapter.options import listed
 from syncpoint.formats.charset import Charset
 from syncpoint.formats.fixed_layout import Layout
 from syncpoint.formats.fixed_settings import LONGEST, Column, RecordType
@@ -18,7 +19,7 @@ from syncpoint.formats.xml_writer import escaped
 Refuse = Callable[[str, str], None]
 Paths = Annotated[
     list[str],
-    BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
+    BeforeValidator(listed),
     WithJsonSchema({"type": ["array", "string"], "items": {"type": "string"}}),
 ]
 

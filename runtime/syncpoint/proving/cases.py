@@ -11,7 +11,7 @@ from syncpoint.plan.planner import make_plan
 from syncpoint.problems import MapError, Place, Problem, did_you_mean
 from syncpoint.proving.models import BODIES, REASONS, Given, MapTest, Replies, Short, TestFile
 from syncpoint.proving.offline import OfflineProject
-from syncpoint.settings.binding import Bound, bind, find_setting
+from syncpoint.settings.binding import Bound, bind, entries_of, setting_of
 from syncpoint.settings.document import Node, read_document
 from syncpoint.settings.finding import TEST_SUFFIXES, map_files
 from syncpoint.settings.maps import read_map
@@ -72,7 +72,7 @@ def files_for(map_path: Path, project: Path | None) -> list[Path]:
     found = []
     for path in dict.fromkeys(p.resolve() for top in (map_path.parent, root) for p in files_under(top)):
         try:
-            stated = _entry(read_document(path, shown_path(path), []), "map")
+            stated = setting_of(read_document(path, shown_path(path), []), "map")
         except MapError:
             stated = None
         tested = _map_of(path, stated.value if stated and isinstance(stated.value, str) else None)
@@ -85,7 +85,7 @@ def is_test_file(path: Path) -> bool:
     """By its name, or else by what it holds."""
     if not path.is_file() or path.name.lower().endswith(TEST_SUFFIXES):
         return path.is_file()
-    return _entry(read_document(path, shown_path(path), []), "tests") is not None
+    return setting_of(read_document(path, shown_path(path), []), "tests") is not None
 
 
 def read_cases(
@@ -170,22 +170,14 @@ def unknown_kind(bound: Bound[TestFile], resource: str) -> Problem:
     )
 
 
-def _entries(node: Node | None) -> dict[str, Node]:
-    return node.value if node and isinstance(node.value, dict) else {}
-
-
-def _entry(node: Node | None, setting: str) -> Node | None:
-    return _entries(node).get(find_setting(_entries(node), setting) or "")
-
-
 def _lengthen(root: Node) -> None:
     """Write every short form out, so that the models have one shape and errors one place."""
-    for owner in (root, *_entries(_entry(root, "tests")).values()):
-        expect = _entry(owner, "expect")
-        for group in (_entry(owner, "given"), _entry(owner, "replies")):
-            _lengthen_each(_entries(group), BODIES, counts=False)
+    for owner in (root, *entries_of(setting_of(root, "tests")).values()):
+        expect = setting_of(owner, "expect")
+        for group in (setting_of(owner, "given"), setting_of(owner, "replies")):
+            _lengthen_each(entries_of(group), BODIES, counts=False)
         for setting, short in (("outputs", BODIES), ("left", BODIES), ("rejected", REASONS)):
-            _lengthen_each(_entries(_entry(expect, setting)), short, counts=True)
+            _lengthen_each(entries_of(setting_of(expect, setting)), short, counts=True)
 
 
 def _lengthen_each(entries: dict[str, Node], short: Short, counts: bool) -> None:

@@ -47,6 +47,15 @@ def find_setting(mapping: Mapping[str, Node], name: str) -> str | None:
     return next((key for key in mapping if fold(key) == fold(name)), None)
 
 
+def entries_of(node: Node | None) -> dict[str, Node]:
+    """Empty unless the node is a mapping."""
+    return node.value if node and isinstance(node.value, dict) else {}
+
+
+def setting_of(node: Node | None, name: str) -> Node | None:
+    return entries_of(node).get(find_setting(entries_of(node), name) or "")
+
+
 def fill_variables(text: str, place: Place, problems: list[Problem]) -> str:
     def value(match: re.Match[str]) -> str:
         escaped, name, default = match.groups()

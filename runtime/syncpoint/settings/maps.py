@@ -11,7 +11,7 @@ import msgspec
 
 from syncpoint.problems import MapError, Place, Problem, did_you_mean
 from syncpoint.rules import load_functions
-from syncpoint.settings.binding import Bound, bind, fill_variables, find_setting, fold
+from syncpoint.settings.binding import Bound, bind, entries_of, fill_variables, find_setting, fold, setting_of
 from syncpoint.settings.document import Node, read_document
 from syncpoint.settings.models import Limits, MapFile
 from syncpoint.settings.project import Project, shown_path
@@ -57,8 +57,8 @@ class MapSource:
 def read_map(path: Path, project: Project, overrides: Mapping[str, str]) -> MapSource:
     problems: list[Problem] = []
     root = read_document(path, shown_path(path), problems)
-    for card in _entries(_entries(root).get(find_setting(_entries(root), "inputs") or "")).values():
-        _expand_command(_entries(card), problems)
+    for card in entries_of(setting_of(root, "inputs")).values():
+        _expand_command(entries_of(card), problems)
     for route, value in overrides.items():
         _override(root, route, value, problems)
     bound = bind(MapFile, root, "the map", problems)
@@ -76,10 +76,6 @@ def read_map(path: Path, project: Project, overrides: Mapping[str, str]) -> MapS
     except MapError as error:
         raise MapError([*problems, *error.problems]) from None
     return MapSource(path.absolute(), project, bound, functions, schemas, tuple(problems))
-
-
-def _entries(node: Node | None) -> dict[str, Node]:
-    return node.value if node and isinstance(node.value, dict) else {}
 
 
 def _override(root: Node, route: str, value: str, problems: list[Problem]) -> None:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 
 from syncpoint.adapter import Duration, Settings, Size
-from syncpoint.adapter.options import parse_duration
+from syncpoint.adapter.options import listed, parse_duration
 from syncpoint.adapter.outbound import Outbound
 from syncpoint.formats.settings import FormatSettings
 
@@ -45,10 +45,6 @@ def _map_name(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}", name):
         raise ValueError('expected up to 100 letters, digits, "-", "_" or "."')
     return name
-
-
-def _listed(value: object) -> object:
-    return [value] if isinstance(value, str) else value
 
 
 def _json(*types: str) -> WithJsonSchema:
@@ -186,7 +182,7 @@ class OutputCard(Card):
         default="create",
         description="`create_on_content` writes nothing when empty. The last two are for files.",
     )
-    upsert: Annotated[list[str] | None, BeforeValidator(_listed), _json("array", "string")] = Field(
+    upsert: Annotated[list[str] | None, BeforeValidator(listed), _json("array", "string")] = Field(
         default=None, min_length=1, description="SQL: the key columns. A row whose key exists is updated."
     )
     method: Data = Field(default=None, description="HTTP: the method. Default: POST.")
