@@ -48,13 +48,9 @@ class Guarantees:
         )
 
     def is_demanded(self, pair: Delivery) -> bool:
-        """Whether `delivery: exactly_once` covers the pair. Reference data is not delivered."""
+        """Whether `delivery: exactly_once` covers the pair."""
         source, output = self.inputs[pair.input], self.outputs[pair.output]
-        is_work = source.consumed or source.drives or output.root == source.name
-        return self.delivery == "exactly_once" and is_work and self._feeds(source, output)
-
-    def _feeds(self, source: Input, output: Output) -> bool:
-        return source.is_served or source.name in output.needs
+        return self.delivery == "exactly_once" and output.delivers(source)
 
     def _judge(
         self, source: Input, output: Output, end: Destination, links: Sequence[Link]
@@ -74,7 +70,7 @@ class Guarantees:
         repeats = _REPEATS.format(output=end, input=source.endpoint)
         if any(source in link.inputs and end in link.destinations for link in links):
             reason = f'One transaction on "{end.endpoint.resource}" covers both.'
-        elif not self._feeds(source, output):
+        elif not output.is_fed_by(source):
             return "at_least_once", f'"{output.name}" does not read "{source.name}".', repeats
         elif obstacle := (
             self._why_calls_repeat(source, output) if output.service else self._why_no_markers(source, end)

@@ -67,8 +67,7 @@ def _can_resume(review: CardReview, settings: InputCard) -> bool:
         return False
     if settings.adapter_scope == "map":
         return whole.delivery == "exactly_once" and len(whole.inputs) - _tables(whole) == 1
-    late = any(card.adapter_scope == "map" or card.card_mode == "integral" for card in whole.outputs.values())
-    return settings.card_mode == "burst" and not late
+    return settings.card_mode == "burst" and not whole.has_late_output
 
 
 def _tables(whole: MapFile) -> int:

@@ -15,6 +15,7 @@ from syncpoint.settings.models import InputCard, Limits, OutputCard, Scope
 from syncpoint.settings.project import Connector
 
 Guarantee = Literal["exactly_once", "at_least_once", "may_lose"]
+WEAKEST_FIRST: tuple[Guarantee, ...] = ("may_lose", "at_least_once", "exactly_once")
 
 
 @dataclass(frozen=True)
@@ -165,6 +166,13 @@ class Output:
         settings = self.settings
         waits = settings.transactional and self.scope != "card" and settings.on_failure == "rollback"
         return waits and self.service is not None and self.service.endpoint.capabilities.carries_calls
+
+    def is_fed_by(self, source: Input) -> bool:
+        return source.is_served or source.name in self.needs
+
+    def delivers(self, source: Input) -> bool:
+        """Whether it is built from this input's work. Reference data is not delivered."""
+        return self.is_fed_by(source) and (source.consumed or source.drives or self.root == source.name)
 
     def passes_unchanged(self, source: Input) -> bool:
         """Whether the input's bodies can be written as they came."""

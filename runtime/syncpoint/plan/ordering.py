@@ -39,9 +39,7 @@ def _of_input(source: MapSource, card: Input) -> Iterator[tuple[str, str]]:
             )
         if settings.error_queue:
             yield "error_queue", 'this card keeps its own failed entries. Remove "error_queue".'
-        late = any(
-            out.adapter_scope == "map" or out.card_mode == "integral" for out in whole.outputs.values()
-        )
+        late = whole.has_late_output
         is_early = settings.adapter_scope == "card" or (settings.adapter_scope == "burst" and late)
         if is_early or settings.on_failure == "commit":
             yield (

@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 
 from syncpoint.engine.failure import RunFailure
-from syncpoint.plan.model import Guarantee, Output, Plan
+from syncpoint.plan.model import WEAKEST_FIRST, Guarantee, Output, Plan
 from syncpoint.plan.planner import make_plan
 from syncpoint.problems import MapError
 from syncpoint.proving.cases import Case, unknown_kind
@@ -25,7 +25,6 @@ from syncpoint.proving.stage import Stage
 from syncpoint.proving.tally import Tally, tally
 from syncpoint.proving.trials import FAILURE, Aftermath, Step, Trial
 
-_WEAKEST_FIRST: tuple[Guarantee, ...] = ("may_lose", "at_least_once", "exactly_once")
 _AT_ONCE = 4
 _VARYING = re.compile(r"\b(run\W+(id|burst|started)|(now|today|uuid4|meta)\s*\(|changed_at)")
 
@@ -168,21 +167,16 @@ def _promises(plan: Plan) -> Iterator[Promise]:
 
 
 def _guarantees(plan: Plan, output: Output) -> list[Guarantee]:
-    """Those for the work that the output is built from. Reference data is not delivered."""
+    """Those for the work that the output is built from."""
     pairs = [
         (plan.inputs[pair.input], pair.guarantee) for pair in plan.delivery if pair.output == output.name
     ]
-    work = [
-        guarantee
-        for card, guarantee in pairs
-        if (card.is_served or card.name in output.needs)
-        and (card.consumed or card.drives or output.root == card.name)
-    ]
+    work = [guarantee for card, guarantee in pairs if output.delivers(card)]
     return work or [guarantee for _, guarantee in pairs] or ["at_least_once"]
 
 
 def _weakest(guarantees: Sequence[Guarantee]) -> Guarantee:
-    return min(guarantees, key=_WEAKEST_FIRST.index)
+    return min(guarantees, key=WEAKEST_FIRST.index)
 
 
 def _varies(plan: Plan) -> bool:

@@ -242,6 +242,11 @@ class MapFile(Settings):
     inputs: dict[str, InputCard] = Field(default={}, description="The input cards, in order.")
     outputs: dict[str, OutputCard] = Field(min_length=1, description="The output cards, in order.")
 
+    @property
+    def has_late_output(self) -> bool:
+        """An output states that it commits, or is built, only when the run ends."""
+        return any(out.adapter_scope == "map" or out.card_mode == "integral" for out in self.outputs.values())
+
 
 class History(Settings):
     runs: int = Field(default=1000, gt=0, description="The most runs kept for each map.")

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import msgspec
 
-from syncpoint.plan.model import Input, Output, Plan
+from syncpoint.plan.model import WEAKEST_FIRST, Input, Output, Plan
 from syncpoint.queues import operating
 from syncpoint.serving.console.guard import Refusal
 from syncpoint.serving.console.showing import reaching, shown
@@ -15,7 +15,6 @@ from syncpoint.state import statuses
 from syncpoint.state.history import recent_runs
 
 Count = Annotated[int, msgspec.Meta(ge=1, le=500)]
-_WEAKEST_FIRST = ("may_lose", "at_least_once", "exactly_once")
 _STATE = "the state"
 _MOST_CALLS = 50
 _USUAL_CALL = 30
@@ -122,7 +121,7 @@ def _input(card: Input) -> dict[str, Any]:
 def _output(card: Output, plan: Plan) -> dict[str, Any]:
     # A kept input, such as a price list, is read again by every run, so its guarantee says nothing.
     pairs = [pair for pair in plan.delivery if pair.output == card.name and plan.inputs[pair.input].commits]
-    weakest = min(pairs, key=lambda pair: _WEAKEST_FIRST.index(pair.guarantee), default=None)
+    weakest = min(pairs, key=lambda pair: WEAKEST_FIRST.index(pair.guarantee), default=None)
     return {
         "side": "output",
         "address": str(card.end) if card.end else None,
