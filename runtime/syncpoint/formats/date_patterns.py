@@ -3,7 +3,7 @@
 import re
 from datetime import datetime, timedelta
 
-from syncpoint.formats.spellings import shown
+from syncpoint.formats.spellings import full_year, shown
 
 _TOKEN = re.compile(r"YYYY|CCYY|YY|MMM|MM|MI|DDD|DD|HH|SS|F{1,6}|.", re.IGNORECASE | re.DOTALL)
 _PARTS = {
@@ -82,7 +82,7 @@ def _moment(texts: dict[str, str]) -> datetime:
     parts = {name: int(text) for name, text in texts.items()}
     year = parts["year"]
     if len(texts["year"]) == 2:
-        year += 1900 if year >= 69 else 2000
+        year = full_year(year)
     moment = datetime(
         year,
         _MONTHS.index(month.upper()) + 1 if month.isalpha() else int(month),

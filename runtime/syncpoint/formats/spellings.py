@@ -134,7 +134,7 @@ def _day(parts: dict[str, str]) -> date | None:
     try:
         year = int(parts["y"])
         if len(parts["y"]) == 2:
-            year += 1900 if year >= 69 else 2000
+            year = full_year(year)
         return date(year, _MONTHS.get(parts["m"]) or int(parts["m"]), int(parts["d"]))
     except ValueError:
         return None
@@ -142,3 +142,7 @@ def _day(parts: dict[str, str]) -> date | None:
 
 def _not_a_date(text: str) -> ValueError:
     return ValueError(f"{shown(text)} is not a date. Write it as 2026-04-30 or 2026-04-30T14:05:00.")
+
+
+def full_year(two_digits: int) -> int:
+    return two_digits + (1900 if two_digits >= 69 else 2000)
