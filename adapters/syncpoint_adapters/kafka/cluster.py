@@ -11,7 +11,8 @@ from confluent_kafka.admin import ConfigResource, NewTopic, OffsetSpec, Resource
 
 from syncpoint.adapter import AdapterError, Resource, Unavailable
 from syncpoint_adapters.kafka.connection import connect, make_client
-from syncpoint_adapters.kafka.errors import MISSING, TIMED_OUT, is_lasting, sort, timed_out
+from syncpoint_adapters.kafka.deadlines import timed_out
+from syncpoint_adapters.kafka.errors import MISSING, TIMED_OUT, is_lasting, sort
 from syncpoint_adapters.kafka.options import KafkaOptions, name_fault
 
 T = TypeVar("T")

@@ -1,16 +1,11 @@
-"""Sorting the client's errors by blame, and giving a deadline to the calls that take none."""
+"""Sorting the client's errors by blame."""
 
 import contextlib
-import threading
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future
-from typing import TypeVar
+from collections.abc import Iterator
 
 from confluent_kafka import KafkaError, KafkaException
 
 from syncpoint.adapter import AdapterError, Cause, Unavailable
-
-T = TypeVar("T")
 
 MISSING = frozenset(
     {KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError.UNKNOWN_TOPIC_ID, KafkaError._UNKNOWN_TOPIC}
@@ -74,30 +69,3 @@ def sorting(doing: str) -> Iterator[None]:
         yield
     except KafkaException as failure:
         raise sort(failure.args[0], doing) from None
-
-
-def timed_out() -> KafkaException:
-    return KafkaException(KafkaError(KafkaError._TIMED_OUT, "no answer came in time"))
-
-
-def within(seconds: float, call: Callable[[], T]) -> T:
-    """The call's result. Past the deadline it is left to end by itself, and cannot hold up an exit."""
-    outcome: Future[T] = Future()
-
-    def run() -> None:
-        try:
-            outcome.set_result(call())
-        except Exception as failure:
-            outcome.set_exception(failure)
-
-    threading.Thread(target=run, name="syncpoint-kafka", daemon=True).start()
-    try:
-        return outcome.result(seconds)
-    except TimeoutError:
-        raise timed_out() from None
-
-
-def let_go(close: Callable[[], object], seconds: float) -> None:
-    """Close a client, which would wait long for a broker that is gone."""
-    with contextlib.suppress(Exception):
-        within(seconds, close)

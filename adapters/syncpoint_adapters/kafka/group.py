@@ -18,7 +18,8 @@ from confluent_kafka import Consumer, KafkaError, TopicPartition
 
 from syncpoint.adapter import Unavailable
 from syncpoint_adapters.kafka.cluster import Cluster
-from syncpoint_adapters.kafka.errors import is_lasting, let_go, sort, sorting, within
+from syncpoint_adapters.kafka.deadlines import let_go, within
+from syncpoint_adapters.kafka.errors import is_lasting, sort, sorting
 
 _LONGEST_POLL_INTERVAL_MS = 86_400_000
 _LOOK_EVERY = 0.25

@@ -13,7 +13,8 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
 from syncpoint.adapter import Message, Unavailable
 from syncpoint_adapters.kafka.cluster import Cluster, Offsets
-from syncpoint_adapters.kafka.errors import MISSING, is_lasting, let_go, sort, sorting
+from syncpoint_adapters.kafka.deadlines import let_go
+from syncpoint_adapters.kafka.errors import MISSING, is_lasting, sort, sorting
 from syncpoint_adapters.kafka.records import to_message
 
 _MOST_AT_ONCE = 10_000

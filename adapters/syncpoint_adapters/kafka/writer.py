@@ -10,7 +10,8 @@ from confluent_kafka import KafkaError, KafkaException, Producer
 
 from syncpoint.adapter import AdapterError, Message, OutcomeUnknown, Unavailable
 from syncpoint_adapters.kafka.cluster import Cluster
-from syncpoint_adapters.kafka.errors import let_go, sort, sorting, timed_out
+from syncpoint_adapters.kafka.deadlines import let_go, timed_out
+from syncpoint_adapters.kafka.errors import sort, sorting
 from syncpoint_adapters.kafka.records import BATCH_OVERHEAD, headers_of_each, record_size
 from syncpoint_adapters.kafka.source import TAKEN_AWAY, KafkaSource
 

@@ -1,0 +1,59 @@
+"""What the engine can ask of Kafka before it connects."""
+
+from collections.abc import Sequence
+from contextlib import closing
+
+from syncpoint.adapter import Adapter, Capabilities, Resource, Session, SourceCard, TargetCard
+from syncpoint_adapters.kafka.options import KafkaOptions, name_fault
+
+
+class KafkaAdapter(Adapter[KafkaOptions]):
+    options = KafkaOptions
+
+    def capabilities(self, resource: Resource[KafkaOptions]) -> Capabilities:
+        return Capabilities(
+            atomic=True,
+            transactional=True,
+            identity="all",
+            markers="exclusive",
+            needs_map_name=True,
+            carries_calls=True,
+        )
+
+    def review(self, resource: Resource[KafkaOptions], card: SourceCard | TargetCard) -> str | None:
+        topic = resource.options.prefix + card.name
+        if isinstance(card, TargetCard) and card.routed:
+            # Only the start is known, and at least one character follows it.
+            return name_fault(topic, more=True)
+        return name_fault(topic)
+
+    def broadcasts(self, resource: Resource[KafkaOptions], name: str) -> bool:
+        return True
+
+    def peek_cost(self, resource: Resource[KafkaOptions]) -> str | None:
+        return None
+
+    def discard(self, resource: Resource[KafkaOptions], names: Sequence[str], consumer: str) -> bool:
+        from syncpoint_adapters.kafka.cluster import Cluster
+        from syncpoint_adapters.kafka.markers import MARKER_TOPICS
+
+        prefix = resource.options.prefix
+        with closing(Cluster(resource)) as cluster:
+            for topic in cluster.topics():
+                if topic.startswith(prefix + MARKER_TOPICS) or topic in [prefix + name for name in names]:
+                    cluster.delete_topic(topic)
+            cluster.delete_group(consumer)
+        return True
+
+    def advice(self, resource: Resource[KafkaOptions]) -> list[str]:
+        return [
+            "Programs that read what a map writes must set isolation.level=read_committed. "
+            "Java's default also shows the records of transactions that were rolled back.",
+            "Kafka forgets the offsets of a map that has not run for offsets.retention.minutes "
+            "(7 days by default). The map then reads its topics again from the start.",
+        ]
+
+    def open(self, resource: Resource[KafkaOptions]) -> Session:
+        from syncpoint_adapters.kafka.session import KafkaSession
+
+        return KafkaSession(resource)
