@@ -18,7 +18,9 @@ from syncpoint.cli import (
     starting,
     testing,
 )
-from syncpoint.cli.common import ProjectOption, chosen, reporting_errors, start_logging
+from syncpoint.cli.exits import reporting_errors
+from syncpoint.cli.projects import ProjectOption, chosen
+from syncpoint.cli.terminal import start_logging
 from syncpoint.engine.garbage import collecting_rarely
 
 app = typer.Typer(

@@ -8,17 +8,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from syncpoint.cli.common import (
-    AddressArgument,
-    ProjectOption,
-    about,
-    chosen,
-    open_project,
-    pairs,
-    printable,
-    say,
-    stop,
-)
+from syncpoint.cli.arguments import AddressArgument, pairs
+from syncpoint.cli.exits import about, stop
+from syncpoint.cli.projects import ProjectOption, chosen, open_project
+from syncpoint.cli.terminal import printable, say
 from syncpoint.engine.report import ExitCode
 from syncpoint.problems import MapError
 

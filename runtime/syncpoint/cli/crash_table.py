@@ -2,7 +2,7 @@
 
 from contextlib import closing
 
-from syncpoint.cli.common import counted, say
+from syncpoint.cli.terminal import counted, say
 from syncpoint.proving.crashing import CrashTest, Finding
 from syncpoint.proving.tally import Tally
 

@@ -9,7 +9,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from syncpoint.cli.common import JsonOption, ProjectOption, about, counted, open_project, say, say_json, stop
+from syncpoint.cli.arguments import JsonOption
+from syncpoint.cli.exits import about, stop
+from syncpoint.cli.projects import ProjectOption, open_project
+from syncpoint.cli.terminal import counted, say, say_json
 from syncpoint.engine.report import ExitCode
 
 if TYPE_CHECKING:

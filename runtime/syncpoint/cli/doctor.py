@@ -7,8 +7,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from syncpoint.cli.common import JsonOption, ProjectOption, about, open_project, say, say_json
+from syncpoint.cli.arguments import JsonOption
+from syncpoint.cli.exits import about
 from syncpoint.cli.maps import expand_folders, load
+from syncpoint.cli.projects import ProjectOption, open_project
+from syncpoint.cli.terminal import say, say_json
 from syncpoint.engine.report import ExitCode
 from syncpoint.problems import MapError
 

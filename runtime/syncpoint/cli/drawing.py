@@ -9,8 +9,8 @@ from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
 
-from syncpoint.cli.common import printable
 from syncpoint.cli.explaining import COLORS, commits_of, facts_of, terms_of
+from syncpoint.cli.terminal import printable
 from syncpoint.plan.model import Input, Output, Plan, Transaction
 
 _WIDEST = 100

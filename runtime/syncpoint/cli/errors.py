@@ -6,18 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from syncpoint.cli.common import (
-    AddressArgument,
-    JsonOption,
-    ProjectOption,
-    about,
-    counted,
-    how_many,
-    open_project,
-    say,
-    stop,
-)
+from syncpoint.cli.arguments import AddressArgument, JsonOption, how_many
+from syncpoint.cli.exits import about, stop
+from syncpoint.cli.projects import ProjectOption, open_project
 from syncpoint.cli.queues import CountOption
+from syncpoint.cli.terminal import counted, say
 from syncpoint.engine.report import ExitCode
 
 if TYPE_CHECKING:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from syncpoint.cli.common import say
+from syncpoint.cli.terminal import say
 from syncpoint.plan.model import Input, Output, Plan, Transaction
 
 COLORS = {"exactly_once": "green", "at_least_once": "yellow", "may_lose": "red"}

@@ -6,7 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from syncpoint.cli.common import JsonOption, ProjectOption, chosen, open_project, pairs, say, say_json, stop
+from syncpoint.cli.arguments import JsonOption, pairs
+from syncpoint.cli.exits import stop
+from syncpoint.cli.projects import ProjectOption, chosen, open_project
+from syncpoint.cli.terminal import say, say_json
 from syncpoint.engine.report import ExitCode
 from syncpoint.problems import MapError, Problem
 

@@ -10,10 +10,13 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from syncpoint.cli.common import JsonOption, ProjectOption, how_many, open_project, say, say_json, stop
+from syncpoint.cli.arguments import JsonOption, how_many
+from syncpoint.cli.exits import stop
 from syncpoint.cli.maps import SetOption, load
+from syncpoint.cli.projects import ProjectOption, open_project
 from syncpoint.cli.queues import CountOption
 from syncpoint.cli.running import stop_on_signals, summarize
+from syncpoint.cli.terminal import say, say_json
 from syncpoint.engine.report import ExitCode
 from syncpoint.problems import MapError
 

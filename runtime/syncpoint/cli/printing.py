@@ -6,7 +6,7 @@ from typing import Any
 
 from syncpoint.adapter import Message, text_or_bytes
 from syncpoint.adapter.message import to_base64
-from syncpoint.cli.common import printable
+from syncpoint.cli.terminal import printable
 from syncpoint.formats import to_json
 
 

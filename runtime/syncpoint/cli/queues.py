@@ -13,18 +13,10 @@ from typing import Annotated, BinaryIO
 
 import typer
 
-from syncpoint.cli.common import (
-    AddressArgument,
-    JsonOption,
-    ProjectOption,
-    about,
-    counted,
-    how_many,
-    open_project,
-    pairs,
-    say,
-    stop,
-)
+from syncpoint.cli.arguments import AddressArgument, JsonOption, how_many, pairs
+from syncpoint.cli.exits import about, stop
+from syncpoint.cli.projects import ProjectOption, open_project
+from syncpoint.cli.terminal import counted, say
 from syncpoint.engine.report import ExitCode
 
 CountOption = Annotated[str, typer.Option("-n", metavar="N", help='How many messages, or "all".')]

@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from syncpoint.cli.common import JsonOption, ProjectOption, counted, say, say_json
+from syncpoint.cli.arguments import JsonOption
 from syncpoint.cli.maps import MapsArgument, SetOption, load
+from syncpoint.cli.projects import ProjectOption
+from syncpoint.cli.terminal import counted, say, say_json
 from syncpoint.engine.report import Report
 
 if TYPE_CHECKING:

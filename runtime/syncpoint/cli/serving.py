@@ -11,21 +11,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from syncpoint.cli.common import (
-    JsonOption,
-    ProjectOption,
-    about,
-    chosen,
-    counted,
-    how_many,
-    open_project,
-    pairs,
-    printable,
-    say,
-    say_json,
-    stop,
-)
+from syncpoint.cli.arguments import JsonOption, how_many, pairs
+from syncpoint.cli.exits import about, stop
 from syncpoint.cli.maps import SetOption, load
+from syncpoint.cli.projects import ProjectOption, chosen, open_project
+from syncpoint.cli.terminal import counted, printable, say, say_json
 from syncpoint.engine.report import ExitCode
 from syncpoint.problems import MapError, did_you_mean
 

@@ -6,7 +6,8 @@ from typing import Annotated
 
 import typer
 
-from syncpoint.cli.common import say, stop
+from syncpoint.cli.exits import stop
+from syncpoint.cli.terminal import say
 from syncpoint.engine.report import ExitCode
 
 _STARTER = Path(__file__).parent / "starter"

@@ -8,8 +8,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from syncpoint.cli.common import ProjectOption, chosen, counted, pairs, say, stop
+from syncpoint.cli.arguments import pairs
+from syncpoint.cli.exits import stop
 from syncpoint.cli.maps import SetOption
+from syncpoint.cli.projects import ProjectOption, chosen
+from syncpoint.cli.terminal import counted, say
 from syncpoint.engine.report import ExitCode
 from syncpoint.problems import MapError, Problem, did_you_mean
 

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from syncpoint.adapter import Message
-from syncpoint.cli.common import say
 from syncpoint.cli.printing import message_json, print_bodies
+from syncpoint.cli.terminal import say
 from syncpoint.engine.control import Observer
 
 if TYPE_CHECKING:
