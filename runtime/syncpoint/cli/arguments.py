@@ -27,3 +27,12 @@ def how_many(text: str) -> int | None:
     if not re.fullmatch("[0-9]{1,18}", text) or not int(text):
         stop(f'-n takes "all" or a whole number above 0, not "{text}".', ExitCode.USAGE)
     return int(text)
+
+
+def duration(text: str, option: str) -> float:
+    from syncpoint.adapter.options import parse_duration
+
+    try:
+        return parse_duration(text)
+    except ValueError as error:
+        stop(f"{option}: {error}.", ExitCode.USAGE)

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from syncpoint.cli.arguments import AddressArgument, pairs
+from syncpoint.cli.arguments import AddressArgument, duration, pairs
 from syncpoint.cli.exits import about, stop
 from syncpoint.cli.projects import ProjectOption, chosen, open_project
-from syncpoint.cli.terminal import printable, say
+from syncpoint.cli.terminal import say
 from syncpoint.engine.report import ExitCode
 from syncpoint.problems import MapError
 
@@ -41,15 +41,11 @@ def call(
     project: ProjectOption = None,
 ) -> None:
     """Call a service in a transaction, print its reply, and commit."""
-    from syncpoint.adapter.options import parse_duration
     from syncpoint.engine.control import Observer
     from syncpoint.hosting.client import LONGEST_TIMEOUT, Client
     from syncpoint.hosting.errors import TransactionError
 
-    try:
-        seconds = parse_duration(timeout)
-    except ValueError as error:
-        stop(f"--timeout: {error}.", ExitCode.USAGE)
+    seconds = duration(timeout, "--timeout")
     if not 0 < seconds <= LONGEST_TIMEOUT:
         stop("--timeout must be above 0, and at most 30d.", ExitCode.USAGE)
     if rollback and not transactional:
@@ -75,11 +71,10 @@ def call(
 
 
 def _print(reply: bytes | None) -> None:
-    shown = reply or b""
-    if sys.stdout.isatty():
-        shown = printable(shown.decode(errors="backslashreplace")).encode()
-    sys.stdout.buffer.write(shown + b"\n")
-    sys.stdout.buffer.flush()
+    from syncpoint.adapter import Message
+    from syncpoint.cli.printing import print_bodies
+
+    print_bodies([Message(reply)])
 
 
 def resolve(

@@ -6,12 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from syncpoint.cli.arguments import AddressArgument, JsonOption, how_many
-from syncpoint.cli.exits import about, stop
+from syncpoint.cli.arguments import AddressArgument, JsonOption, duration, how_many
+from syncpoint.cli.exits import about
 from syncpoint.cli.projects import ProjectOption, open_project
 from syncpoint.cli.queues import CountOption
 from syncpoint.cli.terminal import counted, say
-from syncpoint.engine.report import ExitCode
 
 if TYPE_CHECKING:
     from syncpoint.adapter import Message
@@ -31,13 +30,9 @@ Newer = Annotated[str | None, typer.Option(metavar="AGE", help="Only those rejec
 
 
 def _filter(reason: str | None, map_name: str | None, id: str | None, *ages: str | None) -> "Filter":
-    from syncpoint.adapter.options import parse_duration
     from syncpoint.queues.errors import Filter
 
-    try:
-        older, newer = (None if age is None else parse_duration(age) for age in ages)
-    except ValueError as error:
-        stop(f"--older-than and --newer-than: {error}.", ExitCode.USAGE)
+    older, newer = (None if age is None else duration(age, "--older-than and --newer-than") for age in ages)
     return Filter(reason, map_name, id, older, newer)
 
 

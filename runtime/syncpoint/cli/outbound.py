@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from syncpoint.cli.arguments import JsonOption, how_many
+from syncpoint.cli.arguments import JsonOption, duration, how_many
 from syncpoint.cli.exits import stop
 from syncpoint.cli.maps import SetOption, load
 from syncpoint.cli.projects import ProjectOption, open_project
@@ -254,13 +254,9 @@ def purge(
     project: ProjectOption = None,
 ) -> None:
     """Delete processed entries, or those of another status."""
-    from syncpoint.adapter.options import parse_duration
     from syncpoint.queues.outbound import open_queue
 
-    try:
-        age = parse_duration(older_than)
-    except ValueError as error:
-        stop(f"--older-than: {error}.", ExitCode.USAGE)
+    age = duration(older_than, "--older-than")
 
     def delete(plan: "Plan") -> None:
         if status != Status.processed and sys.stdin.isatty() and not yes:

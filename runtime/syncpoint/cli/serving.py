@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from syncpoint.cli.arguments import JsonOption, how_many, pairs
+from syncpoint.cli.arguments import JsonOption, duration, how_many, pairs
 from syncpoint.cli.exits import about, stop
 from syncpoint.cli.maps import SetOption, load
 from syncpoint.cli.projects import ProjectOption, chosen, open_project
@@ -47,14 +47,10 @@ def serve(
     project: ProjectOption = None,
 ) -> None:
     """Run maps as consumers, until stopped."""
-    from syncpoint.adapter.options import parse_duration
     from syncpoint.serving.logs import JsonLines, Readable
     from syncpoint.serving.supervisor import Supervisor
 
-    try:
-        seconds = parse_duration(grace)
-    except ValueError as error:
-        stop(f"--grace: {error}.", ExitCode.USAGE)
+    seconds = duration(grace, "--grace")
     handler = logging.StreamHandler()
     handler.setFormatter(
         Readable(printable, "NO_COLOR" not in os.environ) if sys.stderr.isatty() else JsonLines()
