@@ -1,5 +1,6 @@
 """Messages on standard output."""
 
+import math
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -21,16 +22,14 @@ def message_json(message: Message) -> dict[str, Any]:
 
 
 def _plain(value: Any) -> Any:
-    """Adapters keep a header's exact wire type in subclasses, which JSON has no use for."""
+    """A header's value in a form that JSON can hold."""
     if isinstance(value, dict):
         return {name: _plain(item) for name, item in value.items()}
     if isinstance(value, list):
         return list(map(_plain, value))
     if isinstance(value, bytes):
         return to_base64(value)
-    if isinstance(value, float):
-        return float(value) if value - value == 0 else str(value)
-    return int(value) if isinstance(value, int) and not isinstance(value, bool) else value
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def print_bodies(messages: Sequence[Message]) -> None:

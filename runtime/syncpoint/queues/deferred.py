@@ -35,10 +35,10 @@ def describe(submission: Submission) -> dict[str, Any]:
     }
 
 
-def list_deferred(project: Project, address: str = "") -> list[dict[str, Any]]:
+def list_deferred(project: Project) -> list[dict[str, Any]]:
     """Each submitted file in the order of submission, as `deferred list --json` prints it.
 
     Raises AdapterError if the state cannot be read.
     """
-    queue, type = find_queue(project, address)
-    return list(map(describe, queue.submissions(type or None)))
+    queue, _ = find_queue(project)
+    return list(map(describe, queue.submissions()))

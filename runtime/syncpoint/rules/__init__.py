@@ -5,7 +5,6 @@ from syncpoint.rules.card import compile_card
 from syncpoint.rules.library import LIBRARY, reference_table
 from syncpoint.rules.model import (
     ABSENT,
-    Absent,
     Built,
     CardRules,
     CompiledCard,
@@ -22,7 +21,6 @@ from syncpoint.rules.syntax import bound_names, looks_like_rule
 __all__ = [
     "ABSENT",
     "LIBRARY",
-    "Absent",
     "Built",
     "CardRules",
     "CompiledCard",
