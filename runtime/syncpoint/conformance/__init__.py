@@ -6,7 +6,16 @@ import pytest
 pytest.register_assert_rewrite(
     *(
         f"{__name__}.{module}"
-        for module in ("bench", "markers", "messages", "reading", "resources", "services", "writing")
+        for module in (
+            "bench",
+            "markers",
+            "messages",
+            "reading",
+            "replies",
+            "resources",
+            "services",
+            "writing",
+        )
     )
 )
 
