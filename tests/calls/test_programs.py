@@ -2,11 +2,15 @@
 
 import json
 import time
+from contextlib import contextmanager
 from decimal import Decimal
 
 import pytest
 
 import syncpoint
+from syncpoint.adapter import Unavailable
+from syncpoint.state.database import Database
+from tests.acceptance.resources import Sqlite
 from tests.acceptance.workers import command
 from tests.calls.rig import doubts, rows, wait_settled, write_checkout, write_reserve
 from tests.servers.process import wait_until
@@ -184,3 +188,63 @@ def test_command_prints_the_reply_and_commits_or_rolls_back(shop, serve):
         "no reply came" in command(shop.folder, "call", "local:x", "1", "--timeout", "0.1", expect=1).stderr
     )
     assert "no resource" in command(shop.folder, "call", "nowhere:x", "1", expect=2).stderr
+
+
+class Died(BaseException):
+    pass
+
+
+def die_at(step_name):
+    class Dying(syncpoint.Observer):
+        def step(self, name):
+            if name.startswith(step_name):
+                raise Died
+
+    return Dying()
+
+
+def test_recovery_writes_each_put_where_it_was_meant_to_go_and_sets_a_refused_one_aside(space, monkeypatch):
+    space.project({"db": Sqlite.settings})
+    Sqlite(space).execute("CREATE TABLE paid (n INTEGER PRIMARY KEY)")
+    client = syncpoint.connect(observer=die_at("after commit of db"))
+    with pytest.raises(Died), client, client.transaction(LONG) as transaction:
+        for address in ("db:paid", "file:paid.jsonl", "local:paid"):
+            transaction.put(address, {"n": 1})
+    monkeypatch.chdir(space.write("elsewhere/note", "").parent)
+    for _ in range(2):
+        with syncpoint.transaction(LONG):
+            pass
+    assert (space.folder / "paid.jsonl").read_text() == '{"n":1}\n'
+    assert (space.ns("local:paid"), Sqlite(space).execute("SELECT n FROM paid")) == ([1], [(1,)])
+    [refused] = space.messages("local:programs.errors")
+    assert (refused.headers["syncpoint-origin"], rows(space, "calls")) == ("db:paid", 0)
+
+
+def test_client_does_not_recover_inside_its_own_transaction(space):
+    with syncpoint.connect() as client, client.transaction(), pytest.raises(RuntimeError, match="at a time"):
+        client.recover()
+
+
+def test_decision_that_may_be_stored_and_cannot_be_withdrawn_is_not_called_a_rollback(space, monkeypatch):
+    exclusively, entered = Database.exclusively, []
+
+    @contextmanager
+    def failing(database):
+        """The first outermost block commits and then loses its connection, for good."""
+        if entered == ["lost"]:
+            raise Unavailable("the state is away.")
+        entered.append("in")
+        with exclusively(database):
+            yield
+        entered.pop()
+        if not entered:
+            entered.append("lost")
+            raise Unavailable("the state went away.")
+
+    with monkeypatch.context() as patch, pytest.raises(syncpoint.Unfinished), syncpoint.transaction() as tx:
+        patch.setattr(Database, "exclusively", failing)
+        tx.put("local:a", {"n": 1})
+        tx.put("other:b", {"n": 1})
+    with syncpoint.transaction():
+        pass
+    assert (space.ns("local:a"), space.ns("other:b")) == ([1], [1])

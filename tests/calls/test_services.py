@@ -18,6 +18,7 @@ from syncpoint.calling import records, wire
 from tests.acceptance.resources import Sqlite
 from tests.acceptance.workers import command
 from tests.calls.rig import broker_queue, doubts, rows, write_reserve
+from tests.servers.process import wait_until
 from tests.serving.rig import Served
 from tests.workspace import counts, numbered, warnings
 
@@ -326,3 +327,50 @@ def test_repeat_of_a_request_that_writes_nothing_gets_the_recorded_reply(service
     }
     answers = [exchange(service, request(1, transaction=None), **asking)[1][0].body for _ in range(2)]
     assert answers[0] == answers[1] != exchange(service, request(2, transaction=None), **asking)[1][0].body
+
+
+def test_bad_row_of_a_lookup_fails_only_the_request_that_asks_for_it(service):
+    service.project({"db": Sqlite.settings})
+    Sqlite(service).execute("CREATE TABLE stock AS SELECT 1 AS n UNION ALL SELECT 2 UNION ALL SELECT 2")
+    stock = {"inputs__stock__from": "db:stock", "inputs__stock__lookup_by": "n"}
+    path = service.folder / "reserve.yaml"
+    path.write_text(path.read_text().replace("outputs:", "  stock: {from: db:stock}\noutputs:"))
+    asking = [request(n, transaction=None) for n in (2, 1)]
+    _, answers = exchange(service, *asking, outputs__holds__where="stock[request.n]", **stock)
+    assert (verbs(answers), "more than one row" in answers[0].headers[wire.ERROR]) == (
+        ["error", "reply"],
+        True,
+    )
+
+
+def test_another_try_does_not_repeat_a_call_outside_the_transaction(space, serve):
+    write_reserve(space, "local:pay", "pay")
+    serve("pay")
+    space.map(
+        """
+        inputs:
+          requests: {from: local:reserve, caller_mode: server, retries: 2}
+        outputs:
+          paid: {call: local:pay, transactional: false, timeout: 120s}
+          answer: {reply: true, for: payment in paid, where: "reject('no')"}
+        """,
+        "reserve.yaml",
+    )
+    assert (verbs(exchange(space, request(1))[1]), space.ns("local:pay.holds")) == (["error"], [1])
+
+
+def test_server_that_knows_no_transactions_is_sent_no_decision(space):
+    def answer_plainly():
+        [asked] = wait_until(lambda: space.messages("local:plain"), "the request")
+        reply = Message(b"1", properties={"correlation_id": asked.properties["correlation_id"]})
+        space.put(f"local:{asked.properties['reply_to']}", [reply])
+
+    server = threading.Thread(target=answer_plainly)
+    server.start()
+    with (
+        pytest.raises(syncpoint.CallTimeout, match="no Syncpoint service"),
+        syncpoint.transaction(LONG) as tx,
+    ):
+        tx.call("local:plain", {})
+    server.join()
+    assert (len(space.messages("local:plain")), rows(space, "calls")) == (1, 0)

@@ -103,3 +103,33 @@ def test_message_that_is_unreadable_even_in_a_part_that_no_rule_reads_is_rejecte
     tally, written, [(reason, _)] = outcome(space, "order.id", [good, bad, good])
     assert (tally, written, "message 2 of local:orders" in reason) == ((3, 2, 0, 1, 0), [b"3", b"3"], True)
     assert "no field" not in reason
+
+
+def test_unreadable_message_is_rejected_as_such_after_its_retries(space):
+    space.map(
+        """
+        inputs:
+          orders: {from: local:orders, retries: 2, error_queue: local:errors}
+        outputs:
+          out: {to: local:out, for: order in orders, body: [=order]}
+        """
+    )
+    space.put("local:orders", [b"1", b"{", b"3"])
+    assert counts(space.run(), "orders") == (3, 2, 0, 1, 0)
+    [rejected] = space.messages("local:errors")
+    assert (space.values("local:out"), rejected.headers["syncpoint-attempts"]) == ([[1], [3]], "3")
+    assert "not valid JSON" in rejected.headers["syncpoint-error"]
+
+
+def test_rebuild_after_a_later_cards_rejection_meets_no_undecodable_value(space):
+    space.map(
+        """
+        inputs:
+          orders: {from: local:orders, error_queue: local:errors}
+        outputs:
+          ids: {for: order in orders, body: [=order.id]}
+          out: {to: local:out, for: id in ids, where: "id[0] != 2 or reject('no')"}
+        """
+    )
+    space.put("local:orders", [b'{"id": 1, "x": 1e99999999999999999999}', b'{"id": 2}', b'{"id": 3}'])
+    assert counts(space.run(), "orders") == (3, 1, 0, 2, 0)

@@ -14,7 +14,7 @@ from syncpoint.calling import wire
 from syncpoint.calling.journal import Journal, Transaction
 from syncpoint.calling.lines import Line
 from syncpoint.calling.presence import Presence
-from syncpoint.calling.protocol import Calling, Event, Outcome, at_caller, confirms
+from syncpoint.calling.protocol import ROLLBACK_TOLD_FOR, Calling, Event, Outcome, at_caller, confirms
 from syncpoint.calling.wire import Answer
 from syncpoint.plan.addresses import BadAddress, resolve
 from syncpoint.plan.model import Endpoint
@@ -128,6 +128,10 @@ class Caller:
                     name = (message.properties or {}).get("correlation_id", "")
                     if request := waiting.pop(name, None):
                         answers[name] = wire.read_answer(message, request.transaction is not None)
+                        joined = request.transaction.services if request.transaction else []
+                        # It would take a decision for one more request.
+                        if address in joined and wire.PROTOCOL not in (message.headers or {}):
+                            joined.remove(address)
             except AdapterError as error:
                 self._hang_up(address)
                 if not _may_pass(error) or deadline - time.time() < _SLICE:
@@ -185,6 +189,9 @@ class Caller:
     def tell(self) -> None:
         """Announce the decisions that are due. A service that cannot be reached is told later."""
         now = time.time()
+        for transaction in self._decided():
+            if transaction.state is Calling.ROLLING_BACK and now - transaction.deadline > ROLLBACK_TOLD_FOR:
+                transaction.services = []
         due = [t for t in self._decided() if t.due <= now and t.services]
         for address in dict.fromkeys(address for transaction in due for address in transaction.services):
             theirs = [transaction for transaction in due if address in transaction.services]

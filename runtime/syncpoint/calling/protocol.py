@@ -14,6 +14,8 @@ from typing import Final, NamedTuple
 DEFAULT_TIMEOUT: Final = 30.0
 REMEMBERED: Final = 600.0
 """A service keeps an ended transaction for this long past its deadline, to know a repeat."""
+ROLLBACK_TOLD_FOR: Final = 7 * 86_400.0
+"""A service that is silent for so long may never have existed. If it does, its operator sees the work."""
 
 
 class Calling(StrEnum):

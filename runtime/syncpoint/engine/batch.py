@@ -43,6 +43,8 @@ class Batch:
     work: Work | None = None
     values: Sequence[Any] = field(default_factory=list)
     """The decoded bodies; for an input that no rule looks into, the messages themselves."""
+    unreadable: dict[int, str] = field(default_factory=dict)
+    """For a streamed input, by number: why a message could not be decoded."""
     rejected: dict[int, Rejection] = field(default_factory=dict)
     tries: Counter[int] = field(default_factory=Counter)
     """Tries used, in earlier runs and in place. Like `rejected` and `taken`, by number."""

@@ -94,6 +94,9 @@ class Burst:
 
     def build(self, output: Output) -> Items:
         self._output = output
+        streamed = self.batches.get(output.driver or "") if output.driver == self.plan.streamed else None
+        if streamed and (streamed.rejected or streamed.unreadable):
+            self._decode_in_full(streamed)
         names = {
             name: self.tables[card] if card in self.tables else self.items(card).values
             for name, card in output.cards.items()
@@ -104,9 +107,11 @@ class Burst:
         try:
             built = output.rules.build(names, self)
         except (ValueError, ArithmeticError):
-            self._decode_in_full(output)
+            if streamed:
+                self._decode_in_full(streamed)
             raise
-        if built.faults and self.plan.streamed_shape and self._decode_in_full(output):
+        if built.faults and streamed and self.plan.streamed_shape and not isinstance(streamed.values, list):
+            self._decode_in_full(streamed)
             return self.build(output)
         origins = self._trace(output, built)
         if built.faults:
@@ -125,17 +130,15 @@ class Burst:
             raise Blamed.at(output.place, reasons, items.numbers)
         return items
 
-    def _decode_in_full(self, output: Output) -> bool:
+    def _decode_in_full(self, batch: Batch) -> None:
         """A streamed input shows its unreadable messages only as the rules go through it, and its values
-        may lack the fields that would explain a fault. Returns whether it was streamed until now."""
-        batch = self.batches.get(output.driver or "")
-        if batch is None or isinstance(batch.values, list):
-            return False
-        batch.values, faults = batch.format.decode(batch.messages)
-        del self.lists[batch.card.name]
-        if faults:
-            raise Blamed.at(batch.card.place, faults, batch.numbers)
-        return True
+        may lack the fields that would explain a fault. Raises Blamed until those messages are rejected."""
+        if not isinstance(batch.values, list):
+            batch.values, faults = batch.format.decode(batch.messages)
+            batch.unreadable = {batch.first + index: why for index, why in faults.items()}
+            self.lists.pop(batch.card.name, None)
+        if standing := {n: why for n, why in batch.unreadable.items() if n not in batch.rejected}:
+            raise Blamed.at(batch.card.place, standing)
 
     def _trace(self, output: Output, built: Built) -> Items:
         """The rows that `for` went through, as items with their lineage."""

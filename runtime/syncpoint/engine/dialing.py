@@ -83,7 +83,9 @@ class Dialer:
                         if answer.reply
                         else Answer(None, f"{service} {said}: {answer.error}", answer.blame)
                     )
-                if stuck := next((answers[i] for i in part if answers[i].blame == "nobody"), None):
+                stuck = next((answers[i] for i in part if answers[i].blame == "nobody"), None)
+                # A client's run fails with it, but a service has other callers to answer.
+                if stuck and not self._conduct.plan.requests:
                     return [answers.get(index, stuck) for index in range(len(calls))]
         return [answers[index] for index in range(len(calls))]
 

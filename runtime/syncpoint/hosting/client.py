@@ -15,8 +15,8 @@ from syncpoint.calling.protocol import DEFAULT_TIMEOUT
 from syncpoint.engine.control import Observer
 from syncpoint.hosting.bodies import BodyFormat, Headers, Key, to_message
 from syncpoint.hosting.calls import call_all
-from syncpoint.hosting.committing import finish_for_the_dead
 from syncpoint.hosting.errors import about
+from syncpoint.hosting.recovery import finish_for_the_dead
 from syncpoint.hosting.sessions import Units
 from syncpoint.hosting.transactions import Transaction
 from syncpoint.settings.project import Project
@@ -41,8 +41,6 @@ class Client:
     @contextmanager
     def transaction(self, timeout: float = DEFAULT_TIMEOUT) -> Iterator[Transaction]:
         """Commits on leaving the block, and rolls back on an exception. `timeout` is in seconds."""
-        if self._is_busy:
-            raise RuntimeError("a client has one transaction at a time. Use another client.")
         if not 0 < timeout <= LONGEST_TIMEOUT:
             raise ValueError("the timeout must be above 0 seconds, and at most 30 days")
         self.recover()
@@ -73,6 +71,8 @@ class Client:
 
     def recover(self) -> None:
         """Settle what this project's dead programs have left. Every transaction starts with this."""
+        if self._is_busy:
+            raise RuntimeError("a client has one transaction at a time. Use another client.")
         with about("the state", self._project):
             finish_for_the_dead(self._caller, self._project, self._units)
 

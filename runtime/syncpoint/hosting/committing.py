@@ -12,17 +12,15 @@ from dataclasses import dataclass
 from syncpoint.adapter import AdapterError
 from syncpoint.calling.caller import Caller
 from syncpoint.calling.journal import Transaction
-from syncpoint.calling.packing import pack_work, unpack_work
+from syncpoint.calling.packing import pack_work
 from syncpoint.calling.protocol import Calling, Event
 from syncpoint.engine.control import Observer
 from syncpoint.engine.report import ExitCode
 from syncpoint.engine.run import Run
 from syncpoint.hosting.errors import TransactionError, Unfinished, about
 from syncpoint.hosting.maps import HostedMap
-from syncpoint.hosting.sessions import Unit, Units, all_puts
-from syncpoint.plan.addresses import BadAddress
-from syncpoint.problems import MapError
-from syncpoint.queues.access import endpoint_for
+from syncpoint.hosting.recovery import note_written
+from syncpoint.hosting.sessions import Unit, all_puts
 from syncpoint.settings.project import Project
 
 log = logging.getLogger("syncpoint")
@@ -60,11 +58,6 @@ class Commit:
         except TransactionError as error:
             message = f"{error} The transaction has committed, and the project's next one writes the rest."
             raise Unfinished(message, ExitCode.UNKNOWN) from None
-        try:
-            _forget_puts(self.caller, self.transaction, self.units)
-        except AdapterError as error:
-            self.caller.let_go([self.transaction])
-            log.warning("The commit is done, but could not be noted as done: %s", error)
         return self._uncover()
 
     def _decide(self) -> None:
@@ -72,14 +65,23 @@ class Commit:
         transaction.work = pack_work(all_puts(self.units))
         names = [name for unit in self.units for name in unit.got if name and name not in self.passed_over]
         self.observer.step("before the decision")
-        with about("the state", self.project), self.project.database.exclusively():
-            self.caller.keep([transaction])
-            journal.cover(transaction, dict.fromkeys(names, b""), _COVERED_SECONDS)
-            self.caller.decide([transaction], Event.COMMIT)
-            if transaction.state is not Calling.COMMITTING:
-                raise TransactionError("another process took this one for dead, and rolled it back.")
-            for hosted in self.maps:
-                hosted.step(Run.decide)
+        try:
+            with about("the state", self.project), self.project.database.exclusively():
+                self.caller.keep([transaction])
+                journal.cover(transaction, dict.fromkeys(names, b""), _COVERED_SECONDS)
+                self.caller.decide([transaction], Event.COMMIT)
+                if transaction.state is not Calling.COMMITTING:
+                    raise TransactionError("another process took this one for dead, and rolled it back.")
+                for hosted in self.maps:
+                    hosted.step(Run.decide)
+        except TransactionError as error:
+            try:
+                self.caller.decide([transaction] * (transaction.state is Calling.COMMITTING), Event.WITHDRAWN)
+            except AdapterError:
+                self.is_decided = True
+                message = f"{error} If the decision was stored, the project's next transaction commits it."
+                raise Unfinished(message, ExitCode.UNKNOWN) from None
+            raise
         self.is_decided = True
         self.observer.step("after the decision")
 
@@ -96,6 +98,12 @@ class Commit:
         with about(str(unit), self.project):
             unit.commit(marker)
         self.observer.step(f"after commit of {unit}")
+        if marker and unit.puts:
+            unit.puts = []
+            try:
+                note_written(self.caller, self.transaction, all_puts(self.units), unit)
+            except AdapterError as error:
+                log.warning("The puts to %s are written, but could not be noted as written: %s", unit, error)
 
     def _uncover(self) -> None:
         readers = [unit.connector for unit in self.units if unit.got]
@@ -109,33 +117,3 @@ class Commit:
                 )
             except AdapterError as error:
                 log.debug("The names of consumed messages are left to expire: %s", error)
-
-
-def _forget_puts(caller: Caller, transaction: Transaction, units: Sequence[Unit]) -> None:
-    if transaction.work:
-        transaction.work = b""
-        caller.keep([transaction])
-        for unit in units:
-            unit.drop_marker(transaction.id)
-
-
-def finish_for_the_dead(caller: Caller, project: Project, units: Units) -> None:
-    for transaction in caller.recover(at_once=True):
-        is_written = False
-        try:
-            for _, address, message in unpack_work(transaction.work):
-                endpoint = endpoint_for(address, project)
-                units.of(endpoint, "put").put(endpoint, message)
-            for unit in units:
-                unit.commit(transaction.id)
-            _forget_puts(caller, transaction, list(units))
-            is_written = True
-        except (AdapterError, BadAddress, MapError) as error:
-            # They stay in the journal. One stuck target must not stop every program.
-            log.warning(
-                "The puts of transaction %s are not yet written: %s",
-                transaction.id,
-                project.redact(str(error)),
-            )
-        finally:
-            units.end(is_written)

@@ -37,7 +37,9 @@ class Unit:
             self.targets[endpoint.name] = self.session.target(card)
         target = self.targets[endpoint.name]
         target.vet(endpoint.name, for_target(target, [message]))
-        self.puts.append(Addressed("", str(endpoint), message))
+        # In place of a card: what its unit of commit is for.
+        place = endpoint.resource if endpoint.capabilities.atomic else str(endpoint)
+        self.puts.append(Addressed(place, str(endpoint), message))
 
     def get(self, endpoint: Endpoint, project: Project, wait: float) -> tuple[Message, str] | None:
         """The next message, with its name."""
@@ -111,7 +113,7 @@ class Units:
 
     def __iter__(self) -> Iterator[Unit]:
         """Those with anything to commit."""
-        return (unit for unit in self._units.values() if unit.puts or unit.got)
+        return iter([unit for unit in self._units.values() if unit.puts or unit.got])
 
     def end(self, committed: bool) -> None:
         """An open source would keep what it has read ahead from other consumers."""

@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from typing import Any
 
 from syncpoint.adapter import AdapterError, Message
@@ -75,6 +76,9 @@ class Transaction:
     def put(self, address: str, body: Any, *, key: Key = None, headers: Headers = None) -> None:
         with self._acting(), about(address, self._project):
             endpoint = endpoint_for(address, self._project)
+            if endpoint.capabilities.kind == "file":
+                # Recovery may run in another folder.
+                endpoint = replace(endpoint, name=os.path.abspath(endpoint.name))
             self._units.of(endpoint, "put").put(endpoint, to_message(body, key, headers))
 
     def get(self, address: str, *, wait: float = 0, format: BodyFormat = "json") -> Any:

@@ -17,6 +17,7 @@ from syncpoint.engine.feed import size_of
 from syncpoint.engine.parcels import named_messages, reply_messages
 from syncpoint.engine.session import LiveLink, MessagesRefused
 from syncpoint.engine.spool import Parcel
+from syncpoint.engine.tables import FailedInRule
 from syncpoint.plan.model import Destination, Output
 
 NO_REPLY = Message(b"null", properties={"content_type": "application/json"})
@@ -32,6 +33,8 @@ class Job:
     replies: list[Message] = field(default_factory=list)
     replied_by: str | None = None
     is_taken: bool = False
+    heard: dict[tuple[str, int], Answer] = field(default_factory=dict)
+    """By card and index, the replies that no rollback undoes. Another try does not ask for them again."""
 
     def refuse(self, reason: str, blame: Blame = "request") -> None:
         self.answer, self.work, self.replied_by = Answer(None, reason, blame), [], None
@@ -65,6 +68,11 @@ class Working:
                 if job.answer is None:
                     try:
                         self._build(job, burst, output, as_values)
+                    except FailedInRule as lookup:
+                        # A bad row concerns only the requests that ask for it.
+                        if lookup.failure.passing:
+                            raise
+                        job.refuse(str(lookup.failure))
                     except Blamed as blamed:
                         job.refuse(reason_of(blamed))
             if output.service:
@@ -111,9 +119,17 @@ class Working:
                 call.deadline = job.arrival.deadline
                 if output.joins_caller:
                     call.transaction = self._nested(job.key[0])
-        answers = iter(self._dialer.dial(output, [call for own in calls.values() for call in own]))
+        new = [
+            call
+            for job, own in calls.items()
+            for i, call in enumerate(own)
+            if (output.name, i) not in job.heard
+        ]
+        answers = iter(self._dialer.dial(output, new))
         for job, own in calls.items():
-            heard = [next(answers) for _ in own]
+            heard = [job.heard.get((output.name, index)) or next(answers) for index in range(len(own))]
+            if not output.joins_caller:
+                job.heard |= {(output.name, i): answer for i, answer in enumerate(heard) if answer.reply}
             if stuck := next((answer for answer in heard if answer.blame == "nobody"), None):
                 job.refuse(stuck.error, "nobody")
                 continue
