@@ -13,6 +13,7 @@
 import filecmp
 import json
 import random
+import statistics
 import subprocess
 import sys
 import time
@@ -95,14 +96,17 @@ def compare_speed(folder: Path, count: int, repeats: int) -> None:
     orders.print_comparison(cases, 0.7)
 
 
-def compare_growth(folder: Path, sizes: list[int]) -> None:
+def compare_growth(folder: Path, sizes: list[int], repeats: int) -> None:
     rows, first = [], None
     for count in sizes:
         write_input(folder, count)
-        with open(folder / "report", "w") as report:
-            peak = peak_megabytes([*RUN, write_map(folder), "--json"], stdout=report)
-        check_output(folder)
-        each = json.loads((folder / "report").read_text())["seconds"] / count * 1e6
+        peak, times = 0.0, []
+        for _ in range(repeats):
+            with open(folder / "report", "w") as report:
+                peak = max(peak, peak_megabytes([*RUN, write_map(folder), "--json"], stdout=report))
+            check_output(folder)
+            times.append(json.loads((folder / "report").read_text())["seconds"] / count * 1e6)
+        each = statistics.median(times)
         first = first or each
         growth = [f"{each:.1f}", f"{each / first:.2f}", at_most(each / first, 1.25)]
         rows.append([f"{count:,}", f"{peak:.0f}", at_most(peak, 100), *growth])
@@ -137,7 +141,7 @@ def compare_resume(folder: Path, count: int) -> None:
 def survive_kills(folder: Path, count: int) -> None:
     chance, reached = random.Random(1), []
     with server("activemq") as broker:
-        _, name = orders.unique_names()
+        name = "large.lines"
         (folder / "syncpoint.yaml").write_text(json.dumps({"resources": {"amq": broker.url}}))
         command = [*RUN, write_map(folder, "deferred:lines", f"amq:{name}", delivery="exactly_once")]
         queue, _ = find_queue(Project.find(folder))
@@ -166,7 +170,7 @@ def main() -> None:
     given = arguments(__doc__, 1_000_000, repeats=3)
     with scratch() as folder:
         compare_speed(folder, given.size, given.repeats)
-        compare_growth(folder, [given.size // 10, given.size])
+        compare_growth(folder, [given.size // 10, given.size], given.repeats)
         compare_resume(folder, given.size)
         survive_kills(folder, given.size)
 

@@ -2,16 +2,20 @@
 
 Latency: one message at a time, after about half a second of quiet, from the start of its send to its arrival
 from the output. "No map" is the same send and receive through one queue. Idle: the CPU time of the
-supervisor and its worker while no message comes. Workers: the time that a backlog of four times SIZE takes
-through a rule that only computes.
+supervisor and its worker while no message comes. Workers: the time that a backlog of eight times SIZE takes
+through a rule that only computes, beside the same computing in one and in two bare processes, which shows
+what the machine allows.
 """
 
 import json
 import random
 import statistics
+import subprocess
+import sys
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
+from functools import partial
 from typing import Any
 
 from benchmarks.measuring import (
@@ -185,28 +189,37 @@ def workers(count: int, repeats: int) -> None:
 
             return rate
 
-        rates = interleave({"one": side(1), "two": side(2)}, repeats)
-    ratio = rates["two"].median / rates["one"].median
-    print_table(
-        ["Case", "One worker, msg/s", "Two workers, msg/s", "Ratio", "Target"],
-        [
-            [
-                "A rule that computes",
-                f"{rates['one']:,.0f}",
-                f"{rates['two']:,.0f}",
-                f"{ratio:.2f}",
-                at_least(ratio, 1.7),
-            ]
-        ],
-    )
+        sides = {
+            "map 1": side(1),
+            "map 2": side(2),
+            "bare 1": partial(_bare, count, 1),
+            "bare 2": partial(_bare, count, 2),
+        }
+        rates = interleave(sides, repeats)
+    rows = []
+    for title, kind in (("A map", "map"), ("Bare processes", "bare")):
+        one, two = rates[f"{kind} 1"], rates[f"{kind} 2"]
+        ratio = two.median / one.median
+        rows.append(
+            [title, f"{one:,.0f}", f"{two:,.0f}", f"{ratio:.2f}", at_least(ratio, 1.7) * (kind == "map")]
+        )
+    print_table(["A rule that computes", "One worker, msg/s", "Two workers, msg/s", "Ratio", "Target"], rows)
+
+
+def _bare(count: int, number: int) -> float:
+    command = [sys.executable, "-ISc", f"{_GRIND}\nfor n in range({count // number}): grind(n)"]
+    started = time.perf_counter()
+    for process in [subprocess.Popen(command) for _ in range(number)]:
+        verify(process.wait() == 0, "the bare process must succeed")
+    return count / (time.perf_counter() - started)
 
 
 def main() -> None:
-    given = arguments(__doc__, 30, repeats=3)
+    given = arguments(__doc__, 30)
     with server("rabbitmq") as rabbitmq:
         latency(rabbitmq, given.size)
         idle(rabbitmq)
-    workers(4 * given.size, given.repeats)
+    workers(8 * given.size, given.repeats)
 
 
 if __name__ == "__main__":

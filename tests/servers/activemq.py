@@ -1,4 +1,4 @@
-"""Debian's ActiveMQ Classic, with default policies except on queues named small.*."""
+"""Debian's ActiveMQ Classic, with default policies except on queues named small.* and large.*."""
 
 import subprocess
 from pathlib import Path
@@ -21,6 +21,8 @@ CONFIG = """\
       <policyEntry queue="small.&gt;" memoryLimit="64kb" producerFlowControl="true">
         <pendingQueuePolicy><vmQueueCursor/></pendingQueuePolicy>
       </policyEntry>
+      <!-- The cache of a long backlog would not fit this small heap. -->
+      <policyEntry queue="large.&gt;" useCache="false"/>
     </policyEntries></policyMap></destinationPolicy>
     <plugins><simpleAuthenticationPlugin anonymousAccessAllowed="true"><users>
       <authenticationUser username="tester" password="opensesame" groups="users"/>

@@ -29,8 +29,7 @@ _FATAL = KafkaError(KafkaError._FATAL)
 
 _SETTINGS = {
     "partitioner": "murmur2_random",
-    # Every commit flushes, so this only makes batches fuller.
-    "linger.ms": 10,
+    "linger.ms": 1,
     "batch.size": _BATCH_SIZE,
     # Only a topic's own limit refuses a record, and the outbox bounds the queue.
     "message.max.bytes": 1_000_000_000,
