@@ -374,3 +374,9 @@ def test_server_that_knows_no_transactions_is_sent_no_decision(space):
         tx.call("local:plain", {})
     server.join()
     assert (len(space.messages("local:plain")), rows(space, "calls")) == (1, 0)
+
+
+def test_explain_says_that_a_services_transaction_is_its_callers(service):
+    told = command(service.folder, "explain", "reserve").stdout
+    assert "requests, holds, answer  (the caller's)" in told
+    assert "when the caller commits: write local:reserve.holds, with markers" in told

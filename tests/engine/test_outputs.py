@@ -211,3 +211,19 @@ def test_dry_run_changes_nothing(space):
     assert (counts(report, "a"), len(report.rejections)) == ((2, 0, 0, 0, 2), 1)
     assert [message.redelivered for message in space.messages("local:in")] == [False, False]
     assert not (space.folder / "out.csv").exists() and not space.messages("local:errors")
+
+
+def test_formulas_that_are_escaped_in_csv_bodies_are_counted_once_across_bursts_and_rebuilds(space):
+    space.map(
+        """
+        inputs:
+          rows: {from: local:in, card_mode: burst, fetch_unit: 2, error_queue: local:errors}
+        outputs:
+          sheet: {to: local:out, format: csv, for: row in rows}
+          picky: {for: row in sheet, where: "row.n != 2 or reject('no')"}
+        """
+    )
+    space.put("local:in", [{"n": n, "note": "=1+1"} for n in (1, 2, 3)])
+    [warning] = space.run().warnings
+    assert (warning.code, '2 in "sheet"' in warning.message) == ("formulas-escaped", True)
+    assert [b"'=1+1" in message.body for message in space.messages("local:out")] == [True, True]

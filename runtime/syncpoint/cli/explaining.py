@@ -26,6 +26,9 @@ class Commit:
 
 def commits_of(plan: Plan) -> Iterator[Commit]:
     """In the order in which they happen."""
+    if plan.requests:
+        yield from _commits_of_service(plan, plan.requests)
+        return
     for scope, when in _WHEN.items():
         called = [str(o.service) for o in plan.outputs.values() if o.joins_caller and o.scope == scope]
         telling = [Commit(when, [f"tell {service} to commit"]) for service in dict.fromkeys(called)]
@@ -43,7 +46,20 @@ def commits_of(plan: Plan) -> Iterator[Commit]:
         yield from telling
 
 
-def terms_of(transaction: Transaction) -> str:
+def _commits_of_service(plan: Plan, requests: Input) -> Iterator[Commit]:
+    for action in ("stage the outputs in the state", "reply", f"consume {requests.endpoint}"):
+        yield Commit("for each request", [action])
+    later = "when the caller commits"
+    for link in plan.links:
+        if actions := [f"write {end}" for end in link.destinations if not end.is_error_queue]:
+            yield Commit(later, actions, bool(link.markers))
+    for service in dict.fromkeys(str(o.service) for o in plan.outputs.values() if o.joins_caller):
+        yield Commit(later, [f"tell {service} to commit"])
+
+
+def terms_of(transaction: Transaction, plan: Plan) -> str:
+    if plan.requests and plan.requests.name in transaction.cards:
+        return "the caller's"
     timeout = f", timeout {transaction.timeout:g}s" if transaction.timeout else ""
     return (
         f"{transaction.scope} scope{timeout}{', commits on failure' * (transaction.on_failure == 'commit')}"
@@ -68,7 +84,7 @@ def say_plan(plan: Plan) -> None:
     say(plan.name)
     say("\nTransactions")
     for number, transaction in enumerate(plan.transactions, 1):
-        say(f"  {number}. {', '.join(transaction.cards)}  ({terms_of(transaction)})")
+        say(f"  {number}. {', '.join(transaction.cards)}  ({terms_of(transaction, plan)})")
     say("\nCommit order")
     for commit in commits_of(plan):
         say(f"  {commit.when}: {commit}")

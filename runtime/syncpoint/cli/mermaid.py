@@ -20,7 +20,8 @@ def mermaid_lines(plan: Plan) -> Iterator[str]:
     ids = {name: f"card{number}" for number, name in enumerate([*plan.inputs, *plan.outputs], 1)}
     yield "flowchart LR"
     for number, transaction in enumerate(plan.transactions, 1):
-        yield f"  subgraph transaction{number}[{_label([f'Transaction {number}, {terms_of(transaction)}'])}]"
+        title = f"Transaction {number}, {terms_of(transaction, plan)}"
+        yield f"  subgraph transaction{number}[{_label([title])}]"
         for name in transaction.cards:
             label = _label([name, *facts_of(plan.card(name))])
             yield f"    {ids[name]}([{label}])" if name in plan.inputs else f"    {ids[name]}[{label}]"

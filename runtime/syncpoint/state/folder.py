@@ -25,7 +25,9 @@ class FolderState(Database):
 
     def _connect(self) -> sqlite3.Connection:
         ensure_folder(self._path.parent)
-        connection = sqlite3.connect(self._path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+        connection = sqlite3.connect(
+            self._path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
+        )
         deadline = time.monotonic() + _BUSY_SECONDS
         while True:
             try:
