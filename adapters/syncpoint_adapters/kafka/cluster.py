@@ -181,6 +181,11 @@ class Cluster:
         def look_up(seconds: float) -> Offsets:
             wanted = {TopicPartition(topic, partition): which() for partition in partitions}
             answers = self._admin.list_offsets(wanted, isolation_level=level, request_timeout=seconds)
-            return {place.partition: answer.result(seconds).offset for place, answer in answers.items()}
+            try:
+                return {place.partition: answer.result(seconds).offset for place, answer in answers.items()}
+            except KafkaException:
+                # After an election the client would go on asking with the old leader's epoch.
+                self._admin.list_topics(topic, seconds)
+                raise
 
         return self.ask(f"read the offsets of the topic {topic}", look_up) if partitions else {}

@@ -4,17 +4,19 @@ import contextlib
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, Producer
 
 from syncpoint.adapter import AdapterError, Message, OutcomeUnknown, Unavailable
 from syncpoint_adapters.kafka.cluster import Cluster
-from syncpoint_adapters.kafka.deadlines import let_go, timed_out
+from syncpoint_adapters.kafka.deadlines import let_go, timed_out, within
 from syncpoint_adapters.kafka.errors import sort, sorting
 from syncpoint_adapters.kafka.records import BATCH_OVERHEAD, headers_of_each, record_size
 from syncpoint_adapters.kafka.source import TAKEN_AWAY, KafkaSource
 
+_GRACE = 1.0
 _BATCH_SIZE = 1_000_000
 _LONGEST_DELTAS = 16
 """What a record can grow by when it is not the first of its batch."""
@@ -63,6 +65,8 @@ class Writer:
         self._cluster, self._transactional_id, self._guard = cluster, transactional_id, guard
         self._failures: list[KafkaError] = []
         self._began: float | None = None
+        self._is_stuck = False
+        """A call has never returned, so the next would wait behind it. Only a new producer helps."""
         self._topics: set[str] = set()
         self._queued_bytes: Counter[str] = Counter()
         self._producer = self._start()
@@ -186,12 +190,17 @@ class Writer:
         self._queued_bytes[topic] += size
 
     def _repeat(self, call: Callable[[float], Any]) -> None:
+        if self._is_stuck:
+            raise timed_out()
         until = time.monotonic() + self._cluster.deadline
         while True:
             try:
-                call(max(until - time.monotonic(), 0.01))
+                left = max(until - time.monotonic(), 0.01)
+                # After a broker's restart the client can wait for a coordinator past its own timeout.
+                within(left + _GRACE, partial(call, left))
                 return
             except KafkaException as failure:
+                self._is_stuck = time.monotonic() >= until + _GRACE
                 if not failure.args[0].retriable() or time.monotonic() >= until:
                     raise
             time.sleep(0.01)

@@ -1,7 +1,9 @@
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
 
 from syncpoint.adapter import Message, OutcomeUnknown, Unavailable
-from tests.adapters.kafka.rig import ROOM, bodies, commit, numbered, take, take_all
+from syncpoint_adapters.kafka.cluster import Cluster
+from tests.adapters.kafka.rig import ROOM, bodies, commit, numbered, resource, take, take_all
 
 
 def test_killed_broker_gives_honest_errors_and_loses_and_doubles_nothing(rig):
@@ -12,6 +14,8 @@ def test_killed_broker_gives_honest_errors_and_loses_and_doubles_nothing(rig):
     consumed = rig.source(consuming, other)
     watched = rig.source(watching, idle, keep=True)
     assert take_all(watched) == []
+    outliving = Cluster(resource(rig.server.url))
+    assert outliving.written_ends(other, [0]) == {0: 1}
     take(consumed, 1)
     target.put(name, take(source, 2))
     commit(copying)
@@ -32,6 +36,8 @@ def test_killed_broker_gives_honest_errors_and_loses_and_doubles_nothing(rig):
     finally:
         rig.server.start()
     assert failures == [OutcomeUnknown, Unavailable, Unavailable, Unavailable]
+    with closing(outliving):
+        assert outliving.written_ends(other, [0]) == {0: 1}, "it must learn of the leader's new epoch"
 
     session = rig.open()
     source, target = rig.source(session, origin), rig.target(session, name)
@@ -39,3 +45,24 @@ def test_killed_broker_gives_honest_errors_and_loses_and_doubles_nothing(rig):
     commit(session)
     assert rig.server.drain(name) == numbered(range(6))
     assert bodies(rig.waiting(origin)) == []
+
+
+def test_commit_after_a_restart_in_the_middle_of_a_transaction_keeps_its_deadline(rig):
+    origin, name = rig.topic(numbered(range(4))), rig.topic()
+    session = rig.open(deadline=3)
+    source, target = rig.source(session, origin), rig.target(session, name)
+    target.put(name, take(source, 2))
+    session.prepare()
+    rig.server.kill()
+    rig.server.start()
+    # The client may never answer. Whatever it does, the session must, and the next one must go on.
+    with suppress(OutcomeUnknown, Unavailable):
+        session.commit()
+        target.put(name, take(source, 2))
+        commit(session)
+    session.close()
+    session = rig.open()
+    source, target = rig.source(session, origin), rig.target(session, name)
+    target.put(name, take_all(source))
+    commit(session)
+    assert rig.server.drain(name) == numbered(range(4))
