@@ -1,7 +1,7 @@
 """Service calls over RabbitMQ classic queues, to a `syncpoint serve` process.
 
 A call outside a transaction is timed beside a hand-written pika request and reply. Syncpoint's service also
-syncs a record of each request to its state, to answer repeats, which the hand-written one does not.
+records each reply, to answer repeats, which the hand-written one does not.
 
 Then a map calls in bursts of 500, each a transaction, and the service stages one output for each call. That
 time runs until the service has confirmed the last commit.
