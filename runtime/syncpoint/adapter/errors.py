@@ -72,3 +72,8 @@ def unreachable(server: str, error: BaseException) -> Unavailable:
     if isinstance(error, TimeoutError):
         return Unavailable(f"{server} did not answer in time.", "timeout")
     return Unavailable(f"the connection to {server} failed: {error}")
+
+
+def is_misconfigured(error: AdapterError) -> bool:
+    """Whether a failure to connect needs a person, so that a run should say so at once."""
+    return isinstance(error, Unavailable) and error.cause in ("tls", "login", "missing")

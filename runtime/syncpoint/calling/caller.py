@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from syncpoint.adapter import AdapterError, Message, OutcomeUnknown, Refused, Unavailable
+from syncpoint.adapter.errors import is_misconfigured
 from syncpoint.calling import wire
 from syncpoint.calling.journal import Journal, Transaction
 from syncpoint.calling.lines import Line
@@ -305,5 +306,4 @@ class Caller:
 
 
 def _may_pass(error: AdapterError) -> bool:
-    needs_person = isinstance(error, Unavailable) and error.cause in ("tls", "login", "missing")
-    return isinstance(error, Unavailable | OutcomeUnknown) and not needs_person
+    return isinstance(error, Unavailable | OutcomeUnknown) and not is_misconfigured(error)

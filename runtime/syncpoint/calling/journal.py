@@ -2,9 +2,8 @@
 
 import time
 import uuid
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 from syncpoint.calling.packing import seal, unseal
 from syncpoint.calling.presence import Presence
@@ -32,14 +31,6 @@ class Transaction:
     is_stored: bool = False
     patience: float = 0
     """How long a confirmation is worth waiting for."""
-
-
-def select_in(database: Database, sql: str, first: Sequence[Any], keys: Collection[str]) -> Iterator[Any]:
-    """The rows for all the keys. `sql` has `{}` where their list belongs, after the `first` parameters."""
-    wanted = list(keys)
-    for start in range(0, len(wanted), 500):
-        part = wanted[start : start + 500]
-        yield from database.rows(sql.format(", ".join("?" * len(part))), (*first, *part))
 
 
 class Journal:
@@ -71,7 +62,7 @@ class Journal:
             holder = self._presence.name()
             with self._database.exclusively():
                 sql = "SELECT txn, state FROM syncpoint_calls WHERE txn IN ({})"
-                known = dict(select_in(self._database, sql, (), stored))
+                known = dict(self._database.rows_in(sql, (), stored))
                 for name, transaction in stored.items():
                     if transaction.state is Calling.OPEN and known.get(name) != Calling.OPEN:
                         after[name] = Calling.ROLLING_BACK
@@ -92,7 +83,7 @@ class Journal:
 
     def step_followers(self, parents: Collection[str], event: Event, holder: str) -> None:
         sql = "SELECT txn FROM syncpoint_calls WHERE owner = ? AND state = ? AND parent IN ({})"
-        rows = select_in(self._database, sql, (self._owner, Calling.FOLLOWING.value), parents)
+        rows = self._database.rows_in(sql, (self._owner, Calling.FOLLOWING.value), parents)
         if followers := {name: at_caller(Calling.FOLLOWING, event) for (name,) in rows}:
             self._move(followers, holder)
 
@@ -108,7 +99,7 @@ class Journal:
         me, adopted = presence.name(), []
         sql = "SELECT txn, state, due, details FROM syncpoint_calls WHERE owner = ? AND holder IN ({})"
         with self._database.exclusively():
-            for name, state, due, details in select_in(self._database, sql, (self._owner,), free):
+            for name, state, due, details in self._database.rows_in(sql, (self._owner,), free):
                 if name not in known and state != Calling.FOLLOWING:
                     began, deadline, services, work = unseal(details)
                     state = at_caller(Calling(state), Event.OWNER_DIED)
@@ -128,7 +119,7 @@ class Journal:
 
     def recall(self, items: Collection[str]) -> dict[str, bytes]:
         sql = "SELECT item, reply FROM syncpoint_covered WHERE owner = ? AND committed = 1 AND item IN ({})"
-        return dict(select_in(self._database, sql, (self._owner,), items))
+        return dict(self._database.rows_in(sql, (self._owner,), items))
 
     def uncover(
         self, transactions: Iterable[str], items: Iterable[str], window: float, caught_up: float | None

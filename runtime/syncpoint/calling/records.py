@@ -4,7 +4,7 @@ import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from syncpoint.calling.journal import Journal, Transaction, select_in
+from syncpoint.calling.journal import Journal, Transaction
 from syncpoint.calling.packing import (
     Addressed,
     pack_message,
@@ -90,7 +90,7 @@ class Records:
         )
         now = time.time()
         found = {name: Share(name, began=now) for name in transactions}
-        for name, state, *rest in select_in(self._database, sql, (self._service,), found):
+        for name, state, *rest in self._database.rows_in(sql, (self._service,), found):
             found[name] = Share(name, Served(state), *rest)
         return found
 
@@ -104,7 +104,7 @@ class Records:
         )
         found = {}
         for transaction, requests in by_transaction.items():
-            for request, data in select_in(self._database, sql, (self._service, transaction), requests):
+            for request, data in self._database.rows_in(sql, (self._service, transaction), requests):
                 reply, error, blame = unseal(data)
                 found[transaction, request] = Answer(reply and unpack_message(reply), error, blame)
         return found
@@ -201,7 +201,7 @@ class Records:
             "SELECT turn, txn, request, work FROM syncpoint_requests "
             "WHERE service = ? AND messages > 0 AND txn IN ({})"
         )
-        rows = sorted(select_in(self._database, sql, (self._service,), transactions))
+        rows = sorted(self._database.rows_in(sql, (self._service,), transactions))
         return [((name, request), turn, unpack_work(work)) for turn, name, request, work in rows]
 
     def written(

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 
 from syncpoint.adapter import AdapterError, Unavailable
+from syncpoint.adapter.errors import is_misconfigured
 from syncpoint.engine.control import Conduct, log
 from syncpoint.engine.failure import RunFailure, resource_failure
 from syncpoint.settings.models import Reconnect
@@ -62,8 +63,3 @@ def keep_trying(
             may_pass = isinstance(error, Unavailable) and not is_misconfigured(error)
             if conduct.finishing or not (may_pass and patience.wait_or_give_up(failure)):
                 raise failure from error
-
-
-def is_misconfigured(error: AdapterError) -> bool:
-    """Whether a failure to connect needs a person, so that a run should say so at once."""
-    return isinstance(error, Unavailable) and error.cause in ("tls", "login", "missing")

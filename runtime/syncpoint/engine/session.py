@@ -20,11 +20,12 @@ from syncpoint.adapter import (
     Target,
     Unavailable,
 )
+from syncpoint.adapter.errors import is_misconfigured
 from syncpoint.engine.control import Conduct
 from syncpoint.engine.failure import RunFailure, resource_failure
 from syncpoint.engine.markers import Ledger
 from syncpoint.engine.outbox import Outbox, Sent
-from syncpoint.engine.reconnect import Patience, is_misconfigured
+from syncpoint.engine.reconnect import Patience
 from syncpoint.engine.spool import Parcel
 from syncpoint.plan.model import Destination, Input, Link
 

@@ -119,6 +119,13 @@ class Database(Store, ABC):
         with self._connected() as connection:
             return list(connection.execute(self._dialect(sql), parameters).fetchall())
 
+    def rows_in(self, sql: str, first: Sequence[Any], keys: Iterable[str]) -> Iterator[tuple[Any, ...]]:
+        """The rows for all the keys. `sql` has `{}` where their list belongs, after the `first` values."""
+        wanted = list(keys)
+        for start in range(0, len(wanted), 500):
+            part = wanted[start : start + 500]
+            yield from self.rows(sql.format(", ".join("?" * len(part))), (*first, *part))
+
     def change(self, *changes: Change) -> None:
         """All in one transaction."""
         with self._transaction(exclusive=False) as connection:

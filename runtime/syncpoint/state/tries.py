@@ -37,16 +37,11 @@ class Tries:
         return bool(self._database.rows(sql, (self._map, card)))
 
     def find(self, card: str, messages: Collection[str]) -> dict[str, Record]:
-        found: dict[str, Record] = {}
-        wanted = list(messages)
-        for start in range(0, len(wanted), 500):
-            part = wanted[start : start + 500]
-            sql = (
-                "SELECT message, used, deaths, reason, condemned > 0 FROM syncpoint_tries "
-                f"WHERE map = ? AND card = ? AND message IN ({', '.join('?' * len(part))})"
-            )
-            found |= {row[0]: Record(*row[1:]) for row in self._database.rows(sql, (self._map, card, *part))}
-        return found
+        sql = (
+            "SELECT message, used, deaths, reason, condemned > 0 FROM syncpoint_tries "
+            "WHERE map = ? AND card = ? AND message IN ({})"
+        )
+        return {row[0]: Record(*row[1:]) for row in self._database.rows_in(sql, (self._map, card), messages)}
 
     def add(self, card: str, messages: Collection[str], record: Record) -> None:
         now = time.time()
