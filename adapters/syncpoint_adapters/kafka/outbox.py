@@ -1,8 +1,9 @@
 """The puts of a session: what each topic refuses, and which record is to blame when a batch fails."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 
-from syncpoint.adapter import AdapterError, Message, Refused, Target, Unavailable
+from syncpoint.adapter import AdapterError, Message, Refused, Target, Unavailable, size_of
 from syncpoint_adapters.kafka.cluster import Cluster, TopicRules
 from syncpoint_adapters.kafka.markers import MARKER_TOPICS
 from syncpoint_adapters.kafka.options import name_fault
@@ -10,7 +11,8 @@ from syncpoint_adapters.kafka.records import BATCH_OVERHEAD, record_size, shared
 from syncpoint_adapters.kafka.source import KafkaSource
 from syncpoint_adapters.kafka.writer import BatchRefused, Writer
 
-# Puts are kept until the broker has them, in case one must be blamed. These bound that memory.
+# Puts wait to be sent together with the offsets, and are kept until the broker has them in case one must be
+# blamed. These bound that memory.
 _MOST_UNCONFIRMED = 20_000
 _MOST_UNCONFIRMED_BYTES = 16 * 2**20
 
@@ -27,7 +29,11 @@ class Outbox:
         self._unconfirmed: list[tuple[int, str, Sequence[Message]]] = []
         self._unconfirmed_bytes = 0
         self._count = 0
-        self._refused = False
+        self._is_broken = False
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self._unconfirmed) or self._is_broken or self.writer.is_open
 
     def rules(self, topic: str) -> TopicRules:
         if topic not in self._rules:
@@ -44,37 +50,43 @@ class Outbox:
         return faults if self._rules[topic] == known else _faults(topic, self._rules[topic], messages)
 
     def put(self, topic: str, messages: Sequence[Message]) -> None:
-        largest_batch = self.rules(topic).largest_batch
         self._unconfirmed.append((self._count, topic, tuple(messages)))
         self._count += len(messages)
-        self._unconfirmed_bytes += sum([len(message.body or b"") for message in messages])
-        try:
-            self.writer.send(topic, messages, largest_batch)
-        except BatchRefused as refusal:
-            raise self._blame(refusal) from None
+        self._unconfirmed_bytes += size_of(messages)
         waiting = self._count - self._unconfirmed[0][0]
         if waiting > _MOST_UNCONFIRMED or self._unconfirmed_bytes > _MOST_UNCONFIRMED_BYTES:
             self.confirm()
 
     def confirm(self, holders: Sequence[KafkaSource] = ()) -> None:
-        """Wait until the broker has every put, and meanwhile add these sources' offsets."""
-        if self._refused:
-            raise AdapterError("Kafka refused part of this transaction, so it can only be rolled back.")
+        """Send the puts and these sources' offsets, and wait until the broker has them all."""
+        if self._is_broken:
+            raise AdapterError("Kafka did not take all of this transaction, so it can only be rolled back.")
+        self._is_broken = True
         try:
-            for source in holders:
-                self.writer.consume(source)
-            self.writer.flush()
+            self._send(holders)
         except BatchRefused as refusal:
             raise self._blame(refusal) from None
-        self._unconfirmed, self._unconfirmed_bytes = [], 0
+        self._unconfirmed, self._unconfirmed_bytes, self._is_broken = [], 0, False
 
     def reset(self) -> None:
         self._unconfirmed, self._unconfirmed_bytes, self._count = [], 0, 0
-        self._refused = False
+        self._is_broken = False
+
+    def _send(self, holders: Sequence[KafkaSource]) -> None:
+        """In this order each of the broker's answers is awaited while there is other work to do."""
+        topic_checks = [source.start_topic_check() for source in holders]
+        with ExitStack() as offsets:
+            for source in holders:
+                offsets.enter_context(self.writer.consuming(source))
+            for _, topic, messages in self._unconfirmed:
+                self.writer.send(topic, messages, self.rules(topic).largest_batch)
+            self.writer.flush()
+        for source, check_topic in zip(holders, topic_checks, strict=True):
+            check_topic()
+            source.in_transaction = True
 
     def _blame(self, refusal: BatchRefused) -> AdapterError:
         """A batch fails whole, and takes the transaction with it. Find the records that fail alone."""
-        self._refused = True
         self.writer.restart()
         before, self._rules = self._rules, {}
         reasons: dict[int, str] = {}

@@ -6,16 +6,17 @@ A reader belongs to no group, so a rebalance never interrupts it.
 import time
 from bisect import bisect_left
 from collections.abc import Collection
-from itertools import accumulate
+from itertools import accumulate, filterfalse
 from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import Message as Record
 
-from syncpoint.adapter import Message, Unavailable
+from syncpoint.adapter import Message, Unavailable, size_of
 from syncpoint_adapters.kafka.cluster import Cluster, Offsets
 from syncpoint_adapters.kafka.deadlines import let_go
 from syncpoint_adapters.kafka.errors import MISSING, is_lasting, sort, sorting
-from syncpoint_adapters.kafka.records import to_message
+from syncpoint_adapters.kafka.records import to_messages
 
 _MOST_AT_ONCE = 10_000
 _GLANCE = 0.01
@@ -50,7 +51,7 @@ class Reader:
     def reached(self) -> Offsets:
         """Every record before these offsets has been returned, or is not to be read."""
         places = [message.position for message in reversed(self._unread)]
-        return self._received | {place["partition"]: place["offset"] for place in places}
+        return self._received | {place.partition: place.offset for place in places}
 
     def committed(self, partitions: Collection[int]) -> Offsets:
         """The offsets that the group has, once no open transaction can still move them."""
@@ -76,9 +77,9 @@ class Reader:
         """What has arrived. Nothing here does not mean that the topic has no more."""
         self._receive(limit, wait)
         messages = self._unread[:limit]
-        sizes = [len(message.body or b"") for message in messages]
-        if sum(sizes) > room:
-            del messages[bisect_left(list(accumulate(sizes)), room) + 1 :]
+        if size_of(messages) > room:
+            sizes = accumulate(len(message.body or b"") for message in messages)
+            del messages[bisect_left(list(sizes), room) + 1 :]
         del self._unread[: len(messages)]
         return messages
 
@@ -102,19 +103,23 @@ class Reader:
         limit = min(limit, _MOST_AT_ONCE)
         with sorting(f"read the topic {self._topic}"):
             # Given a timeout, consume() would wait for a full batch.
-            records = self._consumer.consume(limit, 0)
+            records: list[Any] = self._consumer.consume(limit, 0)
             if not records and (first := self._consumer.poll(wait)) is not None:
                 records = [first, *self._consumer.consume(limit, 0)]
-        received, keep = self._received, self._unread.append
-        for record in records:
-            error = record.error()
-            if error is None:
-                keep(to_message(record))
-                received[record.partition()] = record.offset() + 1
-            elif error.code() == KafkaError._PARTITION_EOF:
-                received[record.partition()] = record.offset()
-            elif error.fatal() or error.code() in MISSING or is_lasting(error):
-                raise sort(error, f"read the topic {self._topic}")
+        if any(map(Record.error, records)):
+            records = list(filter(self._marks_progress, records))
+        for partition, last in {record.partition(): record for record in records}.items():
+            self._received[partition] = last.offset() if last.error() else last.offset() + 1
+        self._unread += to_messages(filterfalse(Record.error, records), self._topic)
+
+    def _marks_progress(self, record: Record) -> bool:
+        """Whether it is a record or a partition's end. Raises for an error that will not pass."""
+        error = record.error()
+        if error is None or error.code() == KafkaError._PARTITION_EOF:
+            return True
+        if error.fatal() or error.code() in MISSING or is_lasting(error):
+            raise sort(error, f"read the topic {self._topic}")
+        return False
 
     def close(self, seconds: float) -> None:
         self._unread = []

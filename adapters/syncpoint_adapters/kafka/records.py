@@ -6,9 +6,19 @@ from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from confluent_kafka import Message as Record
+import msgspec
 
-from syncpoint.adapter import Message, Properties, Repeated, fold, from_text, text_or_bytes, to_text, unfold
+from syncpoint.adapter import (
+    UNPARSED,
+    Message,
+    Properties,
+    Repeated,
+    fold,
+    from_text,
+    text_or_bytes,
+    to_text,
+    unfold,
+)
 
 Headers = list[tuple[str, str | bytes | None]]
 
@@ -25,28 +35,41 @@ _YEAR_10000 = 253_402_300_800_000
 # For a header name that is not UTF-8, the client sets an error and still returns a list with a null pointer
 # in it. Python's optimised method calls miss that and crash; a call through methodcaller raises SystemError.
 _read_headers = operator.methodcaller("headers")
+_BAD_HEADER_NAME = "the name of a header is not UTF-8, so the record's headers cannot be read."
 
 
-def to_message(record: Record) -> Message:
-    key = record.key()
-    timestamp = record.timestamp()[1]
-    message = Message(
-        record.value(),
-        {"partition": record.partition(), "offset": record.offset()},
-        key=None if key is None else text_or_bytes(key),
-        properties=_written_at(timestamp),
-        redelivered=True,
-        receipt=timestamp,
-    )
-    try:
-        pairs = _read_headers(record)
-    except (SystemError, UnicodeDecodeError):
-        message.unreadable = "the name of a header is not UTF-8, so the record's headers cannot be read."
-        return message
-    if pairs:
-        message.headers = from_text(_gather(pairs))
-        unfold(message)
-    return message
+class Place(msgspec.Struct, gc=False):
+    """A record's position. A dict for each would be a tenth of what a record costs."""
+
+    partition: int
+    offset: int
+
+
+def to_messages(records: Iterable[Any], topic: str) -> list[Message]:
+    """A message's receipt is its identity. The timestamp in it tells a record from the one that had its
+    offset before the topic was recreated."""
+    messages = []
+    last_partition = last_stamp = written = None
+    before = after = ""
+    for record in records:
+        partition, offset, stamp = record.partition(), record.offset(), record.timestamp()[1]
+        # Neighbours mostly share a partition and a millisecond.
+        if stamp != last_stamp or partition != last_partition:
+            last_partition, last_stamp = partition, stamp
+            before, after, written = f"{topic}:{partition}:", f":{stamp}", _written_at(stamp)
+        place, receipt, raw_key = Place(partition, offset), f"{before}{offset}{after}", record.key()
+        key = None if raw_key is None else text_or_bytes(raw_key)
+        # Keywords would make this loop a fifth slower.
+        message = Message(record.value(), place, UNPARSED, None, key, None, written, True, None, receipt)
+        try:
+            pairs = _read_headers(record)
+        except (SystemError, UnicodeDecodeError):
+            pairs, message.unreadable = None, _BAD_HEADER_NAME
+        if pairs:
+            message.headers = from_text(_gather(pairs))
+            unfold(message)
+        messages.append(message)
+    return messages
 
 
 def to_headers(message: Message) -> Headers:

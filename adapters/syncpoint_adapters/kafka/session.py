@@ -76,10 +76,8 @@ class KafkaSession(Session):
     def prepare(self) -> None:
         holders = [source for source in self._sources if source.has_offsets]
         # Two sources are two members of the group, which only a transaction commits as one.
-        if len(holders) > 1 or (self._outbox and self._outbox.writer.is_open):
+        if len(holders) > 1 or (self._outbox and self._outbox.has_work):
             self._open_outbox().confirm([source for source in holders if not source.in_transaction])
-        elif self._outbox:
-            self._outbox.confirm()
 
     def commit(self) -> None:
         self.prepare()

@@ -67,11 +67,7 @@ class KafkaSource(Source):
                 return messages
 
     def identify(self, messages: Sequence[Message]) -> Sequence[str | None]:
-        # The timestamp tells a record from the one that had its offset before the topic was recreated.
-        return [
-            f"{self.topic}:{message.position['partition']}:{message.position['offset']}:{message.receipt}"
-            for message in messages
-        ]
+        return [message.receipt for message in messages]
 
     def verify(self) -> None:
         if self._member and self._held_to and not self._member.is_in_group(self._title()):
@@ -150,10 +146,10 @@ class KafkaSource(Source):
         self.in_transaction = False
         ends = self._held_to
         for message in messages:
-            partition = message.position["partition"]
-            if partition not in ends:
-                self._held_from[partition] = message.position["offset"]
-            ends[partition] = message.position["offset"] + 1
+            place = message.position
+            if place.partition not in ends:
+                self._held_from[place.partition] = place.offset
+            ends[place.partition] = place.offset + 1
         if self._member:
             self._member.holding = bool(ends)
 

@@ -3,7 +3,7 @@
 import contextlib
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -11,7 +11,7 @@ from confluent_kafka import KafkaError, KafkaException, Producer
 
 from syncpoint.adapter import AdapterError, Message, OutcomeUnknown, Unavailable
 from syncpoint_adapters.kafka.cluster import Cluster
-from syncpoint_adapters.kafka.deadlines import let_go, timed_out, within
+from syncpoint_adapters.kafka.deadlines import Runner, let_go, timed_out
 from syncpoint_adapters.kafka.errors import sort, sorting
 from syncpoint_adapters.kafka.records import BATCH_OVERHEAD, headers_of_each, record_size
 from syncpoint_adapters.kafka.source import TAKEN_AWAY, KafkaSource
@@ -31,7 +31,6 @@ _FATAL = KafkaError(KafkaError._FATAL)
 
 _SETTINGS = {
     "partitioner": "murmur2_random",
-    "linger.ms": 1,
     "batch.size": _BATCH_SIZE,
     # Only a topic's own limit refuses a record, and the outbox bounds the queue.
     "message.max.bytes": 1_000_000_000,
@@ -70,6 +69,7 @@ class Writer:
         self._topics: set[str] = set()
         self._queued_bytes: Counter[str] = Counter()
         self._producer = self._start()
+        self._runner = Runner()
 
     @property
     def is_open(self) -> bool:
@@ -86,7 +86,8 @@ class Writer:
             for message, headers in zip(messages, headers_of_each(messages), strict=True):
                 if largest_batch < _BATCH_SIZE:
                     self._make_room(topic, record_size(message, headers) + _LONGEST_DELTAS, largest_batch)
-                produce(topic, message.body, message.key, headers=headers)
+                # A keyword would make the call half as slow again, so the defaults are spelled out.
+                produce(topic, message.body, message.key, -1, None, None, 0, headers)
         except KafkaException as failure:
             raise self._explain(failure.args[0], f"write to the topic {topic}") from None
 
@@ -102,25 +103,27 @@ class Writer:
             raise self._explain(self._failures[0], f"write to {', '.join(sorted(self._topics)[:5])}")
         self._queued_bytes.clear()
 
-    def consume(self, source: KafkaSource) -> None:
-        """Add the source's held records to the transaction."""
-        check_topic = source.start_topic_check()
+    @contextlib.contextmanager
+    def consuming(self, source: KafkaSource) -> Iterator[None]:
+        """Add the source's held records to the transaction, while the block does other work."""
         offsets, proof = source.held_offsets()
+        with self._adding_offsets(source):
+            # Waiting for the first call lends the runner the GIL, which it keeps until the second has begun.
+            await_begin = self._launch(lambda _: self._begin())
+            finish = self._launch(partial(self._producer.send_offsets_to_transaction, offsets, proof))
+            await_begin()
         try:
-            self._begin()
-            self._repeat(lambda seconds: self._producer.send_offsets_to_transaction(offsets, proof, seconds))
-        except KafkaException as failure:
-            if failure.args[0].code() in TAKEN_AWAY:
-                raise source.taken_away() from None
-            raise self._explain(failure.args[0], f"add the offsets of {source.topic} to the commit") from None
-        check_topic()
-        source.in_transaction = True
+            yield
+        finally:
+            # Refused offsets make the block's sends fail too, and are then the better explanation.
+            with self._adding_offsets(source):
+                finish()
 
     def commit(self) -> None:
         if self._is_overdue():
             raise self._overdue()
         try:
-            self._repeat(self._producer.commit_transaction)
+            self._call(self._producer.commit_transaction)
         except KafkaException as failure:
             error = failure.args[0]
             if self._guard and error.code() in _FENCED and not self._is_overdue():
@@ -132,7 +135,7 @@ class Writer:
     def abort(self) -> None:
         if self.is_open:
             try:
-                self._repeat(self._producer.abort_transaction)
+                self._call(self._producer.abort_transaction)
             except KafkaException as failure:
                 raise self._explain(failure.args[0], "roll back") from None
             except SystemError:
@@ -159,6 +162,7 @@ class Writer:
                 producer.abort_transaction(seconds)
                 self._began = None
 
+        self._runner.close()
         let_go(finish, seconds)
 
     def _start(self) -> Producer:
@@ -189,21 +193,34 @@ class Writer:
             self.flush()
         self._queued_bytes[topic] += size
 
-    def _repeat(self, call: Callable[[float], Any]) -> None:
+    @contextlib.contextmanager
+    def _adding_offsets(self, source: KafkaSource) -> Iterator[None]:
+        try:
+            yield
+        except KafkaException as failure:
+            if failure.args[0].code() in TAKEN_AWAY:
+                raise source.taken_away() from None
+            raise self._explain(failure.args[0], f"add the offsets of {source.topic} to the commit") from None
+
+    def _call(self, call: Callable[[float], Any]) -> None:
+        self._launch(call)()
+
+    def _launch(self, call: Callable[[float], Any]) -> Callable[[], None]:
+        """Start a transactional call, behind any that is under way. The returned call awaits it."""
         if self._is_stuck:
             raise timed_out()
         until = time.monotonic() + self._cluster.deadline
-        while True:
+        outcome = self._runner.start(partial(_repeat, call, until))
+
+        def finish() -> None:
             try:
-                left = max(until - time.monotonic(), 0.01)
                 # After a broker's restart the client can wait for a coordinator past its own timeout.
-                within(left + _GRACE, partial(call, left))
-                return
-            except KafkaException as failure:
-                self._is_stuck = time.monotonic() >= until + _GRACE
-                if not failure.args[0].retriable() or time.monotonic() >= until:
-                    raise
-            time.sleep(0.01)
+                outcome.result(until + _GRACE - time.monotonic())
+            except TimeoutError:
+                self._is_stuck = True
+                raise timed_out() from None
+
+        return finish
 
     def _is_overdue(self) -> bool:
         timeout = self._cluster.options.transaction_timeout
@@ -229,11 +246,27 @@ class Writer:
 
     def _cause(self) -> KafkaError | None:
         """What broke the open transaction. Other calls report only an effect, such as a purged queue."""
-        try:
-            if self.is_open:
+
+        def probe(_seconds: float) -> None:
+            try:
                 self._producer.begin_transaction()
+            except KafkaException as failure:
+                if failure.args[0].fatal() or failure.args[0].txn_requires_abort():
+                    causes.append(failure.args[0])
+
+        causes: list[KafkaError] = []
+        if self.is_open:
+            with contextlib.suppress(KafkaException):
+                self._call(probe)
+        return next(iter(causes), None)
+
+
+def _repeat(call: Callable[[float], Any], until: float) -> None:
+    while True:
+        try:
+            call(max(until - time.monotonic(), 0.01))
+            return
         except KafkaException as failure:
-            error: KafkaError = failure.args[0]
-            if error.fatal() or error.txn_requires_abort():
-                return error
-        return None
+            if not failure.args[0].retriable() or time.monotonic() >= until:
+                raise
+        time.sleep(0.01)

@@ -30,6 +30,7 @@ from syncpoint.adapter.message import (
     Message,
     Properties,
     Repeated,
+    size_of,
     text_or_bytes,
 )
 from syncpoint.adapter.options import Duration, ResourceOptions, Settings, Size, Tls, strike, tls_context
@@ -70,6 +71,7 @@ __all__ = [
     "Work",
     "fold",
     "from_text",
+    "size_of",
     "strike",
     "text_or_bytes",
     "tls_context",

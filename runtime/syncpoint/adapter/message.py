@@ -1,7 +1,7 @@
 """The message, as it crosses between adapters and the engine."""
 
 import base64
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Any, Final, TypedDict
 
@@ -43,7 +43,7 @@ class Message(msgspec.Struct, gc=False):
     """None is a null body (a Kafka tombstone), which is neither b"" nor b"null"."""
     position: Any = None
     """Where it was in its source, for people and rules: a line number, or a small dict such as
-    {"partition": 0, "offset": 7}."""
+    {"partition": 0, "offset": 7}. A msgspec Struct is cheaper, and is shown as such a dict."""
     value: Any = UNPARSED
     """The body as data. A source of rows sets it beside `body`; a target that `takes_values` gets it."""
     id: str | None = None
@@ -63,6 +63,11 @@ class Message(msgspec.Struct, gc=False):
     request: Mapping[str, Any] | None = None
     """For a service: whichever of "method" (text), "path" (text, already percent-encoded) and "query" (a
     mapping of rule values) the card built."""
+
+
+def size_of(messages: Iterable[Message]) -> int:
+    """The bytes of their bodies."""
+    return sum([len(message.body) for message in messages if message.body])
 
 
 def text_or_bytes(data: bytes) -> str | bytes:

@@ -9,6 +9,7 @@ from hashlib import blake2b
 from typing import Any, Literal, TypeVar
 
 from syncpoint.adapter import Format, Message, Source, Work
+from syncpoint.engine.envelopes import position_of
 from syncpoint.engine.markers import digests
 from syncpoint.engine.report import InputCounts
 from syncpoint.plan.model import Input
@@ -111,8 +112,8 @@ class Batch:
         place = f"{word} {self.ordinal + number - self.first + 1} of {endpoint}"
         if message.id:
             return f"{place}, id {message.id[:80]}"
-        if isinstance(message.position, dict) and endpoint.capabilities.identity == "all":
-            return ", ".join([place, *(f"{name} {value}"[:80] for name, value in message.position.items())])
+        if isinstance(position := position_of(message), dict) and endpoint.capabilities.identity == "all":
+            return ", ".join([place, *(f"{name} {value}"[:80] for name, value in position.items())])
         return place
 
     def counts(self) -> InputCounts:
@@ -157,6 +158,8 @@ class Batches:
 
     def column(self, numbers: Sequence[int], of: Callable[[Batch], Sequence[T]]) -> list[T | None]:
         """One entry of each numbered message's batch; None for NOBODY."""
+        if isinstance(numbers, range) and numbers and numbers[-1] in (batch := self[numbers[0]]).numbers:
+            return list(of(batch)[numbers.start - batch.first : numbers.stop - batch.first])
         if numbers and (lowest := min(numbers)) != NOBODY and max(numbers) in self[lowest].numbers:
             entries, first = of(self[lowest]), self[lowest].first
             return [entries[number - first] for number in numbers]

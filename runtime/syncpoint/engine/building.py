@@ -87,7 +87,7 @@ class Building:
                 continue
             self._conduct.begin(output.name)
             if output.name not in burst.lists:
-                burst.build(output)
+                burst.build(output, self._needs_only_bodies(output))
                 if output.service:
                     self._calls.make(burst, output)
             self._conduct.check()
@@ -99,11 +99,18 @@ class Building:
             elif output.scope == "card":
                 self._conduct.end([output.name])
 
+    def _needs_only_bodies(self, output: Output) -> bool:
+        return output.name in self._plan.encoded_early and not self._takes_values(output)
+
+    def _takes_values(self, output: Output) -> bool:
+        end = output.destination
+        return end is not None and not self._conduct.dry and self._settler.writer[end].takes_values(end)
+
     def _stage(self, burst: Burst, output: Output) -> None:
         end = output.destination
         assert end is not None
         live = self._settler.writer[end]
-        as_values = not self._conduct.dry and live.takes_values(end)
+        as_values = self._takes_values(output)
         # A file is created even when there is nothing to put in it.
         starts_file = end.endpoint.capabilities.kind == "file" and output.name not in self._started_files
         reasons: dict[int, str] = {}

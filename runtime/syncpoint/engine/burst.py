@@ -7,6 +7,7 @@ from typing import Any
 
 from syncpoint.adapter import Message
 from syncpoint.engine.batch import NOBODY, Batch, Batches
+from syncpoint.engine.encoding import EarlyEncoder
 from syncpoint.engine.envelopes import BadEnvelope, describe, for_service, inherited, overridden, trace_of
 from syncpoint.engine.items import NO_ENVELOPE, Items
 from syncpoint.engine.tables import LookupTable
@@ -92,8 +93,10 @@ class Burst:
             if not output.integral:
                 self.lists[name] = Items.joined([b.lists.get(name) or Items([], [], []) for b in bursts])
 
-    def build(self, output: Output) -> Items:
+    def build(self, output: Output, as_bodies: bool = False) -> Items:
+        """`as_bodies` if nothing will need the values once they are encoded."""
         self._output = output
+        encoder = EarlyEncoder(output.format) if as_bodies else None
         streamed = self.batches.get(output.driver or "") if output.driver == self.plan.streamed else None
         if streamed and (streamed.rejected or streamed.unreadable):
             self._decode_in_full(streamed)
@@ -105,14 +108,14 @@ class Burst:
             if isinstance(table := names[name], LookupTable):
                 table.prefetch(guess(names, self))
         try:
-            built = output.rules.build(names, self)
+            built = output.rules.build(names, self, encoder.drain if encoder else None)
         except (ValueError, ArithmeticError):
             if streamed:
                 self._decode_in_full(streamed)
             raise
         if built.faults and streamed and self.plan.streamed_shape and not isinstance(streamed.values, list):
             self._decode_in_full(streamed)
-            return self.build(output)
+            return self.build(output, as_bodies)
         origins = self._trace(output, built)
         if built.faults:
             complaints: dict[int, Complaint] = {}
@@ -122,7 +125,11 @@ class Burst:
                     raise Blamed({NOBODY: complaint})
                 complaints.setdefault(NOBODY if fault.row is None else origins.numbers[fault.row], complaint)
             raise Blamed(complaints)
+        if encoder:
+            encoder.drain(built.values)
+            built.values = encoder.bodies
         items = self.lists[output.name] = self._assemble(output, built, origins)
+        items.encoding_faults = encoder.faults if encoder else None
         if output.schema and (faults := output.schema.faults(items.values)):
             reasons = {
                 index: f'the message for "{output.name}" is wrong: {why}' for index, why in faults.items()

@@ -5,7 +5,8 @@ from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from typing import Any, cast
 
-from msgspec.structs import replace
+from msgspec import Struct
+from msgspec.structs import asdict, replace
 
 from syncpoint.adapter import Message, Properties, Repeated
 from syncpoint.adapter.options import parse_duration
@@ -33,8 +34,13 @@ def describe(message: Message, attempt: int) -> dict[str, Any]:
         "properties": properties,
         "attempt": attempt,
         "redelivered": message.redelivered,
-        "position": message.position,
+        "position": position_of(message),
     }
+
+
+def position_of(message: Message) -> Any:
+    """As people and rules see it."""
+    return asdict(message.position) if isinstance(message.position, Struct) else message.position
 
 
 def _without_floats(value: Any) -> Any:

@@ -2,12 +2,11 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
-from operator import attrgetter
 from typing import TypeVar
 
-from syncpoint.adapter import AdapterError, Message, OutcomeUnknown, Source, Unavailable, Work
+from syncpoint.adapter import AdapterError, Message, OutcomeUnknown, Source, Unavailable, Work, size_of
 from syncpoint.engine.batch import Batch, Batches
 from syncpoint.engine.control import SLICE, Conduct
 from syncpoint.engine.failure import Blame, RunFailure
@@ -20,11 +19,6 @@ T = TypeVar("T")
 _CHUNK = 20_000
 """The most asked for in one call, so that a long read still heeds a stop."""
 _REQUEUE_SECONDS = 3.0
-_BODY = attrgetter("body")
-
-
-def size_of(messages: Sequence[Message]) -> int:
-    return sum(map(len, filter(None, map(_BODY, messages))))
 
 
 class Feed:

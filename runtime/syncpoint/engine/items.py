@@ -29,6 +29,8 @@ class Items:
     """Messages that went into the list as a whole, as into a total."""
     whole_envelopes: bool = True
     """False while the envelopes are still the parents', of which only some parts follow."""
+    encoding_faults: dict[int, str] | None = None
+    """Set if the values have been replaced by their bodies: why, by index, for those that have none."""
 
     @classmethod
     def of(cls, card: Input, batch: Batch | None) -> "Items":

@@ -9,10 +9,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from syncpoint.adapter import UNPARSED, Message, Properties
+from syncpoint.adapter import UNPARSED, Message, Properties, size_of
 from syncpoint.engine.batch import Batch, Batches
 from syncpoint.engine.burst import Blamed, Burst
-from syncpoint.engine.feed import size_of
 from syncpoint.engine.items import Items
 from syncpoint.engine.markers import marks_for
 from syncpoint.engine.rejects import rejected_message
@@ -98,12 +97,13 @@ def _messages(burst: Burst, output: Output, items: Items, to_queue: bool) -> Seq
             for message, new in zip(items.envelopes, ids, strict=True)
         ]
     bodies = _encode(burst, output, items)
+    values = items.values if items.encoding_faults is None else repeat(UNPARSED, len(bodies))
     if not to_queue:
-        return list(map(Message, bodies, repeat(None), items.values))
+        return list(map(Message, bodies, repeat(None), values))
     ids = _ids(burst, output, items)
     typed: Properties = {"content_type": output.format.content_type}
     messages = []
-    for body, value, new, old in zip(bodies, items.values, ids, items.envelopes, strict=True):
+    for body, value, new, old in zip(bodies, values, ids, items.envelopes, strict=True):
         properties: Properties | None = None if type(value) in (bytes, Verbatim) else typed
         if items.whole_envelopes:
             properties = _own_properties(old, properties, is_reencoded=items.intact is not None)
@@ -131,12 +131,14 @@ def _own_properties(envelope: Message, typed: Properties | None, is_reencoded: b
     return ({**own, **content} if is_reencoded else {**content, **own}) or None
 
 
-def _encode(burst: Burst, output: Output, items: Items) -> list[bytes]:
-    bodies, faults = output.format.encode(items.values)
+def _encode(burst: Burst, output: Output, items: Items) -> Sequence[bytes]:
+    bodies, faults = items.values, items.encoding_faults
+    if faults is None:
+        bodies, faults = output.format.encode(items.values)
     limit = burst.plan.limits.message_size
     if max(map(len, bodies), default=0) > limit:
         over = f"it is over the message_size limit of {limit:,} bytes"
-        faults |= {index: over for index, body in enumerate(bodies) if len(body) > limit}
+        faults = faults | {index: over for index, body in enumerate(bodies) if len(body) > limit}
     if faults:
         reasons = {index: f'"{output.name}" cannot write its message: {why}' for index, why in faults.items()}
         raise Blamed.at(output.place, reasons, items.numbers)
@@ -150,7 +152,7 @@ def _ids(burst: Burst, output: Output, items: Items) -> Sequence[str | None]:
     if output.root and not burst.plan.inputs[output.root].bursts and not output.integral:
         # An integral input feeds every burst, and each builds other messages from it.
         prefix += b"%d\0" % burst.run["burst"]
-    if len(set(items.numbers)) < len(seeds):
+    if not isinstance(items.numbers, range) and len(set(items.numbers)) < len(seeds):
         seen: Counter[int] = Counter()
         for index, number in enumerate(items.numbers):
             if seeds[index] and seen[number]:
@@ -163,4 +165,16 @@ def _ids(burst: Burst, output: Output, items: Items) -> Sequence[str | None]:
         ]
         stem = f"{bundles[0] if bundles else burst.run['id']}\0{burst.run['burst']}\0".encode()
         seeds = [seed or b"%b%d" % (stem, index) for index, seed in enumerate(seeds)]
-    return [seed and blake2b(prefix + seed, digest_size=16).hexdigest() for seed in seeds]
+    return _hashed(prefix, seeds)
+
+
+def _hashed(prefix: bytes, seeds: Sequence[bytes | None]) -> list[str | None]:
+    # Copying a hash is quicker than starting one.
+    start = blake2b(prefix, digest_size=16).copy
+    ids: list[str | None] = []
+    for seed in seeds:
+        if seed:
+            state = start()
+            state.update(seed)
+        ids.append(state.hexdigest() if seed else None)
+    return ids

@@ -5,11 +5,12 @@ from itertools import islice
 from operator import eq
 from typing import Any
 
+from syncpoint.adapter import size_of
 from syncpoint.engine.batch import Batch
 from syncpoint.engine.burst import Complaint
 from syncpoint.engine.control import Conduct
 from syncpoint.engine.failure import RunFailure
-from syncpoint.engine.feed import Feed, size_of
+from syncpoint.engine.feed import Feed
 from syncpoint.engine.inspection import inspect
 from syncpoint.engine.tables import FailedInRule
 from syncpoint.formats import to_json

@@ -237,6 +237,8 @@ class Plan:
     """The inputs whose bodies must be decoded."""
     streamed: str | None
     """The input whose values only the first output needs, one at a time."""
+    encoded_early: frozenset[str]
+    """The outputs that build JSON from many rows, and whose values no card or schema looks at."""
     transactions: tuple[Transaction, ...]
     links: tuple[Link, ...]
     """In commit order."""

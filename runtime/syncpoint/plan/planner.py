@@ -54,6 +54,7 @@ def make_plan(source: MapSource) -> Plan:
         outputs=outputs,
         parsed=_parsed(inputs, outputs),
         streamed=_streamed(inputs, outputs),
+        encoded_early=_encoded_early(outputs),
         transactions=transactions,
         links=links,
         covered=guarantees.covered(),
@@ -119,6 +120,16 @@ def _streamed(inputs: Mapping[str, Input], outputs: Mapping[str, Output]) -> str
         return None
     is_read_once = card.bursts or not any(other.bursts for other in inputs.values())
     return card.name if is_read_once else None
+
+
+def _encoded_early(outputs: Mapping[str, Output]) -> frozenset[str]:
+    read = {card for output in outputs.values() for card in output.cards.values()}
+    return frozenset(
+        name
+        for name, output in outputs.items()
+        if output.driver and output.destination and not output.schema and name not in read
+        if output.rules.builds_mappings and output.format.name in ("json", "jsonl")
+    )
 
 
 def _cautions(

@@ -15,12 +15,24 @@ from syncpoint.rules.access import as_mapping
 from syncpoint.rules.arithmetic import EXACT
 from syncpoint.rules.expressions import INVALID, Translator
 from syncpoint.rules.faults import diagnose
-from syncpoint.rules.model import ABSENT, Built, CardRules, CompiledCard, Context, Repeat, Rule, Template
+from syncpoint.rules.model import (
+    ABSENT,
+    Built,
+    CardRules,
+    CompiledCard,
+    Context,
+    Drain,
+    Repeat,
+    Rule,
+    Template,
+)
 from syncpoint.rules.prefetch import key_guesser
 from syncpoint.rules.program import Line, Program, Site, Value
 from syncpoint.rules.scope import CONSTANTS, CardKind, Scope, Surroundings, Variable
 from syncpoint.rules.shapes import shape_of
 from syncpoint.rules.syntax import TOO_DEEP, Parsed, parse_clauses
+
+DRAINED_AT = 100
 
 
 def compile_card(
@@ -47,9 +59,9 @@ def compile_card(
         place = next((line.site.place for line in reversed(before) if line.site), rules.place)
         raise MapError([*program.problems, Problem(place, TOO_DEEP)]) from error
 
-    def build(data: Mapping[str, Any], context: Context) -> Built:
+    def build(data: Mapping[str, Any], context: Context, drain: Drain | None = None) -> Built:
         with localcontext(EXACT):
-            built: Built = function(data, context)
+            built: Built = function(data, context, drain)
         return built
 
     to = rules.extras.get("to")
@@ -57,6 +69,7 @@ def compile_card(
         build=build,
         driver=writer.driver,
         one_per_row=writer.one_per_row,
+        builds_mappings=isinstance(rules.body, Mapping) or rules.set is not None,
         streams=not (shared.uses_source or shared.finds_items)
         and _only_loops_over(program, shared.reads.get(writer.driver or "")),
         shape=writer.shape,
@@ -108,7 +121,7 @@ class _CardWriter:
                 with program.block("try:"), program.block("for _ in (0,):"):
                     self._message({}, None)
                 self._catch("None")
-        program.lines.append(Line(0, "def build(cards, context):"))
+        program.lines.append(Line(0, "def build(cards, context, drain):"))
         for name, variable in self.shared.reads.items():
             program.emit(f"{variable} = cards[{name!r}]")
         for variable in ("items", "rows", "values", "faults", *self.extras.values()):
@@ -147,6 +160,7 @@ class _CardWriter:
         self._catch("None")
         name = program.variable()
         with program.block(f"for row, {name} in {program.refer(enumerate)}(items):"):
+            program.emit(f"if drain and {program.refer(len)}(values) >= {DRAINED_AT}: drain(values)")
             with program.aside() as row, program.block("try:"):
                 rule, item = rule.enter(first, name, lambda: "row")
                 if others:

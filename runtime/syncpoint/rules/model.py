@@ -110,14 +110,27 @@ class Built:
     """One for every failing row, found in a single pass; fail() ends the pass."""
 
 
+Drain = Callable[[list[Any]], None]
+"""Takes the values that were built so far, and empties the list."""
+
+
+class Build(Protocol):
+    def __call__(self, data: Mapping[str, Any], context: Context, drain: Drain | None = None) -> Built:
+        """Takes each card that it reads, by name: a list, a dict or a Table. It changes none of them.
+
+        `drain` is called between rows, and `Built.values` then has only what came after its last call.
+        """
+
+
 @dataclass(frozen=True)
 class CompiledCard:
-    build: Callable[[Mapping[str, Any], Context], Built]
-    """Takes each card that it reads, by name: a list, a dict or a Table. It changes none of them."""
+    build: Build
     driver: str | None
     """The card that the first `for` clause goes through, if it is just that card's name."""
     one_per_row: bool
     """`for` has one clause, so a row gives at most one value."""
+    builds_mappings: bool
+    """Every value is a new mapping, and so never bytes or text that is written as it is."""
     streams: bool
     """It needs each of the driver's items only during that item's row, so they can be made as it goes."""
     shape: Shape

@@ -32,7 +32,7 @@ def key_guesser(
         keys: dict[Any, None] = {}
         # The build meets the same trouble, and reports it.
         with localcontext(EXACT), suppress(Exception, Interrupt):
-            visit(cards, context, lambda key: keys.setdefault(as_key(key)))
+            visit(cards, context, None, lambda key: keys.setdefault(as_key(key)))
         keys.pop(None, None)
         return list(keys)
 

@@ -103,9 +103,9 @@ def test_rollback_and_commit_keep_each_partitions_place(rig):
     session.rollback()
     done += take_all(source)
     for partition in range(3):
-        own = [message for message in done if message.position["partition"] == partition]
+        own = [message for message in done if message.position.partition == partition]
         assert bodies(own) == numbered(range(partition * 10, partition * 10 + 10))
-        assert [message.position["offset"] for message in own] == list(range(10))
+        assert [message.position.offset for message in own] == list(range(10))
 
 
 def test_keep_starts_at_the_groups_offsets_and_neither_joins_nor_moves_it(rig):

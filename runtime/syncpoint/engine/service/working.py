@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from syncpoint.adapter import Message
+from syncpoint.adapter import Message, size_of
 from syncpoint.calling.journal import Transaction
 from syncpoint.calling.packing import Addressed
 from syncpoint.calling.protocol import Event
@@ -13,7 +13,6 @@ from syncpoint.engine.batch import Batch
 from syncpoint.engine.burst import Blamed, Burst
 from syncpoint.engine.control import Conduct
 from syncpoint.engine.dialing import Dialer, calls_of, take_replies
-from syncpoint.engine.feed import size_of
 from syncpoint.engine.parcels import named_messages, reply_messages
 from syncpoint.engine.session import LiveLink, MessagesRefused
 from syncpoint.engine.spool import Parcel
