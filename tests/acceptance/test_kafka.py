@@ -48,6 +48,16 @@ def test_ten_committed_and_five_aborted_records_give_ten_and_the_run_ends(route,
     assert copying.read("local") == list(range(1, 11))
 
 
+def test_rules_and_reasons_give_a_records_partition_and_offset(route, kafka):
+    copying = route("kafka", ["local"], 7, errors="local")
+    copying.settings["outputs"]["local"]["body"]["at"] = "=meta(item).position"
+    copying.save()
+    [rejection] = copying.run().rejections
+    assert "partition 0, offset 6" in rejection.reason
+    places = [value["at"] for value in copying.space.values(f"local:{copying.queue('local')}")]
+    assert places == [{"partition": 0, "offset": offset} for offset in range(6)]
+
+
 def test_only_the_record_that_is_too_large_for_the_topic_is_rejected(route, kafka):
     copying = route("kafka", ["kafka"], 0, errors="kafka")
     small = f"{copying.name}_small"

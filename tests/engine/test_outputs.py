@@ -94,6 +94,19 @@ def test_built_messages_have_distinct_ids_that_repeat_with_their_source(space, s
     assert ids[:3] == ids[3:] and len(set(ids) - {None}) == 3
 
 
+def test_built_ids_never_change_since_receivers_keep_them_across_an_upgrade(space):
+    space.put("local:in", [Message(b"[1, 1]", id="a"), Message(b"[2]", id="b")])
+    one_output(space, "to: local:out\nfor: m in items for n in m\nbody: =n", inputs__items__on_success="keep")
+    one_output(space, "to: local:out\nfor: m in items\nbody: {n: '=m[0]'}")
+    assert [message.id for message in space.messages("local:out")] == [
+        "2d47fa1adfa22c1915df75dd6da3dcd1",
+        "c35378a2f12445793196382832a75263",
+        "ac202fad0610570af5a6d1fed664fc17",
+        "2d47fa1adfa22c1915df75dd6da3dcd1",
+        "ac202fad0610570af5a6d1fed664fc17",
+    ]
+
+
 def test_literals_keep_their_spelling_and_money_is_exact(space):
     space.put("local:in", [b'{"price": 19.99, "id": 9007199254740993}'])
     body = "\n".join(

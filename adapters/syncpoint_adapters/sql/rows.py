@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from syncpoint.adapter import Message
+from syncpoint.adapter import Message, size_of
 from syncpoint_adapters.sql.database import Row
 
 _ENCODER = msgspec.json.Encoder(decimal_format="number")
@@ -69,7 +69,7 @@ class Pages:
                 page = read(min(self._rows, limit - len(taken)))
                 if not page:
                     break
-                size = sum(len(message.body or b"") for message in page)
+                size = size_of(page)
                 self._rows = max(1, min(_PAGE_ROWS, self._rows * 8, _PAGE_BYTES * len(page) // size))
                 if size <= room and len(taken) + len(page) <= limit:
                     taken += page

@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from hashlib import blake2b
 
-from syncpoint.adapter import AdapterError
+from syncpoint.adapter import AdapterError, size_of
 from syncpoint.calling.journal import Transaction
 from syncpoint.calling.packing import pack_message, unpack_message
 from syncpoint.calling.protocol import Calling, Event
@@ -74,7 +74,7 @@ class Calls:
             raise
         if stuck := next((answer for answer in answers if answer.blame == "nobody"), None):
             raise RunFailure(f"{output.place}: {stuck.error}", passing=True)
-        burst.staged[output.name] = (len(calls), sum(len(call.message.body or b"") for call in calls))
+        burst.staged[output.name] = (len(calls), size_of(call.message for call in calls))
         return take_replies(burst, output, answers)
 
     def _within_transaction(self, burst: Burst, output: Output, calls: list[Call]) -> list[Answer]:

@@ -16,6 +16,7 @@ from syncpoint.adapter import (
     SourceCard,
     Target,
     TargetCard,
+    size_of,
 )
 from syncpoint.formats import FormatOptions, format_of, make_format
 from syncpoint.plan.addresses import BadAddress, resolve
@@ -81,7 +82,7 @@ class Reader:
             if not (more := self.source.fetch(limit - len(messages), 0, room)):
                 break
             messages += more
-            room -= sum(len(message.body or b"") for message in more)
+            room -= size_of(more)
         self.is_full = room <= 0 or len(messages) == self.most_held
         return messages
 

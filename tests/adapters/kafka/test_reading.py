@@ -170,6 +170,31 @@ def test_recreated_topic_is_read_from_its_start_under_new_identities(rig):
     assert source.identify(take(source, 1)) != before
 
 
+def test_identity_never_changes_since_stored_markers_are_made_from_it(rig):
+    name = rig.topic(partitions=2, config={"retention.ms": -1})
+    for partition, stamp in ((0, 1000), (0, 1000), (0, 1001), (1, 1001)):
+        rig.server.publish(name, [b""], partition=partition, timestamp=stamp)
+    source = rig.source(rig.open(), name)
+    ends = ["0:0:1000", "0:1:1000", "0:2:1001", "1:0:1001"]
+    assert sorted(source.identify(take(source, 4))) == [f"{name}:{end}" for end in ends]
+
+
+def test_topic_recreated_under_a_transaction_is_noticed_before_its_commit(rig):
+    name, copies = rig.topic(numbered(range(3))), rig.topic()
+    session = rig.open()
+    source, target = rig.source(session, name), rig.target(session, copies)
+    target.put(copies, take(source, 3))
+    rig.server.delete(name)
+    rig.server.declare(name)
+    rig.server.publish(name, numbered(range(10, 15)))
+    with pytest.raises(Unavailable):
+        session.prepare()
+    with pytest.raises(AdapterError, match="only be rolled back"):
+        session.commit()
+    session.close()
+    assert (bodies(rig.waiting(name)), rig.server.drain(copies)) == (numbered(range(10, 15)), [])
+
+
 def test_topic_recreated_between_two_fetches_is_noticed(rig):
     name = rig.topic(numbered(range(3)))
     session = rig.open()

@@ -1,4 +1,5 @@
 import random
+import threading
 from datetime import UTC, datetime
 
 import pytest
@@ -6,7 +7,7 @@ from confluent_kafka import TopicPartition
 from confluent_kafka.admin import ConfigResource, OffsetSpec
 
 from syncpoint.adapter import AdapterError, Message, Refused, Unavailable
-from syncpoint_adapters.kafka import KafkaAdapter
+from syncpoint_adapters.kafka import KafkaAdapter, outbox
 from syncpoint_adapters.kafka.writer import Writer
 from tests.adapters.kafka.rig import bodies, commit, numbered, resource, take, unique
 from tests.servers.process import wait_until
@@ -158,6 +159,28 @@ def test_commit_of_more_than_the_client_queues_arrives_whole(rig):
     name, sent = rig.topic(), numbered(range(101_000))
     rig.send(name, sent)
     assert rig.server.drain(name) == sent
+
+
+@pytest.mark.parametrize("commits", [False, True])
+def test_puts_that_went_ahead_of_the_offsets_share_their_fate(rig, monkeypatch, commits):
+    monkeypatch.setattr(outbox, "_MOST_UNCONFIRMED", 3)
+    origin, name = rig.topic(numbered(range(6))), rig.topic()
+    session = rig.open()
+    source, target = rig.source(session, origin), rig.target(session, name)
+    target.put(name, take(source, 4))
+    wait_until(lambda: rig.server.ends(name) == {0: 4}, "the first puts to reach the broker")
+    target.put(name, take(source, 2))
+    session.prepare()
+    (session.commit if commits else session.rollback)()
+    session.close()
+    expected = (numbered(range(6)), []) if commits else ([], numbered(range(6)))
+    assert (rig.server.drain(name), bodies(rig.waiting(origin))) == expected
+
+
+def test_closed_session_leaves_no_thread(rig):
+    before = set(threading.enumerate())
+    rig.send(rig.topic(), [b"1"])
+    wait_until(lambda: set(threading.enumerate()) <= before, "the session's threads to end")
 
 
 def test_timed_out_transaction_is_not_taken_for_a_takeover(rig):
