@@ -32,6 +32,8 @@ _FATAL = KafkaError(KafkaError._FATAL)
 _SETTINGS = {
     "partitioner": "murmur2_random",
     "batch.size": _BATCH_SIZE,
+    # How long keyless records stay with one partition. At the default, a large burst reaches only a few.
+    "sticky.partitioning.linger.ms": 1,
     # Only a topic's own limit refuses a record, and the outbox bounds the queue.
     "message.max.bytes": 1_000_000_000,
     "queue.buffering.max.messages": 0,
@@ -70,6 +72,7 @@ class Writer:
         self._queued_bytes: Counter[str] = Counter()
         self._producer = self._start()
         self._runner = Runner()
+        self._await_last_call: Callable[[], None] = lambda: None
 
     @property
     def is_open(self) -> bool:
@@ -157,7 +160,7 @@ class Writer:
         def finish() -> None:
             # Not Producer.close(), which has no deadline and warns on standard error.
             producer = self._producer
-            del self._producer
+            del self._producer, self._await_last_call
             if self.is_open:
                 producer.abort_transaction(seconds)
                 self._began = None
@@ -220,6 +223,7 @@ class Writer:
                 self._is_stuck = True
                 raise timed_out() from None
 
+        self._await_last_call = finish
         return finish
 
     def _is_overdue(self) -> bool:
@@ -256,6 +260,9 @@ class Writer:
 
         causes: list[KafkaError] = []
         if self.is_open:
+            # Behind a call that hangs, the probe would use up a second deadline.
+            with contextlib.suppress(KafkaException, SystemError):
+                self._await_last_call()
             with contextlib.suppress(KafkaException):
                 self._call(probe)
         return next(iter(causes), None)

@@ -1,8 +1,12 @@
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 
+import pytest
+
 from syncpoint.adapter import Message, OutcomeUnknown, Unavailable
 from syncpoint_adapters.kafka.cluster import Cluster
+from syncpoint_adapters.kafka.deadlines import Runner
 from tests.adapters.kafka.rig import ROOM, bodies, commit, numbered, resource, take, take_all
 
 
@@ -66,3 +70,22 @@ def test_commit_after_a_restart_in_the_middle_of_a_transaction_keeps_its_deadlin
     target.put(name, take_all(source))
     commit(session)
     assert rig.server.drain(name) == numbered(range(4))
+
+
+def test_nothing_waits_a_second_deadline_behind_offsets_that_hang(rig, monkeypatch):
+    origin, name = rig.topic([b"x" * 300]), rig.topic(config={"max.message.bytes": 300})
+    session = rig.open(deadline=2)
+    source, target = rig.source(session, origin), rig.target(session, name)
+    # Its refusal makes the writer look for the cause while the offsets are under way.
+    target.put(name, take(source, 1))
+    calls, start, over = [], Runner.start, threading.Event()
+
+    def hang_after_begin(runner, call):
+        calls.append(call)
+        return start(runner, over.wait if len(calls) == 2 else call)
+
+    with monkeypatch.context() as patch, pytest.raises(Unavailable) as raised:
+        patch.setattr(Runner, "start", hang_after_begin)
+        session.prepare()
+    over.set()
+    assert (raised.value.cause, len(calls)) == ("timeout", 2)

@@ -1,6 +1,7 @@
 import random
 import threading
 from datetime import UTC, datetime
+from itertools import groupby
 
 import pytest
 from confluent_kafka import TopicPartition
@@ -37,6 +38,14 @@ def test_keys_go_where_java_puts_them(rig):
     name = rig.topic(partitions=4)
     rig.send(name, [Message(b"", key=key) for key in JAVA_PARTITIONS])
     assert {r.key().decode(): r.partition() for r in rig.server.records(name)} == JAVA_PARTITIONS
+
+
+def test_keyless_records_move_on_to_another_partition_about_every_millisecond(rig):
+    name = rig.topic(partitions=12)
+    rig.send(name, numbered(range(60_000)))
+    records = sorted(rig.server.records(name), key=lambda record: int(record.value()))
+    stays = len(list(groupby(record.partition() for record in records)))
+    assert stays > len({record.timestamp() for record in records}) / 3
 
 
 @pytest.mark.parametrize("limit", [300, 2_000_000])
