@@ -28,9 +28,9 @@ CARDS = {
 }
 
 
-def prepare(space, outputs):
+def prepare(space, outputs, **settings):
     orders = {"from": "local:orders", "listen": 0, "error_queue": "local:errors"}
-    space.map(json.dumps({"inputs": {"orders": orders}, "outputs": outputs}))
+    space.map(json.dumps({"inputs": {"orders": orders}, "outputs": outputs, **settings}))
     bodies = [json.dumps({"n": n, "text": "€" * 300 if n in ODD else "é"}) for n in range(COUNT)]
     space.put("local:orders", [Message(body.encode(), id=str(n)) for n, body in enumerate(bodies)])
 
@@ -89,3 +89,10 @@ def test_table_gets_the_values(space):
         prepare(space, {"out": card(body=BODY, to="db:out")})
         space.run()
         assert [n for (n,) in database.execute("select n from out order by n")] == list(range(COUNT))
+
+
+def test_value_that_a_function_goes_on_changing_is_the_same_in_every_row(space):
+    space.write("own.py", "last = {}\ndef keep(n):\n    last['n'] = n\n    return last")
+    prepare(space, {"out": card(body={"last": "=keep(order.n)"})}, functions="own.py")
+    space.run()
+    assert space.values("local:out") == [{"last": {"n": COUNT - 1}}] * COUNT

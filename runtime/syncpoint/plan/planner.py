@@ -128,7 +128,7 @@ def _encoded_early(outputs: Mapping[str, Output]) -> frozenset[str]:
         name
         for name, output in outputs.items()
         if output.driver and output.destination and not output.schema and name not in read
-        if output.rules.builds_mappings and output.format.name in ("json", "jsonl")
+        if output.rules.can_drain and output.format.name in ("json", "jsonl")
     )
 
 

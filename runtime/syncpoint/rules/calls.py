@@ -71,6 +71,7 @@ def call(rule: "Translator", node: ast.Call, whole: bool = True) -> Value:
         _check_arguments(rule, node)
         return rule.problem(node, f"wrong arguments for {usage(name, signature)}: {error}.")
     if name in shared.functions:
+        shared.calls_own_functions = True
         values = [rule.value(argument) for argument in _written(node)]
         return _emit(rule, node, shared.effect(guard(name, shared.functions[name])), values)
     if not function:

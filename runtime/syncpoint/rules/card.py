@@ -69,7 +69,8 @@ def compile_card(
         build=build,
         driver=writer.driver,
         one_per_row=writer.one_per_row,
-        builds_mappings=isinstance(rules.body, Mapping) or rules.set is not None,
+        can_drain=(isinstance(rules.body, Mapping) or rules.set is not None)
+        and not shared.calls_own_functions,
         streams=not (shared.uses_source or shared.finds_items)
         and _only_loops_over(program, shared.reads.get(writer.driver or "")),
         shape=writer.shape,

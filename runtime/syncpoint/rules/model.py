@@ -129,8 +129,8 @@ class CompiledCard:
     """The card that the first `for` clause goes through, if it is just that card's name."""
     one_per_row: bool
     """`for` has one clause, so a row gives at most one value."""
-    builds_mappings: bool
-    """Every value is a new mapping, and so never bytes or text that is written as it is."""
+    can_drain: bool
+    """Every value is a new mapping, not text to write as it is, and no user's function can change it."""
     streams: bool
     """It needs each of the driver's items only during that item's row, so they can be made as it goes."""
     shape: Shape

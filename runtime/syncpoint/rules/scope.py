@@ -42,6 +42,7 @@ class Surroundings:
     """For a good error when a let is used too early."""
     effects: set[str] = field(default_factory=set)
     """The global names of functions that only the real build may call."""
+    calls_own_functions: bool = False
     uses_source: bool = False
     finds_items: bool = False
     """A rule asks for the `meta` of a value, which is looked for among the cards' items."""
