@@ -12,7 +12,7 @@ from benchmarks.queue_to_queue import compare
 
 
 def main() -> None:
-    given = arguments(__doc__, 100_000)
+    given = arguments(__doc__, 100_000, repeats=15)
     with server("kafka") as broker:
 
         def by_hand(source: str, target: str) -> float:
