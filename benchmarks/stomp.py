@@ -14,7 +14,7 @@ from benchmarks.queue_to_queue import compare
 
 
 def main() -> None:
-    given = arguments(__doc__, 10_000, repeats=3)
+    given = arguments(__doc__, 10_000, repeats=15)
     with server("activemq") as broker:
 
         def by_hand(burst: int, source: str, target: str) -> float:

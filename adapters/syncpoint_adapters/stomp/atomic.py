@@ -3,7 +3,15 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
-from syncpoint.adapter import AdapterError, MarkerLog, Message, OutcomeUnknown, SourceCard, Unavailable
+from syncpoint.adapter import (
+    AdapterError,
+    MarkerLog,
+    Message,
+    OutcomeUnknown,
+    SourceCard,
+    Unavailable,
+    size_of,
+)
 from syncpoint_adapters.stomp.atomic_source import AtomicSource
 from syncpoint_adapters.stomp.dialects import Address
 from syncpoint_adapters.stomp.link import Link
@@ -30,7 +38,7 @@ class AtomicSession(StompSession[AtomicSource]):
         return self._logs[-1]
 
     def send(self, address: Address, messages: Sequence[Message]) -> None:
-        size = self._size + sum(len(message.body or b"") + _OVERHEAD for message in messages)
+        size = self._size + size_of(messages) + _OVERHEAD * len(messages)
         if size > (limit := self.link.options.largest_transaction):
             raise AdapterError(
                 f"one transaction would send ActiveMQ more than {limit} bytes, "
@@ -51,10 +59,11 @@ class AtomicSession(StompSession[AtomicSource]):
                 source.retake_singly()
         for log in self._logs:
             log.hold()
-        for source in self._sources:
-            source.acknowledge()
         for address, messages in self._puts:
             self._send(address, messages)
+        # Last, so that the deliveries which an ACK sets off come while the broker writes the commit.
+        for source in self._sources:
+            source.acknowledge()
         # The broker would commit the rest after an ERROR for one ACK, so that must be seen first.
         self.link.round_trip()
         self._prepared = self._work()

@@ -12,7 +12,8 @@ from syncpoint_adapters.stomp.source import StompSource
 UNLIMITED = str(2**30)
 # Half of the 200 messages that a queue loads each time it is woken.
 _HALF_PAGE = 100
-_SMALLEST_PREFETCH = 2000
+# With less, a long transaction would need many ACKs, each dearer than the last.
+_LONG_PREFETCH = 2000
 
 
 class AtomicSource(StompSource):
@@ -69,7 +70,8 @@ class AtomicSource(StompSource):
     def _start(self) -> None:
         # No more than is useful: a commit costs the broker its size times the prefetch.
         burst = self._card.fetch_unit
-        useful = max(2 * burst, _SMALLEST_PREFETCH) if burst else ACTIVEMQ_MOST_HELD
+        least = 2 * _HALF_PAGE if self._card.commits_each_burst else _LONG_PREFETCH
+        useful = max(2 * burst, least) if burst else ACTIVEMQ_MOST_HELD
         self._prefetch = min(self._read_ahead, useful)
         self._subscribe({"ack": "client", "activemq.prefetchSize": str(self._prefetch)})
 
@@ -99,7 +101,7 @@ class AtomicSource(StompSource):
         elif self._delivered - self._woken_at >= _HALF_PAGE or not connection.wait(
             self._inbox.__len__, 0.005
         ):
-            if done < _SMALLEST_PREFETCH / 2:
+            if done < _LONG_PREFETCH / 2:
                 self._acknowledge_first(min(done + 1, len(self.held)))
             elif not self._address.topic:
                 self._woken_at = self._delivered

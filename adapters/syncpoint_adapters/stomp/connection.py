@@ -95,13 +95,13 @@ class Connection:
         self.confirm()
 
     def write(self, frames: Iterable[bytes]) -> None:
-        """Send encoded frames in a few writes, so that the server starts on them while more are made."""
-        batch = bytearray()
+        """Send encoded frames in growing writes, so that the server starts on them while more are made."""
+        batch, enough = bytearray(), 2**10
         for frame in frames:
             batch += frame
-            if len(batch) >= 2**15:
+            if len(batch) >= enough:
                 self._guard(self._transport.send, batch)
-                batch = bytearray()
+                batch, enough = bytearray(), min(4 * enough, 2**15)
         self._guard(self._transport.send, batch)
 
     def confirm(self) -> None:
