@@ -167,7 +167,7 @@ def survive_kills(folder: Path, count: int) -> None:
 
 
 def main() -> None:
-    given = arguments(__doc__, 1_000_000, repeats=3)
+    given = arguments(__doc__, 1_000_000, repeats=9)
     with scratch() as folder:
         compare_speed(folder, given.size, given.repeats)
         compare_growth(folder, [given.size // 10, given.size], given.repeats)

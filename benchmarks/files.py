@@ -54,7 +54,7 @@ def compare_memory(folder: Path, sizes: list[int]) -> None:
 
 
 def main() -> None:
-    given = arguments(__doc__, 1_000_000)
+    given = arguments(__doc__, 1_000_000, repeats=15)
     with scratch() as folder:
         compare_speed(folder, given.size, given.repeats)
         compare_memory(folder, [given.size // 10, given.size])

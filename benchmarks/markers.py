@@ -47,7 +47,7 @@ def rate(rabbit: Any, kind: str, running: Any, count: int, delivery: str) -> flo
 
 
 def main() -> None:
-    given, rows = arguments(__doc__, 10_000), []
+    given, rows = arguments(__doc__, 10_000, repeats=15), []
     with server("rabbitmq") as rabbit:
         for kind, title in TARGETS.items():
             with server(kind) as running:
