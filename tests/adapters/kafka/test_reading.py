@@ -8,6 +8,7 @@ from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
 
 from syncpoint.adapter import AdapterError, Repeated, Unavailable
 from tests.adapters.kafka.rig import ROOM, bodies, commit, numbered, take, take_all, unique
+from tests.servers.process import wait_until
 
 
 def transaction(rig, name, contents):
@@ -161,7 +162,8 @@ def test_recreated_topic_is_read_from_its_start_under_new_identities(rig):
     commit(session)
     rig.server.delete(name)
     with pytest.raises(Unavailable) as raised:
-        source.fetch(1, 0, ROOM)
+        # For a moment after it is unlisted, a topic can still look merely empty.
+        wait_until(lambda: source.fetch(1, 0, ROOM), "the reader to miss the topic")
     assert raised.value.cause == "missing"
     session.close()
     rig.server.declare(name)
