@@ -64,6 +64,9 @@ class AtomicSession(StompSession[AtomicSource]):
         # Last, so that the deliveries which an ACK sets off come while the broker writes the commit.
         for source in self._sources:
             source.acknowledge()
+        # The broker is still busy with the sends.
+        for source in self._sources if self._puts else ():
+            source.decode_ahead()
         # The broker would commit the rest after an ERROR for one ACK, so that must be seen first.
         self.link.round_trip()
         self._prepared = self._work()

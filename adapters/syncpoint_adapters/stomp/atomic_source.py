@@ -2,8 +2,9 @@
 
 from collections import deque
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
-from syncpoint.adapter import Message, Unavailable
+from syncpoint.adapter import AdapterError, Message, Unavailable
 from syncpoint_adapters.stomp.connection import Frame
 from syncpoint_adapters.stomp.dialects import ACTIVEMQ_MOST_HELD
 from syncpoint_adapters.stomp.frames import encode_head
@@ -12,8 +13,8 @@ from syncpoint_adapters.stomp.source import StompSource
 UNLIMITED = str(2**30)
 # Half of the 200 messages that a queue loads each time it is woken.
 _HALF_PAGE = 100
-# With less, a long transaction would need many ACKs, each dearer than the last.
-_LONG_PREFETCH = 2000
+# Less would commit faster, but kills in a row reorder any backlog that is deeper than the prefetch.
+_SMALLEST_PREFETCH = 2000
 
 
 class AtomicSource(StompSource):
@@ -28,6 +29,15 @@ class AtomicSource(StompSource):
             transaction = self._link.transaction()
             heads = (encode_head("ACK", {"id": ack, "transaction": transaction}) for ack, _ in self.chosen)
             self._link.connection.write(head + b"\n\0" for head in heads)
+
+    def decode_ahead(self) -> None:
+        """Do some of the next fetch's work, as much as the last one's. That fetch reports any fault."""
+        with suppress(AdapterError):
+            for index in range(min(len(self.held), len(self._inbox))):
+                frame = self._inbox[index]
+                # The time that a message has left must be counted when it is fetched.
+                if frame.headers.get("expires", "0") == "0":
+                    frame.decoded = self._codec.decode(frame)
 
     def committed(self) -> None:
         consumed = set(self.held if self.chosen is None else self.chosen)
@@ -70,8 +80,7 @@ class AtomicSource(StompSource):
     def _start(self) -> None:
         # No more than is useful: a commit costs the broker its size times the prefetch.
         burst = self._card.fetch_unit
-        least = 2 * _HALF_PAGE if self._card.commits_each_burst else _LONG_PREFETCH
-        useful = max(2 * burst, least) if burst else ACTIVEMQ_MOST_HELD
+        useful = max(2 * burst, _SMALLEST_PREFETCH) if burst else ACTIVEMQ_MOST_HELD
         self._prefetch = min(self._read_ahead, useful)
         self._subscribe({"ack": "client", "activemq.prefetchSize": str(self._prefetch)})
 
@@ -101,7 +110,7 @@ class AtomicSource(StompSource):
         elif self._delivered - self._woken_at >= _HALF_PAGE or not connection.wait(
             self._inbox.__len__, 0.005
         ):
-            if done < _LONG_PREFETCH / 2:
+            if done < _SMALLEST_PREFETCH / 2:
                 self._acknowledge_first(min(done + 1, len(self.held)))
             elif not self._address.topic:
                 self._woken_at = self._delivered

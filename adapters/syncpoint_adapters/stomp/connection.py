@@ -12,7 +12,7 @@ from typing import Protocol
 
 from stomp.protocol import Protocol12
 
-from syncpoint.adapter import Cause, Resource, Unavailable, tls_context, unreachable
+from syncpoint.adapter import Cause, Message, Resource, Unavailable, tls_context, unreachable
 from syncpoint_adapters.stomp.options import StompOptions
 from syncpoint_adapters.stomp.transport import Delivery, Transport, dial
 
@@ -30,6 +30,7 @@ class Frame(Protocol):
     headers: dict[str, str]
     body: bytes
     size: int
+    decoded: Message | None
 
 
 class ServerError(Unavailable):

@@ -39,7 +39,7 @@ class StompSource(Source):
         messages: list[Message] = []
         while inbox and len(messages) < limit and (room > 0 or not messages):
             try:
-                messages.append(decode(inbox[0]))
+                messages.append(inbox[0].decoded or decode(inbox[0]))
             except AdapterError:
                 # Those before it go on. The next fetch meets it first, and raises.
                 if messages:

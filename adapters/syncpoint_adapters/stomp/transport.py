@@ -19,6 +19,8 @@ from time import monotonic
 import msgspec
 from stomp.transport import BaseTransport
 
+from syncpoint.adapter import Message
+
 _WOULD_BLOCK = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 _HEAD = re.compile(rb"[\r\n]*+(.+?\n\r?\n)", re.DOTALL)
 _LENGTH = re.compile(rb"\ncontent-length:\s*(\d{1,12})")
@@ -33,6 +35,7 @@ class Delivery(msgspec.Struct, gc=False):
     headers: dict[str, str]
     body: bytes
     size: int
+    decoded: Message | None = None
 
 
 def read_headers(head: bytes) -> dict[str, str]:

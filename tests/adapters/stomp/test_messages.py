@@ -4,7 +4,9 @@ import time
 import pytest
 
 from syncpoint.adapter import AdapterError, Message, Properties, Refused, TargetCard
+from syncpoint_adapters.stomp import frames
 from tests.adapters.stomp.broker import FORMAT, ROOM, bodies, commit, put, take
+from tests.servers.process import wait_until
 
 JAVA = """\
 import javax.jms.*;
@@ -69,6 +71,20 @@ def test_java_peers_get_and_give_the_right_kinds_of_message(amq, tmp_path):
         source.fetch(1, 60, ROOM)
     session.close()
     assert bodies(amq.peek(name, 1, bodiless="accept")) == [b""]
+
+
+def test_commit_leaves_the_time_left_and_the_faults_of_later_messages_to_their_fetch(amq, monkeypatch):
+    name, copies, hour = amq.queue(), amq.queue(), 3_600_000
+    amq.send(name, [b"1", b"2", Message(b"3", properties={"expiry": 3 * hour})])
+    session, source = amq.input(name)
+    session.link.connection.call("SEND", {"destination": f"/queue/{name}"})
+    put(session, copies, take(source, 2))
+    wait_until(lambda: len(source._inbox) == 2, "the rest to be read ahead")
+    commit(session)
+    monkeypatch.setattr(frames, "time", lambda: time.time() + 3600)
+    assert hour < take(source, 1)[0].properties["expiry"] <= 2 * hour
+    with pytest.raises(AdapterError, match="came with no body"):
+        source.fetch(1, 60, ROOM)
 
 
 def test_headers_that_a_server_would_obey_are_only_carried(broker):
