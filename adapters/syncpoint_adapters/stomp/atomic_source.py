@@ -13,8 +13,7 @@ from syncpoint_adapters.stomp.source import StompSource
 UNLIMITED = str(2**30)
 # Half of the 200 messages that a queue loads each time it is woken.
 _HALF_PAGE = 100
-# Less would commit faster, but kills in a row reorder any backlog that is deeper than the prefetch.
-_SMALLEST_PREFETCH = 2000
+_SHORT_PREFETCH, _LONG_PREFETCH = 200, 2000
 
 
 class AtomicSource(StompSource):
@@ -80,9 +79,18 @@ class AtomicSource(StompSource):
     def _start(self) -> None:
         # No more than is useful: a commit costs the broker its size times the prefetch.
         burst = self._card.fetch_unit
-        useful = max(2 * burst, _SMALLEST_PREFETCH) if burst else ACTIVEMQ_MOST_HELD
+        useful = max(2 * burst, _SHORT_PREFETCH) if burst else ACTIVEMQ_MOST_HELD
+        if useful < _LONG_PREFETCH and useful < self._read_ahead and self._needs_long_prefetch():
+            useful = _LONG_PREFETCH
         self._prefetch = min(self._read_ahead, useful)
         self._subscribe({"ack": "client", "activemq.prefetchSize": str(self._prefetch)})
+
+    def _needs_long_prefetch(self) -> bool:
+        """A long transaction would need many ACKs, each dearer than the last. And returned messages keep
+        their order through a kill only if all of them were taken."""
+        return (
+            not self._card.commits_each_burst or self._address.topic or self._link.has_returned(self._address)
+        )
 
     def _took(self, frame: Frame) -> None:
         self._last = frame
@@ -110,7 +118,7 @@ class AtomicSource(StompSource):
         elif self._delivered - self._woken_at >= _HALF_PAGE or not connection.wait(
             self._inbox.__len__, 0.005
         ):
-            if done < _SMALLEST_PREFETCH / 2:
+            if done < _LONG_PREFETCH / 2:
                 self._acknowledge_first(min(done + 1, len(self.held)))
             elif not self._address.topic:
                 self._woken_at = self._delivered

@@ -63,14 +63,13 @@ class Link:
     def await_dispatch(self, queue: Address) -> None:
         """Return once an ActiveMQ queue has handed its consumers all that it can.
 
-        The thread that dispatches also ends a browse. It gets a connection of its own because the broker
-        remembers every subscription until its connection ends.
+        The thread that dispatches also ends a browse.
         """
-        with closing(self._beside()) as connection:
-            inbox: deque[Frame] = deque()
-            browse = {"browser": "true", "selector": "1 = 0", "ack": "auto"}
-            connection.subscribe(queue.for_send(self.server) | browse, inbox)
-            connection.demand(lambda: inbox)
+        self._browse(queue, "1 = 0")
+
+    def has_returned(self, queue: Address) -> bool:
+        """Whether an ActiveMQ queue holds a message that a consumer gave back."""
+        return self._browse(queue, "JMSRedelivered = true")
 
     def has_queue(self, queue: Address) -> bool:
         """Whether RabbitMQ has this queue, found without taking a message or creating anything.
@@ -100,6 +99,16 @@ class Link:
         with closing(self._beside()) as connection:
             declaring = address.for_send(self.server)["destination"].removeprefix("/amq")
             connection.subscribe({"destination": declaring, "ack": "client", "prefetch-count": "1"}, deque())
+
+    def _browse(self, queue: Address, selector: str) -> bool:
+        """Whether anything matches. It gets a connection of its own because the broker remembers every
+        subscription until its connection ends."""
+        with closing(self._beside()) as connection:
+            inbox: deque[Frame] = deque()
+            browse = {"browser": "true", "selector": selector, "ack": "auto"}
+            connection.subscribe(queue.for_send(self.server) | browse, inbox)
+            connection.demand(lambda: inbox)
+            return inbox[0].headers.get("browser") != "end"
 
     def _end(self, command: str) -> None:
         transaction, self._transaction = self._transaction, None

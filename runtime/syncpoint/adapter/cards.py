@@ -163,6 +163,8 @@ class SourceCard:
     """The most that will be held between two commits."""
     settings: Mapping[str, Any] = field(default_factory=dict)
     """Those of `Capabilities.card_settings` that the card states."""
+    commits_each_burst: bool = False
+    """As a rule, a commit comes after each `fetch_unit`. A hint for how far to read ahead, not a limit."""
 
 
 @dataclass(frozen=True)

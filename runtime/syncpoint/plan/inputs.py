@@ -46,6 +46,7 @@ def plan_input(review: CardReview, settings: InputCard) -> Input | None:
         quantity=_most_fetched(settings),
         most_held=min(limit, capabilities.most_held or limit),
         settings=review.adapter_settings(endpoint),
+        commits_each_burst=settings.adapter_scope == "burst" and not keep,
     )
     error_queue = _plan_error_queue(review, settings, endpoint)
     checks = tuple(plan_checks(review, settings.verify))

@@ -58,7 +58,7 @@ def test_deaths_in_a_row_keep_the_order_of_a_backlog_that_is_read_ahead_whole(am
     take(source, 1000)
     session.close()
     for _ in range(2):
-        session, source = amq.input(name, fetch_unit=70)
+        session, source = amq.input(name, fetch_unit=70, commits_each_burst=True)
         take(source, 70)
         wait_until(lambda inbox=source._inbox: len(inbox) == 930, "the rest to be read ahead")
         # As in a kill, nothing repairs the order.
@@ -74,6 +74,26 @@ def test_deep_backlog_is_held_whole_in_order(broker):
     assert bodies(take(source, 1000)) == content[:1000]
     commit(session)
     assert bodies(take(source, 500)) == content[1000:]
+
+
+def test_short_read_ahead_of_small_bursts_is_no_limit_and_keeps_order(amq):
+    name = amq.queue(content := numbered(range(1000)))
+    session, source = amq.input(name, fetch_unit=10, commits_each_burst=True)
+    for count in (700, 10, 10):
+        assert bodies(take(source, count)) == content[:count]
+        session.rollback()
+    for start in range(0, 1000, 10):
+        assert bodies(take(source, 10)) == content[start : start + 10]
+        commit(session)
+
+
+def test_reader_of_small_bursts_leaves_most_of_a_backlog_to_another(amq):
+    name = amq.queue(numbered(range(1000)))
+    session, source = amq.input(name, fetch_unit=50, commits_each_burst=True)
+    for _ in range(8):
+        take(source, 50)
+        commit(session)
+    assert len(take_until_empty(amq.input(name)[1])) >= 200
 
 
 def test_commit_of_one_session_leaves_what_another_holds(broker):
