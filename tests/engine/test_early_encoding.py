@@ -39,8 +39,10 @@ def card(**settings):
     return {"to": "local:out", "for": "order in orders"} | settings
 
 
-def outcome(folder, settings):
+def outcome(folder, settings, monkeypatch):
     space = Workspace(folder)
+    # A reason names the map file by its path from the working directory.
+    monkeypatch.chdir(folder)
     prepare(space, {"out": card(**settings)})
     is_early = "out" in space.load().plan.encoded_early
     tally = counts(space.run(), "orders")
@@ -49,16 +51,16 @@ def outcome(folder, settings):
         for name in ("out", "other")
         for message in space.messages(f"local:{name}")
     ]
-    reasons = [m.headers["syncpoint-error"].replace(str(folder), "") for m in space.messages("local:errors")]
+    reasons = [m.headers["syncpoint-error"] for m in space.messages("local:errors")]
     return is_early, (tally, queues, reasons, [path.read_bytes() for path in folder.glob("out.*")])
 
 
 @pytest.mark.parametrize("name", CARDS)
 def test_results_and_reasons_are_those_of_late_encoding(tmp_path, monkeypatch, name):
-    is_early, early = outcome(tmp_path / "early", CARDS[name])
+    is_early, early = outcome(tmp_path / "early", CARDS[name], monkeypatch)
     monkeypatch.setattr(planner, "_encoded_early", lambda _: frozenset())
     assert is_early and (early[1] or early[3])
-    assert outcome(tmp_path / "late", CARDS[name]) == (False, early)
+    assert outcome(tmp_path / "late", CARDS[name], monkeypatch) == (False, early)
 
 
 @pytest.mark.parametrize(

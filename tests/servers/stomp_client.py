@@ -142,11 +142,18 @@ class StompServer:
         self.publish(name, [last], {"priority": 0})
         frames = []
         with Client(self.url) as client:
-            client.call("SUBSCRIBE", {**self.subscription(name), "id": "0", "ack": "auto"})
-            while not frames or frames[-1][1] != last:
-                [frame] = client.take(1)
-                frames.append(frame)
-        return frames[:-1] + client.messages
+            # Not "auto": Artemis can put back what it sent just before a disconnect.
+            client.call("SUBSCRIBE", {**self.subscription(name), "id": "0", "ack": "client-individual"})
+            has_ended = False
+            while not has_ended or client.messages:
+                [(headers, body)] = client.take(1)
+                if body == last:
+                    has_ended = True
+                else:
+                    frames.append((headers, body))
+                acknowledge = client.call if has_ended else client.send
+                acknowledge("ACK", {"id": headers["ack"]})
+        return frames
 
     def _own(self, need):
         if self.foreign:
