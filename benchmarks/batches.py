@@ -33,8 +33,8 @@ from benchmarks.measuring import (
     server,
     verify,
 )
+from syncpoint.admin.deferred import find_queue
 from syncpoint.engine.control import Control, Observer
-from syncpoint.queues.deferred import find_queue
 from syncpoint.settings.project import Project
 
 BURST = 1000

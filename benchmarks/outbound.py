@@ -27,9 +27,9 @@ from benchmarks.measuring import (
     server,
     verify,
 )
+from syncpoint.admin.exporting import export
+from syncpoint.admin.outbound import open_queue
 from syncpoint.engine.control import Control
-from syncpoint.queues.exporting import export
-from syncpoint.queues.outbound import open_queue
 
 MAP = """
 map: export-customers

@@ -29,7 +29,7 @@ from benchmarks.measuring import (
 )
 from benchmarks.served import cpu_seconds, processes, workspace
 from syncpoint.adapter import Message
-from syncpoint.queues.access import endpoint_for, reading, writing
+from syncpoint.admin.access import endpoint_for, reading, writing
 from syncpoint.settings.project import Project
 from tests.serving.rig import Served
 from tests.state.schemas import new_state_url

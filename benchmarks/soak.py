@@ -15,7 +15,7 @@ from pathlib import Path
 from benchmarks.measuring import arguments, at_most, print_table, verify
 from benchmarks.served import processes, resident_megabytes, workspace
 from syncpoint.adapter import Message
-from syncpoint.queues.access import endpoint_for, reading, writing
+from syncpoint.admin.access import endpoint_for, reading, writing
 from syncpoint.settings.project import Project
 from tests.serving.rig import Served
 

@@ -12,7 +12,7 @@ import pytest
 
 import syncpoint
 from syncpoint.adapter import Message
-from syncpoint.queues.access import endpoint_for, reading, writing
+from syncpoint.admin.access import endpoint_for, reading, writing
 from syncpoint.settings.project import Project
 
 

@@ -10,10 +10,10 @@ from typing import Any
 import typer
 
 from syncpoint.cli import app
-from syncpoint.proving.models import TestFile
 from syncpoint.rules import reference_table
 from syncpoint.settings.models import MapFile, ProjectFile
 from syncpoint.settings.project import BUILT_IN, installed_adapters
+from syncpoint.testing.models import TestFile
 from tools.tables import command_sections, settings_sections, settings_table
 
 ROOT = Path(__file__).parents[1]

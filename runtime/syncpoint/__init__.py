@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from syncpoint.api import Map, load_map
+    from syncpoint.client.client import Client, connect, transaction
+    from syncpoint.client.errors import CallError, CallTimeout, TransactionError, Unfinished
+    from syncpoint.client.transactions import Transaction
     from syncpoint.engine.control import Control, Observer
     from syncpoint.engine.report import ExitCode, Report
-    from syncpoint.hosting.client import Client, connect, transaction
-    from syncpoint.hosting.errors import CallError, CallTimeout, TransactionError, Unfinished
-    from syncpoint.hosting.transactions import Transaction
     from syncpoint.problems import MapError
 
 __all__ = [
@@ -34,9 +34,9 @@ _MODULES = {
     **dict.fromkeys(("Map", "load_map"), "api"),
     **dict.fromkeys(("Control", "Observer"), "engine.control"),
     **dict.fromkeys(("ExitCode", "Report"), "engine.report"),
-    **dict.fromkeys(("Client", "connect", "transaction"), "hosting.client"),
-    **dict.fromkeys(("CallError", "CallTimeout", "TransactionError", "Unfinished"), "hosting.errors"),
-    "Transaction": "hosting.transactions",
+    **dict.fromkeys(("Client", "connect", "transaction"), "client.client"),
+    **dict.fromkeys(("CallError", "CallTimeout", "TransactionError", "Unfinished"), "client.errors"),
+    "Transaction": "client.transactions",
     "MapError": "problems",
 }
 

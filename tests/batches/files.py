@@ -3,7 +3,7 @@
 import json
 import os
 
-from syncpoint.queues.deferred import find_queue, list_deferred
+from syncpoint.admin.deferred import find_queue, list_deferred
 from syncpoint.settings.project import Project
 
 BURSTS = {"card_mode": "burst", "fetch_unit": 10, "adapter_scope": "burst"}

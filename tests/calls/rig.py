@@ -4,9 +4,9 @@ import threading
 import uuid
 from contextlib import closing
 
+from syncpoint.admin.in_doubt import in_doubt
 from syncpoint.engine.control import Control, Mode, Observer
 from syncpoint.engine.runner import Runner
-from syncpoint.queues.in_doubt import in_doubt
 from syncpoint.settings.project import Project
 from tests.acceptance.resources import resource
 from tests.servers.process import wait_until

@@ -8,8 +8,8 @@ from collections import Counter
 
 import pytest
 
-from syncpoint.calling import protocol
-from syncpoint.calling.protocol import Calling, Event, Outcome, Served, Step, Work, at_caller, at_service
+from syncpoint.rpc import protocol
+from syncpoint.rpc.protocol import Calling, Event, Outcome, Served, Step, Work, at_caller, at_service
 
 DECIDED = {Calling.COMMITTING: Event.COMMIT, Calling.ROLLING_BACK: Event.ROLLBACK}
 

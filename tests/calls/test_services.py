@@ -14,7 +14,7 @@ import stomp
 
 import syncpoint
 from syncpoint.adapter import Message
-from syncpoint.calling import records, wire
+from syncpoint.rpc import records, wire
 from tests.acceptance.resources import Sqlite
 from tests.acceptance.workers import command
 from tests.calls.rig import broker_queue, doubts, rows, write_reserve

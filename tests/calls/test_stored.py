@@ -11,7 +11,7 @@ import pytest
 
 import syncpoint
 from syncpoint.adapter import AdapterError, Message, Repeated
-from syncpoint.calling.packing import pack_message, unpack_message
+from syncpoint.rpc.packing import pack_message, unpack_message
 from tests.calls.rig import doubts, rows, write_reserve
 
 

@@ -7,8 +7,8 @@ from urllib.parse import urlsplit
 import pytest
 
 from syncpoint.adapter import Message
-from syncpoint.queues.access import endpoint_for, reading
-from syncpoint.serving.console.site import ROUTES
+from syncpoint.admin.access import endpoint_for, reading
+from syncpoint.server.console.site import ROUTES
 from syncpoint.settings.project import Project
 from tests.console.rig import ORDERS, QUEUE, TOKEN, Console, rejected
 from tests.servers.process import free_port

@@ -1,4 +1,4 @@
-from syncpoint.serving.console.showing import LONGEST_TEXT, shown
+from syncpoint.server.console.showing import LONGEST_TEXT, shown
 from syncpoint.settings.project import Project
 
 

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from syncpoint.serving.console.tokens import kept_token, stated_token
+from syncpoint.server.console.tokens import kept_token, stated_token
 from tests.console.rig import ORDERS, TOKEN, Console
 
 

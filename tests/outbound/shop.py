@@ -3,9 +3,9 @@
 import json
 from decimal import Decimal
 
+from syncpoint.admin.exporting import export
+from syncpoint.admin.outbound import list_entries, open_queue
 from syncpoint.engine.control import Control
-from syncpoint.queues.exporting import export
-from syncpoint.queues.outbound import list_entries, open_queue
 
 BODY = {"event": "=c.event", "id": "=c.key", "name": "=c.row.name"}
 FILE = '=f"file:out/{changes[0].row.partner}-{run.id}.jsonl"'

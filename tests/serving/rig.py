@@ -16,7 +16,7 @@ from contextlib import closing
 import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
-from syncpoint.queues.operating import resume, status_of
+from syncpoint.admin.operating import resume, status_of
 from syncpoint.settings.project import Project
 from syncpoint.state.history import recent_runs
 from tests.servers.process import wait_until

@@ -1,4 +1,4 @@
-from syncpoint.queues.access import backlog_of
+from syncpoint.admin.access import backlog_of
 from tests.serving.brokers import bodies, check_deleted_source, check_restart, queues
 from tests.serving.maps import write_map
 

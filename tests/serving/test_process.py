@@ -11,9 +11,9 @@ from pathlib import Path
 import pytest
 
 from syncpoint import MapError
-from syncpoint.engine.deaths import FATAL
-from syncpoint.serving.supervisor import Supervisor
-from syncpoint.serving.web import parse_address
+from syncpoint.engine.poison import FATAL
+from syncpoint.server.supervisor import Supervisor
+from syncpoint.server.web import parse_address
 from syncpoint.settings.project import Project
 from syncpoint.state import statuses
 from syncpoint.state.tries import Record, Tries

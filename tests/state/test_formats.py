@@ -9,7 +9,7 @@ import psycopg
 import pytest
 
 from syncpoint.adapter import AdapterError
-from syncpoint.queues.operating import status_of
+from syncpoint.admin.operating import status_of
 from syncpoint.state import open_state, statuses
 from syncpoint.state.history import recent_runs
 from syncpoint.state.tries import Record, Tries

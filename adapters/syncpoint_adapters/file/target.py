@@ -26,7 +26,7 @@ from syncpoint_adapters.file.journal import Commit, Journal, Overtaken, Step
 from syncpoint_adapters.file.markers import FileMarkers
 from syncpoint_adapters.file.names import obstacle, routed_path
 from syncpoint_adapters.file.output import Draft, Written, already_exists, start_draft
-from syncpoint_adapters.file.workplace import Workplace
+from syncpoint_adapters.file.staging_dir import StagingDir
 
 
 class FileTarget(Target):
@@ -53,17 +53,17 @@ class FileTarget(Target):
         literal = self._name[: self._name.rfind("/") + 1] if card.routed else self._name
         self._path = Path(os.path.realpath(folder / literal))
         self._folder = self._path if card.routed else self._path.parent
-        self._place = Workplace(self._folder, patience, self.warnings)
+        self._staging = StagingDir(self._folder, patience, self.warnings)
         with explained(self._name, "written"):
             if not card.routed and (fault := obstacle(self._folder, self._path)):
                 raise AdapterError(f'"{self._name}" cannot be an output: {fault}.')
             try:
-                self._place.enter()
+                self._staging.enter()
                 if card.on_success == "append":
-                    self._spool = tempfile.TemporaryFile(dir=self._place.run)  # noqa: SIM115
+                    self._spool = tempfile.TemporaryFile(dir=self._staging.run)  # noqa: SIM115
                 elif card.work:
-                    self._owner = owners.log_for(self._place.work, card.work, self._name)
-                    with self._place.locked():
+                    self._owner = owners.log_for(self._staging.work, card.work, self._name)
+                    with self._staging.locked():
                         for name, left in owners.load(self._owner).items():
                             self._written[literal + name if card.routed else self._name] = Written(None, left)
                 if not card.routed:
@@ -74,7 +74,7 @@ class FileTarget(Target):
 
     def markers(self, name: str) -> MarkerLog:
         with explained(self._name, "written"):
-            self._log = self._place.open_log(name)
+            self._log = self._staging.open_log(name)
         return self._log
 
     def vet(self, name: str, messages: Sequence[Message]) -> None:
@@ -98,7 +98,7 @@ class FileTarget(Target):
 
     def _start(self, name: str, messages: int = 0) -> Draft:
         path = self._route(name, messages) if self._card.routed else self._path
-        part = self._place.run / f"{next(self._parts)}.part"
+        part = self._staging.run / f"{next(self._parts)}.part"
         if self._card.routed:
             self._subfolders.update(path.parents[: len(path.parts) - len(self._folder.parts) - 1])
         return start_draft(name, path, part, self._card, self._written.get(name))
@@ -132,7 +132,7 @@ class FileTarget(Target):
             if not self._spool:
                 raise
         # It may have been read in the middle of another session's commit.
-        with self._place.locked():
+        with self._staging.locked():
             return self._start(name, messages)
 
     def savepoint(self) -> None:
@@ -168,7 +168,7 @@ class FileTarget(Target):
                 self._require_writable(draft)
                 draft.seal()
             if self._drafts:
-                sync(self._place.run)
+                sync(self._staging.run)
         self._is_sealed = True
 
     def _require_writable(self, draft: Draft) -> None:
@@ -182,7 +182,7 @@ class FileTarget(Target):
         self.prepare()
         change = self._log.pending if self._log else None
         if self._drafts or change:
-            with explained(self._name, "written"), self._place.locked() as journal:
+            with explained(self._name, "written"), self._staging.locked() as journal:
                 if self._log:
                     self._log.compact()
                 drafts = [self._current(draft) for draft in list(self._drafts.values())]
@@ -215,7 +215,7 @@ class FileTarget(Target):
         except Refused as refused:
             raise Unavailable(f'another writer changed "{draft.name}" first, and now {refused}') from None
         fresh.seal()
-        sync(self._place.run)
+        sync(self._staging.run)
         draft.part.unlink()
         self._drafts[draft.name] = fresh
         return fresh
@@ -227,7 +227,7 @@ class FileTarget(Target):
             yield list(map(Message, bodies, repeat(None), values) if values else map(Message, bodies))
 
     def _step(self, draft: Draft) -> Step:
-        part, name = draft.part.relative_to(self._place.work), draft.path.relative_to(self._folder)
+        part, name = draft.part.relative_to(self._staging.work), draft.path.relative_to(self._folder)
         size = draft.size + len(draft.writer.ending())
         return Step(draft.kind, str(part), str(name), draft.offset, draft.ending, size)
 
@@ -287,7 +287,7 @@ class FileTarget(Target):
 
     def disown(self) -> None:
         if self._owner:
-            with explained(self._name, "written"), self._place.locked():
+            with explained(self._name, "written"), self._staging.locked():
                 self._owner.unlink(missing_ok=True)
             self._owner = None
 
@@ -297,7 +297,7 @@ class FileTarget(Target):
             if self._spool:
                 with suppress(OSError):
                     self._spool.close()
-            self._place.leave()
+            self._staging.leave()
 
 
 def _changed(name: str) -> AdapterError:

@@ -122,7 +122,7 @@ class LocalSession(Session):
         for source in sources:
             source.committed()
         for queue in self._puts:
-            self._store.bell.ring(queue)
+            self._store.notifier.notify(queue)
         self._forget_writes()
 
     def rollback(self) -> None:

@@ -20,7 +20,7 @@ from syncpoint_adapters.local import locks
 from syncpoint_adapters.local.parts import unpack
 from syncpoint_adapters.local.store import Store
 
-_LOOK_SECONDS = 0.5  # A killed process rings no bell.
+_LOOK_SECONDS = 0.5  # A killed process notifies nobody.
 _FREE = 0
 _HELD = "queue = ? AND holder = ?"
 
@@ -57,7 +57,7 @@ class LocalSource(Source):
         deadline = time.monotonic() + wait
         with self._store.sorting_errors():
             while True:
-                bell = self._store.bell.state(self._queue)
+                seen = self._store.notifier.state(self._queue)
                 db = self._store.existing()
                 # Looking first keeps an idle consumer off the write lock.
                 if db and self._reach(db, [_FREE, *self._dead_rivals(db)], 1, 1):
@@ -67,7 +67,7 @@ class LocalSource(Source):
                 left = deadline - time.monotonic()
                 if left <= 0:
                     return []
-                self._store.bell.wait(self._queue, bell, min(left, _LOOK_SECONDS))
+                self._store.notifier.wait(self._queue, seen, min(left, _LOOK_SECONDS))
 
     def identify(self, messages: Sequence[Message]) -> list[str]:
         return [f"{message.receipt:x}-{message.position}" for message in messages]
@@ -117,7 +117,7 @@ class LocalSource(Source):
     def give_back(self) -> None:
         if self._holder is not None:
             self._holder.end()
-            self._store.bell.ring(self._queue)
+            self._store.notifier.notify(self._queue)
         self._holder = self._narrowed = None
         self.held = 0
         self._cursor = self._committed_cursor

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from syncpoint.adapter import AdapterError, OutcomeUnknown, Unavailable
 from syncpoint_adapters.local import locks
-from syncpoint_adapters.local.bell import Bell
+from syncpoint_adapters.local.notifier import Notifier
 from syncpoint_adapters.local.schema import migrate
 
 _WAL_BYTES = 16 * 2**20
@@ -19,7 +19,7 @@ class Store:
     def __init__(self, path: Path, deadline: float) -> None:
         self.path = path
         self.locks = path.with_suffix(".locks")
-        self.bell = Bell(self.locks / "bell")
+        self.notifier = Notifier(self.locks / "bell")
         self.deadline = deadline
         self._db: sqlite3.Connection | None = None
         self._inode = 0
@@ -62,7 +62,7 @@ class Store:
             raise self._sorted(error) from error
 
     def close(self) -> None:
-        self.bell.close()
+        self.notifier.close()
         if self._db is not None:
             with suppress(sqlite3.Error):
                 self._db.close()

@@ -9,14 +9,14 @@ from collections.abc import Mapping, Sequence
 from syncpoint.adapter import AdapterError, MarkerLog, Unavailable
 from syncpoint_adapters.sql.database import BadData, Database
 from syncpoint_adapters.sql.names import MARKER_TABLE
-from syncpoint_adapters.sql.transaction import Transaction
+from syncpoint_adapters.sql.transaction import SqlTransaction
 
 _VERSION = 1
 _ROWS_PER_STATEMENT = 400
 
 
 class MarkerTable(MarkerLog):
-    def __init__(self, database: Database, transaction: Transaction, name: str) -> None:
+    def __init__(self, database: Database, transaction: SqlTransaction, name: str) -> None:
         self._database = database
         self._transaction = transaction
         self._name = name

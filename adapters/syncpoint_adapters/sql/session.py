@@ -14,7 +14,7 @@ from syncpoint_adapters.sql.outbound.subscription import Subscription
 from syncpoint_adapters.sql.reader import Reader
 from syncpoint_adapters.sql.table_queue import TableQueue
 from syncpoint_adapters.sql.target import TableTarget
-from syncpoint_adapters.sql.transaction import Transaction
+from syncpoint_adapters.sql.transaction import SqlTransaction
 
 _SAVEPOINT = "syncpoint_burst"
 
@@ -27,7 +27,7 @@ class SqlSession(Session):
         self._database = connect(False)
         self._connections = [self._database]
         self._catalog = Catalog(self._database, prefix)
-        self._transaction = Transaction(self._database)
+        self._transaction = SqlTransaction(self._database)
         self._readers: list[Reader] = []
         self._queues: dict[str, TableQueue] = {}
         self._logs: list[MarkerTable] = []

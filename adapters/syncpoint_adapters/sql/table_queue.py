@@ -14,7 +14,7 @@ from typing import Any
 from syncpoint.adapter import AdapterError, Message, Source, Unavailable
 from syncpoint_adapters.sql.database import Claim, Claims, Database, Table
 from syncpoint_adapters.sql.rows import Pages, to_message
-from syncpoint_adapters.sql.transaction import Transaction
+from syncpoint_adapters.sql.transaction import SqlTransaction
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.005, 0.1
 _REST_PER_SWEEP = 10
@@ -22,7 +22,9 @@ _REST_PER_SWEEP = 10
 
 
 class TableQueue(Source):
-    def __init__(self, database: Database, transaction: Transaction, describe: Callable[[], Table]) -> None:
+    def __init__(
+        self, database: Database, transaction: SqlTransaction, describe: Callable[[], Table]
+    ) -> None:
         self._database = database
         self._transaction = transaction
         self._describe = describe

@@ -7,7 +7,7 @@ from syncpoint.adapter import AdapterError, Refused, Unavailable
 from syncpoint_adapters.sql.database import Database
 
 
-class Transaction:
+class SqlTransaction:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._open = False

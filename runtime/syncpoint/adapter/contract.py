@@ -173,6 +173,8 @@ class Target(ABC):
 
     takes_values: bool = False
     """Read `Message.value`, not `Message.body`."""
+    refuses_repeats: bool = False
+    """It may refuse a message only because it has taken it before, as a table with a unique key does."""
 
     def vet(self, name: str, messages: Sequence[Message]) -> None:
         """Raise Refused for the messages that `put` could never deliver, and for all of them if a routed
@@ -186,6 +188,11 @@ class Target(ABC):
         With savepoints, the engine calls `Session.restore` after a Refused. Without a transaction, stop at
         the first refusal and set `delivered`: the engine rolls back, and goes on from there.
         """
+
+    def holds(self, name: str, messages: Sequence[Message]) -> Sequence[bool]:
+        """With `refuses_repeats`: whether it already has each of these, with the same values. Asked after a
+        refusal and its `restore`, when an interrupted commit may have written them."""
+        return [False] * len(messages)
 
     def call(self, name: str, messages: Sequence[Message]) -> Sequence[Message | str]:
         """For a service: send vetted requests now, and give each one's reply, or why it is to blame."""
@@ -245,6 +252,10 @@ class Session(ABC):
         again, or raises Unavailable while that writer lives.
         """
         raise AdapterError("this resource keeps no commit markers.")
+
+    def has_markers(self, name: str) -> bool:
+        """False if no log of this name exists, so that the engine need not create one to look into it."""
+        return True
 
     def inbox(self, service: str) -> Inbox:
         """Open an inbox for calls to the queue of this name. The session then only puts and commits."""

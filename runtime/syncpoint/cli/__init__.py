@@ -21,7 +21,7 @@ from syncpoint.cli import (
 from syncpoint.cli.exits import reporting_errors
 from syncpoint.cli.projects import ProjectOption, chosen
 from syncpoint.cli.terminal import start_logging
-from syncpoint.engine.garbage import collecting_rarely
+from syncpoint.engine.gc_tuning import collecting_rarely
 
 app = typer.Typer(
     help="Move and transform messages between brokers, databases and files, in transactions.",

@@ -41,9 +41,9 @@ def call(
     project: ProjectOption = None,
 ) -> None:
     """Call a service in a transaction, print its reply, and commit."""
+    from syncpoint.client.client import LONGEST_TIMEOUT, Client
+    from syncpoint.client.errors import TransactionError
     from syncpoint.engine.control import Observer
-    from syncpoint.hosting.client import LONGEST_TIMEOUT, Client
-    from syncpoint.hosting.errors import TransactionError
 
     seconds = duration(timeout, "--timeout")
     if not 0 < seconds <= LONGEST_TIMEOUT:
@@ -86,9 +86,9 @@ def resolve(
     project: ProjectOption = None,
 ) -> None:
     """Decide work that is in doubt, when its caller is gone for good."""
-    from syncpoint.calling.protocol import Served
-    from syncpoint.calling.records import services_in_doubt
-    from syncpoint.queues.in_doubt import records_of
+    from syncpoint.admin.in_doubt import records_of
+    from syncpoint.rpc.protocol import Served
+    from syncpoint.rpc.records import services_in_doubt
 
     if commit == rollback:
         stop("Give either --commit or --rollback.", ExitCode.USAGE)
@@ -121,8 +121,8 @@ def resolve(
 
 def _see_through(service: str, project: "Project", stated: Path | None) -> bool:
     """Act on the decision here, unless a server is there to do it."""
+    from syncpoint.admin.in_doubt import catch_up
     from syncpoint.api import load_map
-    from syncpoint.queues.in_doubt import catch_up
     from syncpoint.state import statuses
 
     if any(

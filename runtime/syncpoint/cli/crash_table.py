@@ -3,8 +3,8 @@
 from contextlib import closing
 
 from syncpoint.cli.terminal import counted, say
-from syncpoint.proving.crashing import CrashTest, Finding
-from syncpoint.proving.tally import Tally
+from syncpoint.testing.crashing import CrashTest, Finding
+from syncpoint.testing.tally import Tally
 
 _CELL = len("at_least_once")
 

@@ -35,7 +35,7 @@ def register(app: typer.Typer) -> None:
 @contextmanager
 def _queue(address: str, project: Path | None) -> "Iterator[tuple[DeferredQueue, str]]":
     from syncpoint.adapter.deferred import Declined
-    from syncpoint.queues.deferred import RESOURCE, find_queue
+    from syncpoint.admin.deferred import RESOURCE, find_queue
 
     opened, subject = open_project(project), address.rstrip(":") or RESOURCE
     with about(subject):
@@ -95,7 +95,7 @@ def submit(
     project: ProjectOption = None,
 ) -> None:
     """Store a copy of a batch file, for the map that reads its event type."""
-    from syncpoint.queues.deferred import describe
+    from syncpoint.admin.deferred import describe
 
     held_until = _end_of_hold(hold, hold_till)
     with _queue(address, project) as (queue, type):
@@ -119,7 +119,7 @@ def list_files(
     project: ProjectOption = None,
 ) -> None:
     """A line for each file: new, in_progress, processed or error, and how far it is."""
-    from syncpoint.queues.deferred import describe
+    from syncpoint.admin.deferred import describe
 
     with _queue(address, project) as (queue, type):
         files, paused = queue.submissions(type or None), queue.paused()

@@ -16,7 +16,7 @@ from syncpoint.engine.report import ExitCode
 from syncpoint.problems import MapError
 
 if TYPE_CHECKING:
-    from syncpoint.queues.diagnosis import Finding
+    from syncpoint.admin.diagnosis import Finding
 
 _LABELS = {"name": "bad name", "tls": "TLS", "lost": "unreachable"}
 
@@ -50,9 +50,9 @@ def doctor(
 
 
 def _examine(subjects: list[str], stated: Path | None) -> "Iterator[Finding]":
+    from syncpoint.admin.access import peeking_card
+    from syncpoint.admin.diagnosis import Examination, Finding
     from syncpoint.plan.addresses import resolve
-    from syncpoint.queues.access import peeking_card
-    from syncpoint.queues.diagnosis import Examination, Finding
     from syncpoint.settings.finding import map_files
     from syncpoint.settings.project import BUILT_IN, shown_path
 

@@ -11,7 +11,7 @@ from rich.text import Text
 
 from syncpoint.cli.explaining import COLORS, commits_of, facts_of, terms_of
 from syncpoint.cli.terminal import printable
-from syncpoint.plan.model import Input, Output, Plan, Transaction
+from syncpoint.plan.model import CardGroup, Input, Output, Plan
 
 _WIDEST = 100
 
@@ -55,7 +55,7 @@ def _card(card: Input | Output) -> Panel:
     return Panel(lines, box.SQUARE, title=_text(card.name, "bold"), title_align="left")
 
 
-def _transaction(plan: Plan, number: int, transaction: Transaction, arrow: str) -> Panel:
+def _transaction(plan: Plan, number: int, transaction: CardGroup, arrow: str) -> Panel:
     sides: list[RenderableType] = [
         Group(*(_card(cards[name]) for name in transaction.cards if name in cards))
         for cards in (plan.inputs, plan.outputs)
@@ -65,5 +65,5 @@ def _transaction(plan: Plan, number: int, transaction: Transaction, arrow: str) 
         grid.add_column(ratio=ratio, overflow="fold")
     has_both = len({name in plan.inputs for name in transaction.cards}) == 2
     grid.add_row(sides[0], _text(f"\n{arrow}" if has_both else " " * len(arrow)), sides[1])
-    title = _text(f"Transaction {number}: {terms_of(transaction, plan)}")
+    title = _text(f"CardGroup {number}: {terms_of(transaction, plan)}")
     return Panel(grid, title=title, title_align="left", border_style="cyan")

@@ -14,7 +14,7 @@ from syncpoint.cli.terminal import counted, say
 
 if TYPE_CHECKING:
     from syncpoint.adapter import Message
-    from syncpoint.queues.errors import Filter
+    from syncpoint.admin.errors import Filter
 
 app = typer.Typer(help="Look at an error queue, send its messages back, or drop them.", no_args_is_help=True)
 
@@ -30,7 +30,7 @@ Newer = Annotated[str | None, typer.Option(metavar="AGE", help="Only those rejec
 
 
 def _filter(reason: str | None, map_name: str | None, id: str | None, *ages: str | None) -> "Filter":
-    from syncpoint.queues.errors import Filter
+    from syncpoint.admin.errors import Filter
 
     older, newer = (None if age is None else duration(age, "--older-than and --newer-than") for age in ages)
     return Filter(reason, map_name, id, older, newer)
@@ -38,9 +38,9 @@ def _filter(reason: str | None, map_name: str | None, id: str | None, *ages: str
 
 def _look(address: str, project: Path | None, wanted: "Filter", count: str, as_json: bool) -> "list[Message]":
     """The messages that are left to print as text."""
+    from syncpoint.admin.access import endpoint_for
+    from syncpoint.admin.errors import look
     from syncpoint.cli.printing import print_json
-    from syncpoint.queues.access import endpoint_for
-    from syncpoint.queues.errors import look
 
     opened = open_project(project)
     with about(address):
@@ -65,8 +65,8 @@ def list_errors(
     project: ProjectOption = None,
 ) -> None:
     """A line for each message: when it failed, in which map, and why."""
+    from syncpoint.admin.errors import header
     from syncpoint.engine import rejects
-    from syncpoint.queues.errors import header
 
     for message in _look(
         address, project, _filter(reason, map_name, id, older_than, newer_than), count, as_json
@@ -121,8 +121,8 @@ def redrive(
     project: ProjectOption = None,
 ) -> None:
     """Send messages back to where they came from, at least once."""
-    from syncpoint.queues import errors
-    from syncpoint.queues.access import endpoint_for
+    from syncpoint.admin import errors
+    from syncpoint.admin.access import endpoint_for
 
     opened, wanted = open_project(project), _filter(reason, map_name, id, older_than, newer_than)
     with about(to or ""):
@@ -144,8 +144,8 @@ def drop(
     project: ProjectOption = None,
 ) -> None:
     """Delete messages for good."""
-    from syncpoint.queues import errors
-    from syncpoint.queues.access import endpoint_for
+    from syncpoint.admin import errors
+    from syncpoint.admin.access import endpoint_for
 
     opened, wanted = open_project(project), _filter(reason, map_name, id, older_than, newer_than)
     if sys.stdin.isatty() and not yes:

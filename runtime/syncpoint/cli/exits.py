@@ -20,7 +20,7 @@ def stop(message: str, code: ExitCode) -> NoReturn:
 def about(address: str) -> Iterator[None]:
     """Names the address in any error from working on it."""
     from syncpoint.adapter import AdapterError
-    from syncpoint.engine.failure import resource_failure
+    from syncpoint.failure import resource_failure
     from syncpoint.plan.addresses import BadAddress
 
     try:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from syncpoint.cli.terminal import say
-from syncpoint.plan.model import Input, Output, Plan, Transaction
+from syncpoint.plan.model import CardGroup, Input, Output, Plan
 
 COLORS = {"exactly_once": "green", "at_least_once": "yellow", "may_lose": "red"}
 _WHEN = {"card": "at once", "burst": "after each burst", "map": "when the run ends"}
@@ -57,7 +57,7 @@ def _commits_of_service(plan: Plan, requests: Input) -> Iterator[Commit]:
         yield Commit(later, [f"tell {service} to commit"])
 
 
-def terms_of(transaction: Transaction, plan: Plan) -> str:
+def terms_of(transaction: CardGroup, plan: Plan) -> str:
     if plan.requests and plan.requests.name in transaction.cards:
         return "the caller's"
     timeout = f", timeout {transaction.timeout:g}s" if transaction.timeout else ""

@@ -52,7 +52,7 @@ def register(parent: typer.Typer) -> None:
 
 def _plan(name: str, company: str | None, project: Path | None, overrides: list[str] | None) -> "Plan | None":
     """None if the map has no outbound card, or none that `company` applies to."""
-    from syncpoint.queues.outbound import for_company, outbound_card
+    from syncpoint.admin.outbound import for_company, outbound_card
 
     plan = load(name, project, overrides).plan
     if company is not None:
@@ -82,7 +82,7 @@ def _for_each_map(
 ) -> None:
     """Exits with the worst code. One map's trouble does not hold up the others."""
     from syncpoint.adapter import AdapterError
-    from syncpoint.engine.failure import resource_failure
+    from syncpoint.failure import resource_failure
 
     codes: list[int] = []
     for each in _candidates(project) if name is None else [name]:
@@ -111,7 +111,7 @@ def _entries(count: int) -> str:
 def _change_triggers(
     plan: "Plan", action: Literal["install", "uninstall"], prints: bool, force: bool
 ) -> None:
-    from syncpoint.queues.outbound import open_queue
+    from syncpoint.admin.outbound import open_queue
 
     with open_queue(plan) as queue:
         if prints:
@@ -148,9 +148,9 @@ def process(
     project: ProjectOption = None,
 ) -> None:
     """Send the waiting entries, in as many runs as it takes."""
+    from syncpoint.admin.exporting import export
+    from syncpoint.admin.outbound import open_queue
     from syncpoint.engine.control import Control
-    from syncpoint.queues.exporting import export
-    from syncpoint.queues.outbound import open_queue
 
     control = Control()
     stop_on_signals(control)
@@ -187,7 +187,7 @@ def list_command(
     project: ProjectOption = None,
 ) -> None:
     """A line for each entry: the unsent in order, then the processed, latest first."""
-    from syncpoint.queues.outbound import list_entries
+    from syncpoint.admin.outbound import list_entries
 
     most = how_many(count)
 
@@ -231,7 +231,7 @@ def retry(
     map: AnyMap = None, ids: Ids = None, company: Company = None, project: ProjectOption = None
 ) -> None:
     """Make entries in error new again, with all their tries."""
-    from syncpoint.queues.outbound import open_queue
+    from syncpoint.admin.outbound import open_queue
 
     def put_back(plan: "Plan") -> None:
         with open_queue(plan) as queue:
@@ -254,7 +254,7 @@ def purge(
     project: ProjectOption = None,
 ) -> None:
     """Delete processed entries, or those of another status."""
-    from syncpoint.queues.outbound import open_queue
+    from syncpoint.admin.outbound import open_queue
 
     age = duration(older_than, "--older-than")
 

@@ -38,7 +38,7 @@ def put(
 ) -> None:
     """Send one message for each line that is not empty."""
     from syncpoint.adapter import AdapterError, Message, Properties, Refused
-    from syncpoint.queues.access import endpoint_for, writing
+    from syncpoint.admin.access import endpoint_for, writing
 
     opened, headers, sent = open_project(project), pairs(header, "--header") or None, 0
     properties: Properties | None = {"correlation_id": correlation_id} if correlation_id else None
@@ -123,8 +123,8 @@ def peek(
     project: ProjectOption = None,
 ) -> None:
     """Print messages and leave them where they are."""
+    from syncpoint.admin.access import endpoint_for, reading
     from syncpoint.cli.printing import print_bodies, print_json
-    from syncpoint.queues.access import endpoint_for, reading
 
     opened, wanted = open_project(project), how_many(count)
     with about(address), reading(endpoint_for(address, opened), opened, keep=True, quantity=wanted) as reader:
@@ -141,8 +141,8 @@ def get(
     project: ProjectOption = None,
 ) -> None:
     """Print messages and consume them."""
+    from syncpoint.admin.access import endpoint_for, reading
     from syncpoint.cli.printing import print_bodies, print_json
-    from syncpoint.queues.access import endpoint_for, reading
 
     opened, left = open_project(project), how_many(count)
     with about(address):

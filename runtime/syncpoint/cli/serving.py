@@ -20,7 +20,7 @@ from syncpoint.engine.report import ExitCode
 from syncpoint.problems import MapError, did_you_mean
 
 if TYPE_CHECKING:
-    from syncpoint.serving.supervisor import Supervisor
+    from syncpoint.server.supervisor import Supervisor
     from syncpoint.settings.project import Project
 
 MapArgument = Annotated[str, typer.Argument(metavar="MAP", help="The name or path of a map.")]
@@ -47,8 +47,8 @@ def serve(
     project: ProjectOption = None,
 ) -> None:
     """Run maps as consumers, until stopped."""
-    from syncpoint.serving.logs import JsonLines, Readable
-    from syncpoint.serving.supervisor import Supervisor
+    from syncpoint.server.logs import JsonLines, Readable
+    from syncpoint.server.supervisor import Supervisor
 
     seconds = duration(grace, "--grace")
     handler = logging.StreamHandler()
@@ -57,7 +57,7 @@ def serve(
     )
     logging.getLogger("syncpoint").handlers = [handler]
     supervisor = Supervisor(maps, project or chosen.project, pairs(overrides, "--set"), seconds)
-    if not supervisor.crews:
+    if not supervisor.pools:
         stop(f"There is no map to serve in {', '.join(maps)}.", ExitCode.USAGE)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: supervisor.stop())
@@ -67,8 +67,8 @@ def serve(
 
 
 def _listen(stated: str | None, supervisor: "Supervisor") -> None:
-    from syncpoint.serving.console import mount
-    from syncpoint.serving.web import Web, parse_address
+    from syncpoint.server.console import mount
+    from syncpoint.server.web import Web, parse_address
 
     log = logging.getLogger("syncpoint")
     try:
@@ -134,8 +134,8 @@ def status(
     project: ProjectOption = None,
 ) -> None:
     """Show what each served map is doing, and what is stuck."""
-    from syncpoint.calling.records import services_in_doubt
-    from syncpoint.queues.operating import status_of
+    from syncpoint.admin.operating import status_of
+    from syncpoint.rpc.records import services_in_doubt
     from syncpoint.state.statuses import known_maps
 
     name, opened = _find(map, project) if map else (None, open_project(project))
@@ -187,7 +187,7 @@ def _describe_doubt(work: dict[str, Any]) -> str:
 
 def pause(map: MapArgument, project: ProjectOption = None) -> None:
     """Stop starting runs of a served map. Work in hand is committed."""
-    from syncpoint.queues import operating
+    from syncpoint.admin import operating
     from syncpoint.state.statuses import live_workers
 
     name, opened = _find(map, project)
@@ -210,7 +210,7 @@ def resume(
     project: ProjectOption = None,
 ) -> None:
     """Go on with a paused or failed map, from the failed work."""
-    from syncpoint.queues import operating
+    from syncpoint.admin import operating
     from syncpoint.state import statuses
 
     name, opened = _find(map, project)

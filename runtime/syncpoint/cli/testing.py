@@ -17,7 +17,7 @@ from syncpoint.engine.report import ExitCode
 from syncpoint.problems import MapError, Problem, did_you_mean
 
 if TYPE_CHECKING:
-    from syncpoint.proving.testing import Verdict
+    from syncpoint.testing.testing import Verdict
 
 OnlyOption = Annotated[
     str | None,
@@ -44,8 +44,8 @@ def test(
     project: ProjectOption = None,
 ) -> None:
     """Run the tests in *.test.yaml files. Needs no broker, and changes nothing."""
-    from syncpoint.proving.junit import junit_xml
-    from syncpoint.proving.offline import OfflineProject
+    from syncpoint.testing.junit import junit_xml
+    from syncpoint.testing.offline import OfflineProject
 
     project, verdicts = project or chosen.project, []
     paths = paths or [str(OfflineProject.find(stated=project).folder)]
@@ -74,9 +74,9 @@ def test(
 
 
 def _test_files(wanted: str, project: Path | None) -> list[Path]:
-    from syncpoint.proving.cases import files_for, files_under, is_test_file
-    from syncpoint.proving.offline import OfflineProject
     from syncpoint.settings.finding import TEST_SUFFIXES, find_map
+    from syncpoint.testing.cases import files_for, files_under, is_test_file
+    from syncpoint.testing.offline import OfflineProject
 
     path = Path(wanted)
     if path.is_dir():
@@ -96,9 +96,9 @@ def _test_files(wanted: str, project: Path | None) -> list[Path]:
 
 
 def _verdicts(file: Path, project: Path | None, only: str | None) -> Iterator["Verdict"]:
-    from syncpoint.proving.cases import read_cases
-    from syncpoint.proving.testing import Verdict, run_case
     from syncpoint.settings.project import shown_path
+    from syncpoint.testing.cases import read_cases
+    from syncpoint.testing.testing import Verdict, run_case
 
     try:
         cases = read_cases(file, project, {}, only)
@@ -130,9 +130,9 @@ def crash_test(
 ) -> None:
     """Kill a map before and after every commit step, and check what `explain` promises."""
     from syncpoint.cli.crash_table import show_crash_test
-    from syncpoint.engine.failure import RunFailure
-    from syncpoint.proving.cases import read_cases
-    from syncpoint.proving.crashing import CrashTest
+    from syncpoint.failure import RunFailure
+    from syncpoint.testing.cases import read_cases
+    from syncpoint.testing.crashing import CrashTest
 
     project, settings = project or chosen.project, pairs(overrides, "--set")
     files = _test_files(map, project)

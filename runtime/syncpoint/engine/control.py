@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from syncpoint.adapter import Message
-from syncpoint.engine.failure import RunFailure, Stopped
 from syncpoint.engine.report import Report, RunWarning
-from syncpoint.plan.model import Plan, Transaction
+from syncpoint.failure import RunFailure, Stopped
+from syncpoint.plan.model import CardGroup, Plan
 
 log = logging.getLogger("syncpoint")
 
@@ -62,7 +62,7 @@ class Mode:
     """Files are read from the top, whatever progress is stored."""
 
 
-class Conduct:
+class RunContext:
     """What every part of a run shares: the flags, the transactions' clocks, and the report."""
 
     def __init__(self, plan: Plan, control: Control, observer: Observer, mode: Mode) -> None:
@@ -78,7 +78,7 @@ class Conduct:
     def adopt(self, plan: Plan) -> None:
         self.plan = plan
         self._timed = {card: t for t in plan.transactions if t.timeout for card in t.cards}
-        self._deadlines: dict[Transaction, float] = {}
+        self._deadlines: dict[CardGroup, float] = {}
 
     def begin_run(self, report: Report) -> Report:
         self.report, self.work, self.winding_down, self._deadlines = report, None, False, {}
@@ -110,7 +110,7 @@ class Conduct:
                 raise RunFailure(
                     f"the transaction of {', '.join(transaction.cards)} timed out: its "
                     f"transaction_timeout is {transaction.timeout:g}s.",
-                    passing=True,
+                    transient=True,
                 )
 
     def pause(self, seconds: float) -> None:

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Final
 
 from syncpoint.adapter import REDRIVEN, Message
-from syncpoint.engine.batch import Rejection
+from syncpoint.engine.inputs.batch import Rejection
 from syncpoint.plan.model import Input
 
 ERROR: Final = "syncpoint-error"

@@ -62,7 +62,7 @@ class Rejected:
 class Setback:
     """What a failed run left behind, for whoever decides what runs next."""
 
-    kind: Literal["passing", "tries_left", "set_aside", "stuck"]
+    kind: Literal["transient", "tries_left", "set_aside", "stuck"]
     """An outage or the like; work that went back and will be set aside if it keeps failing; work that has
     been set aside; or something that only a person can mend."""
     subject: str | None = None

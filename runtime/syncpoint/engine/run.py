@@ -6,22 +6,22 @@ from operator import methodcaller
 from typing import Any, Literal
 
 from syncpoint.adapter import Failure
-from syncpoint.engine.batch import Batches, Rejection
-from syncpoint.engine.blame import Judge
-from syncpoint.engine.building import Building
-from syncpoint.engine.burst import Burst
-from syncpoint.engine.calls import Calls
-from syncpoint.engine.control import Conduct
-from syncpoint.engine.deaths import Deaths
+from syncpoint.engine.control import RunContext
 from syncpoint.engine.delivered import consume_delivered
-from syncpoint.engine.dialing import Dialer
-from syncpoint.engine.failure import RunFailure
-from syncpoint.engine.feed import Feed
-from syncpoint.engine.intake import Intake, Memory
+from syncpoint.engine.error_policy import ErrorPolicy
+from syncpoint.engine.inputs.batch import Batches, Rejection
+from syncpoint.engine.inputs.fetcher import Fetcher, Memory
+from syncpoint.engine.inputs.reader import InputReader
+from syncpoint.engine.inputs.verifying import verify
+from syncpoint.engine.outputs.builder import Builder
+from syncpoint.engine.outputs.burst import Burst
+from syncpoint.engine.outputs.calls import Calls
+from syncpoint.engine.outputs.rpc_client import RpcClient
+from syncpoint.engine.poison import PoisonDetector
 from syncpoint.engine.report import BurstRecord, InputCounts, Setback
 from syncpoint.engine.session import LiveLink
 from syncpoint.engine.settling import Settler
-from syncpoint.engine.verifying import verify
+from syncpoint.failure import RunFailure
 from syncpoint.state.statuses import take_retry
 from syncpoint.state.tries import Tries
 
@@ -32,33 +32,38 @@ _EVERY_SCOPE = ("burst", "map")
 class Setting:
     """What a run is given by its runner."""
 
-    conduct: Conduct
+    context: RunContext
     links: Sequence[LiveLink]
-    dialer: Dialer
+    rpc: RpcClient
     tries: Tries
-    deaths: Deaths
+    poison: PoisonDetector
     memory: Memory
 
 
 class Run:
     def __init__(self, setting: Setting) -> None:
-        conduct, links, deaths, memory = setting.conduct, setting.links, setting.deaths, setting.memory
-        self._conduct, self._plan, self._report = conduct, conduct.plan, conduct.report
+        context, links, poison, memory = setting.context, setting.links, setting.poison, setting.memory
+        self._context, self._plan, self._report = context, context.plan, context.report
         self._links, self._memory = links, memory
         self._batches = Batches()
-        reader = {card.name: live for live in links for card in live.link.inputs}
-        self._feeds = {
-            name: Feed(card, reader[name], conduct, self._batches) for name, card in self._plan.inputs.items()
+        links_of = {card.name: live for live in links for card in live.link.inputs}
+        self._readers = {
+            name: InputReader(card, links_of[name], context, self._batches)
+            for name, card in self._plan.inputs.items()
         }
         for transaction in self._plan.transactions:
-            siblings = [self._feeds[name] for name in transaction.cards if name in self._feeds]
-            for feed in siblings:
-                feed.siblings = siblings
-        self._judge = Judge(conduct, setting.tries, self._batches)
-        self._calls = Calls(conduct, setting.dialer, self._feeds)
-        self._settler = Settler(conduct, links, self._feeds, self._batches, self._judge, deaths, self._calls)
-        self._intake = Intake(conduct, self._feeds, self._batches, self._judge, self._settler, deaths, memory)
-        self._building = Building(conduct, links, self._judge, self._settler, deaths, self._calls)
+            siblings = [self._readers[name] for name in transaction.cards if name in self._readers]
+            for reader in siblings:
+                reader.siblings = siblings
+        self._judge = ErrorPolicy(context, setting.tries, self._batches)
+        self._calls = Calls(context, setting.rpc, self._readers)
+        self._settler = Settler(
+            context, links, self._readers, self._batches, self._judge, poison, self._calls
+        )
+        self._intake = Fetcher(
+            context, self._readers, self._batches, self._judge, self._settler, poison, memory
+        )
+        self._building = Builder(context, links, self._judge, self._settler, poison, self._calls)
         for table in memory.lookups.values():
             table.fetched = 0
 
@@ -69,7 +74,7 @@ class Run:
 
     def build(self) -> None:
         """All but the end of the map's scope."""
-        self._conduct.on_idle = self._calls.recover
+        self._context.on_idle = self._calls.recover
         self._calls.recover()
         self._put_back_failed_work()
         if self._intake.await_work():
@@ -115,30 +120,30 @@ class Run:
 
     def _begin(self) -> dict[str, Any]:
         """Claim files, open what had to wait for that, and return the value of `run` in rules."""
-        conduct, report = self._conduct, self._report
-        if conduct.mode.serving:
+        context, report = self._context, self._report
+        if context.mode.serving:
             report.start_now()
-        claiming = [feed for feed in self._feeds.values() if feed.card.claims]
-        claimed = [feed for feed in claiming if feed.claim(0)]
-        for feed in claimed:
-            assert feed.work is not None
-            if feed.card.starts_runs:
-                report.work = feed.work.name
-            if feed.card.card.resume and not conduct.dry:
-                conduct.work = feed.work.id
+        claiming = [reader for reader in self._readers.values() if reader.card.claims]
+        claimed = [reader for reader in claiming if reader.claim(0)]
+        for reader in claimed:
+            assert reader.work is not None
+            if reader.card.starts_runs:
+                report.work = reader.work.name
+            if reader.card.source_card.resume and not context.dry:
+                context.work = reader.work.id
                 for live in self._links:
                     if live.ledger:
-                        live.ledger.begin_work(feed.card.name, feed.work.id)
+                        live.ledger.begin_work(reader.card.name, reader.work.id)
         for live in self._links if claimed or not claiming else ():
             if live.link.destinations:
                 live.open()
-        if conduct.mode.serving and (self._plan.ordering == "chain" or self._plan.schedule):
+        if context.mode.serving and (self._plan.ordering == "chain" or self._plan.schedule):
             report.backlog = {
-                name: feed.waiting() for name, feed in self._feeds.items() if feed.card.starts_runs
+                name: reader.waiting() for name, reader in self._readers.items() if reader.card.starts_runs
             }
         facts = {"id": report.run, "map": self._plan.name, "started": report.started}
-        for feed in claimed:
-            verify(feed, conduct, facts | {"burst": 0})
+        for reader in claimed:
+            verify(reader, context, facts | {"burst": 0})
         return facts
 
     def _run_burst(self, burst: Burst) -> None:
@@ -150,9 +155,9 @@ class Run:
             self._record(burst)
         for name, batch in burst.batches.items():
             if batch.card.bursts and not self._building.retained:
-                self._feeds[name].let_go(batch)
-        self._report.inputs = {name: feed.settled_counts() for name, feed in self._feeds.items()}
-        self._conduct.observer.burst_ended(self._report)
+                self._readers[name].let_go(batch)
+        self._report.inputs = {name: reader.settled_counts() for name, reader in self._readers.items()}
+        self._context.observer.burst_ended(self._report)
 
     def _record(self, burst: Burst) -> None:
         cards: dict[str, dict[str, Any]] = {}
@@ -167,51 +172,51 @@ class Run:
         self._report.last_bursts.append(BurstRecord(self._report.bursts, cards))
 
     def _warn_if_all_filtered(self) -> None:
-        feeds = self._feeds.values()
-        work = [feed for feed in feeds if feed.card.drives] or [
-            feed for feed in feeds if not feed.card.is_table
+        readers = self._readers.values()
+        work = [reader for reader in readers if reader.card.drives] or [
+            reader for reader in readers if not reader.card.is_table
         ]
-        counts = [feed.counts() for feed in work]
+        counts = [reader.counts() for reader in work]
         if any(c.filtered for c in counts) and not any(c.committed for c in counts):
-            self._conduct.warn("all-filtered", _strictest(work), "No output took any message.")
+            self._context.warn("all-filtered", _strictest(work), "No output took any message.")
 
     def _find_nothing(self) -> None:
-        for feed in self._feeds.values():
-            feed.forget()
-        driving = [feed for feed in self._feeds.values() if feed.card.drives]
-        for feed in driving:
-            if feed.card.starts_runs and feed.card.claims and feed.work is None:
-                _, obstacle = feed.link.ask(feed.card.name, lambda source: source.waiting())
+        for reader in self._readers.values():
+            reader.forget()
+        driving = [reader for reader in self._readers.values() if reader.card.drives]
+        for reader in driving:
+            if reader.card.starts_runs and reader.card.claims and reader.work is None:
+                _, obstacle = reader.link.ask(reader.card.name, lambda source: source.waiting())
                 if obstacle:
-                    self._conduct.warn("held-back", feed.card.name, obstacle, may_fail=False)
-        if not self._conduct.finishing:
-            self._conduct.warn("no-messages", _strictest(driving), "No messages were found")
+                    self._context.warn("held-back", reader.card.name, obstacle, may_fail=False)
+        if not self._context.finishing:
+            self._context.warn("no-messages", _strictest(driving), "No messages were found")
 
     # Files and bundles
 
     def _put_back_failed_work(self) -> None:
-        for feed in self._feeds.values():
-            if feed.card.starts_runs and feed.card.claims and not self._conduct.dry:
+        for reader in self._readers.values():
+            if reader.card.starts_runs and reader.card.claims and not self._context.dry:
                 with take_retry(self._plan.source.project.database, self._plan.name) as work:
                     if work:
-                        feed.link.ask(feed.card.name, methodcaller("retry", work))
+                        reader.link.ask(reader.card.name, methodcaller("retry", work))
 
     def _conclude(self, failure: Failure | None) -> Literal["finished", "open", "failed"] | None:
         result = None
-        for feed in self._feeds.values():
+        for reader in self._readers.values():
             # A kept file would take a run that stopped early for its end.
-            is_over = failure or not feed.was_cut_short
+            is_over = failure or not reader.was_cut_short
             if (
-                feed.work
-                and feed.card.card.resume
-                and feed.link.is_open
+                reader.work
+                and reader.card.source_card.resume
+                and reader.link.is_open
                 and is_over
-                and not self._conduct.dry
+                and not self._context.dry
             ):
-                self._conduct.observer.step(f"before concluding {feed.card.endpoint}")
-                result = feed.link.ask(feed.card.name, lambda source: source.conclude(failure))
+                self._context.observer.step(f"before concluding {reader.card.endpoint}")
+                result = reader.link.ask(reader.card.name, lambda source: source.conclude(failure))
                 for live in self._links if result == "finished" else ():
-                    live.work_finished(feed.work.id)
+                    live.work_finished(reader.work.id)
         return result
 
     # Failing
@@ -219,13 +224,13 @@ class Run:
     def condemn(self, reason: str, most: Mapping[str, int]) -> None:
         """Set one run's worth of waiting work aside untried, taking at most so much of each input."""
         for name, count in most.items():
-            feed = self._feeds[name]
-            if feed.card.claims:
-                if feed.claim(0) and feed.work:
-                    self._report.work = feed.work.name
+            reader = self._readers[name]
+            if reader.card.claims:
+                if reader.claim(0) and reader.work:
+                    self._report.work = reader.work.name
                     self._conclude(Failure(reason))
-            elif batch := feed.fetch(count, waits=False):
-                batch.rejected = {number: Rejection(reason, 0, ordered=True) for number in batch.numbers}
+            elif batch := reader.fetch(count, waits=False):
+                batch.rejected = {number: Rejection(reason, 0, commanded=True) for number in batch.numbers}
                 self._settler.stage_rejections(batch)
                 self._report.bursts = 1
         for live in self._links:
@@ -240,9 +245,9 @@ class Run:
         subject = culprits[0][0].describe(culprits[0][1][0]) if culprits else self._report.work
         marked: dict[str, list[str]] = {}
         for batch, numbers in culprits:
-            if self._conduct.mode.serving and batch.card.is_queue and batch.card.consumed:
+            if self._context.mode.serving and batch.card.is_queue and batch.card.consumed:
                 marked.setdefault(batch.card.name, []).extend(map(batch.fingerprint, numbers))
-        consume_delivered(self._conduct, self._settler.writer, self._feeds)
+        consume_delivered(self._context, self._settler.writer, self._readers)
         notes, result = self._settler.fail(failure), None
         self._calls.collect(is_last=True)
         try:
@@ -254,9 +259,9 @@ class Run:
         except RunFailure as second:
             notes.append(f"Then, while setting the work aside: {second}")
         self._report.error = "\n    ".join([str(failure), *notes])
-        kind: Literal["passing", "tries_left", "set_aside", "stuck"] = "stuck"
-        if failure.passing:
-            kind = "passing"
+        kind: Literal["transient", "tries_left", "set_aside", "stuck"] = "stuck"
+        if failure.transient:
+            kind = "transient"
         elif result == "failed":
             kind = "set_aside"
         elif result == "open" and any(
@@ -273,12 +278,12 @@ class Run:
             # With nothing consumed, no failed work stands in the way of the next run.
             kind = "stuck" if any(card.consumed for card in self._plan.inputs.values()) else "tries_left"
         self._report.setback = Setback(
-            kind, subject, marked, self._conduct.work if result == "failed" else None
+            kind, subject, marked, self._context.work if result == "failed" else None
         )
 
     def count(self) -> None:
         """Put the final numbers in the report."""
-        self._report.inputs = {name: feed.counts() for name, feed in self._feeds.items()}
+        self._report.inputs = {name: reader.counts() for name, reader in self._readers.items()}
         for name, table in self._memory.lookups.items():
             self._report.inputs[name] = InputCounts(read=table.fetched, committed=table.fetched)
         for record in self._report.last_bursts:
@@ -286,6 +291,8 @@ class Run:
                 card["outcome"] = self._settler.outcome(name, record.number)
 
 
-def _strictest(feeds: Sequence[Feed]) -> str:
+def _strictest(readers: Sequence[InputReader]) -> str:
     """The card to name in a warning that concerns them all."""
-    return next((feed for feed in feeds if feed.card.settings.warnings == "fail"), feeds[0]).card.name
+    return next(
+        (reader for reader in readers if reader.card.settings.warnings == "fail"), readers[0]
+    ).card.name

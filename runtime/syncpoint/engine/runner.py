@@ -5,21 +5,21 @@ from datetime import UTC, datetime
 from functools import partial
 
 from syncpoint.adapter import AdapterError, Lock, Unavailable
-from syncpoint.calling.lines import Replier
-from syncpoint.engine.control import SLICE, Conduct, Control, Mode, Observer, log
-from syncpoint.engine.deaths import Deaths
-from syncpoint.engine.dialing import Dialer
-from syncpoint.engine.failure import RunFailure, resource_failure
-from syncpoint.engine.garbage import collecting_rarely
-from syncpoint.engine.intake import Memory
+from syncpoint.engine.control import SLICE, Control, Mode, Observer, RunContext, log
+from syncpoint.engine.gc_tuning import collecting_rarely
+from syncpoint.engine.inputs.fetcher import Memory
+from syncpoint.engine.inputs.tables import FailedInRule, LookupTable
+from syncpoint.engine.outputs.rpc_client import RpcClient
+from syncpoint.engine.poison import PoisonDetector
 from syncpoint.engine.reconnect import keep_trying
 from syncpoint.engine.report import InputCounts, OutputCounts, Report, Setback
 from syncpoint.engine.run import Run, Setting
 from syncpoint.engine.service.run import ServiceRun
 from syncpoint.engine.session import LiveLink
-from syncpoint.engine.tables import FailedInRule, LookupTable
+from syncpoint.failure import RunFailure, resource_failure
 from syncpoint.plan.model import Link, Plan
 from syncpoint.plan.planner import make_plan
+from syncpoint.rpc.lines import Replier
 from syncpoint.state.database import ensure_folder
 from syncpoint.state.history import record_runs
 from syncpoint.state.statuses import live_workers
@@ -31,20 +31,20 @@ class Runner:
     """Runs one map, any number of times. Close it when done."""
 
     def __init__(self, plan: Plan, control: Control, observer: Observer, mode: Mode) -> None:
-        self._conduct = Conduct(plan, control, observer, mode)
+        self._context = RunContext(plan, control, observer, mode)
         self._project = plan.source.project
         self._tries = Tries(self._project.database, plan.name)
         self._links: list[LiveLink] = []
         self._memory = Memory({}, {})
         self._watch: Watch | None = None
-        self._dialer: Dialer | None = None
+        self._rpc: RpcClient | None = None
         self._replier: Replier | None = None
         self._run: Run | None = None
         self.turn: Lock | None = None
 
     def take_turn(self) -> bool:
         """Whether this process may run the map now. Unless its ordering is `none`, only one may."""
-        plan, mode = self._conduct.plan, self._conduct.mode
+        plan, mode = self._context.plan, self._context.mode
         # With nothing consumed there is no work to share: two servers would each do all of it.
         shares = plan.ordering == "none" and (
             not mode.serving or any(c.starts_runs for c in plan.inputs.values())
@@ -71,20 +71,20 @@ class Runner:
     def step(self, action: Callable[[Run], None], is_last: bool) -> Report:
         """Do one part of a run, which starts if need be. It ends with the last, or with a failure."""
         report = self._attempt(action, is_last)
-        if not (self._run or self._conduct.mode.serving or self._conduct.dry):
+        if not (self._run or self._context.mode.serving or self._context.dry):
             try:
                 record_runs(self._project.database, [report.to_dict(in_full=True)], self._project.retention)
             except AdapterError as error:
-                self._conduct.warn("state", None, f"The run is not in the history: {error}", may_fail=False)
+                self._context.warn("state", None, f"The run is not in the history: {error}", may_fail=False)
         return report
 
     def _attempt(self, action: Callable[[Run], None], is_last: bool) -> Report:
-        conduct, plan = self._conduct, self._conduct.plan
+        context, plan = self._context, self._context.plan
         run, self._run = self._run, None
         if run is None:
             inputs = {name: InputCounts() for name in plan.inputs}
-            conduct.begin_run(Report(plan.name, inputs, {name: OutputCounts() for name in plan.outputs}))
-        report = conduct.report
+            context.begin_run(Report(plan.name, inputs, {name: OutputCounts() for name in plan.outputs}))
+        report = context.report
         try:
             run = run or self._start()
             with collecting_rarely():
@@ -93,13 +93,13 @@ class Runner:
         except (RunFailure, FailedInRule, AdapterError) as error:
             failure = _as_failure(error)
             report.exit_code, report.error = failure.exit_code, str(failure)
-            report.setback = Setback("passing" if failure.passing else "stuck")
+            report.setback = Setback("transient" if failure.transient else "stuck")
             if run:
                 run.fail(failure)
             report.error = self._project.redact(report.error)
         finally:
             for live in () if self._run else self._links:
-                if not (conduct.mode.serving and _outlives_run(live.link)):
+                if not (context.mode.serving and _outlives_run(live.link)):
                     live.close()
         if run and not self._run:
             run.count()
@@ -107,11 +107,11 @@ class Runner:
         return report
 
     def _start(self) -> Run:
-        conduct = self._conduct
+        context = self._context
         self._await_turn()
         if not self._links:
             self._discover()
-            self._links = [LiveLink(link, conduct) for link in conduct.plan.links]
+            self._links = [LiveLink(link, context) for link in context.plan.links]
             self._memory.lookups = {
                 card.name: LookupTable(card, live)
                 for live in self._links
@@ -119,30 +119,30 @@ class Runner:
                 if card.settings.lookup_by
             }
         self._prepare_state_folder()
-        claims = any(card.claims for card in conduct.plan.inputs.values())
+        claims = any(card.claims for card in context.plan.inputs.values())
         for live in self._links:
             if not live.is_open and self._opens_first(live.link, claims):
                 live.open()
-        self._dialer = self._dialer or Dialer(conduct)
-        self._dialer.open()
-        deaths = Deaths(self._tries, self._watch)
-        setting = Setting(conduct, self._links, self._dialer, self._tries, deaths, self._memory)
-        if conduct.plan.requests is None:
+        self._rpc = self._rpc or RpcClient(context)
+        self._rpc.open()
+        poison = PoisonDetector(self._tries, self._watch)
+        setting = Setting(context, self._links, self._rpc, self._tries, poison, self._memory)
+        if context.plan.requests is None:
             return Run(setting)
-        self._replier = self._replier or Replier(conduct.plan.requests.endpoint)
+        self._replier = self._replier or Replier(context.plan.requests.endpoint)
         return ServiceRun(setting, self._replier)
 
     def _opens_first(self, link: Link, claims: bool) -> bool:
         """All is opened before anything is fetched, so that what is missing shows first. But an output file
         must know whose work it is, and a server should read files when a run starts, not while it waits."""
         if link.connector.capabilities.kind == "file" and link.destinations:
-            return not (claims or self._conduct.mode.serving)
+            return not (claims or self._context.mode.serving)
         return (
-            not self._conduct.mode.serving or _outlives_run(link) or any(c.starts_runs for c in link.inputs)
+            not self._context.mode.serving or _outlives_run(link) or any(c.starts_runs for c in link.inputs)
         )
 
     def _await_turn(self) -> None:
-        name, told = self._conduct.plan.name, False
+        name, told = self._context.plan.name, False
         while not self.take_turn():
             for worker in live_workers(self._project.database, name):
                 if worker.status in ("running", "retrying"):
@@ -153,16 +153,16 @@ class Runner:
             if not told:
                 log.info("Waiting for another run of %s to end.", name)
             told = True
-            self._conduct.pause(SLICE / 5)
+            self._context.pause(SLICE / 5)
 
     def _prepare_state_folder(self) -> None:
-        plan, state = self._conduct.plan, self._project.state
+        plan, state = self._context.plan, self._project.state
         watched = any(card.drives and (card.consumed or card.error_queue) for card in plan.inputs.values())
         stores_queues = any(
             link.connector.capabilities.kind == "queue" and not link.connector.capabilities.remote
             for link in plan.links
         )
-        if self._watch or self._conduct.dry or not (watched or stores_queues):
+        if self._watch or self._context.dry or not (watched or stores_queues):
             return
         ensure_folder(state)
         try:
@@ -172,39 +172,39 @@ class Runner:
 
     def _discover(self) -> None:
         """Plan again with what the servers say of themselves, where the plan had to assume."""
-        conduct = self._conduct
+        context = self._context
         unseen = {
             link.connector.resource.name: link
-            for link in conduct.plan.links
+            for link in context.plan.links
             if link.connector.capabilities.assumption
         }
         for name, link in unseen.items():
             keep_trying(
-                partial(self._project.discover, name), link, LiveLink(link, conduct).reconnect, conduct
+                partial(self._project.discover, name), link, LiveLink(link, context).reconnect, context
             )
         if unseen:
-            conduct.adopt(make_plan(conduct.plan.source))
+            context.adopt(make_plan(context.plan.source))
 
     def disconnect(self) -> None:
         for live in self._links:
             live.close()
-        if self._dialer:
-            self._dialer.disconnect()
+        if self._rpc:
+            self._rpc.disconnect()
         if self._replier:
             self._replier.close()
 
     def close(self) -> None:
         """Let go of every connection and of the turn. The runner can still be used."""
         self.disconnect()
-        if self._dialer:
-            self._dialer.close()
+        if self._rpc:
+            self._rpc.close()
         if self._watch:
             self._watch.close()
         # Cleared first, so that the thread which verifies it does not take a release for a loss.
         turn, self.turn, self._watch = self.turn, None, None
         if turn:
             turn.release()
-        if not self._conduct.mode.serving:
+        if not self._context.mode.serving:
             self._project.database.close()
 
 

@@ -21,12 +21,12 @@ from syncpoint.adapter import (
     Unavailable,
 )
 from syncpoint.adapter.errors import is_misconfigured
-from syncpoint.engine.control import Conduct
-from syncpoint.engine.failure import RunFailure, resource_failure
+from syncpoint.engine.control import RunContext
 from syncpoint.engine.markers import Ledger
 from syncpoint.engine.outbox import Outbox, Sent
 from syncpoint.engine.reconnect import Patience
 from syncpoint.engine.spool import Parcel
+from syncpoint.failure import RunFailure, resource_failure
 from syncpoint.plan.model import Destination, Input, Link
 
 T = TypeVar("T")
@@ -39,16 +39,16 @@ class MessagesRefused(Exception):
 
 
 class LiveLink:
-    def __init__(self, link: Link, conduct: Conduct) -> None:
-        self.link, self._conduct = link, conduct
-        plan, self._capabilities = conduct.plan, link.connector.capabilities
+    def __init__(self, link: Link, context: RunContext) -> None:
+        self.link, self._context = link, context
+        plan, self._capabilities = context.plan, link.connector.capabilities
         owners = [*link.inputs, *(plan.card(end.owner) for end in link.destinations)]
         self.reconnect = next((card.settings.reconnect for card in owners if card.settings.reconnect), None)
         self.cards = [card.name for card in owners]
         marked = [plan.inputs[name] for name in link.marked]
         self.ledger = Ledger(marked, concurrent=plan.ordering == "none") if link.markers else None
-        self._eager = self._capabilities.savepoints and not conduct.dry
-        keeps_copy = not conduct.dry and (self._capabilities.remote or not self._eager)
+        self._eager = self._capabilities.savepoints and not context.dry
+        keeps_copy = not context.dry and (self._capabilities.remote or not self._eager)
         self.outbox = Outbox(link.connector.resource.state, self.ledger, keeps_copy)
         self.sources: dict[str, Source] = {}
         self.targets: dict[Destination, Target] = {}
@@ -65,15 +65,15 @@ class LiveLink:
     # Reaching the resource
 
     def open(self) -> None:
-        if self.link.inputs or not self._conduct.dry:
+        if self.link.inputs or not self._context.dry:
             self._persist(lambda _: None)
 
     def _connect(self) -> Session:
-        link, dry = self.link, self._conduct.dry
+        link, dry = self.link, self._context.dry
         session = self._session = link.connector.adapter.open(link.connector.resource)
         self.sources = {card.name: session.source(self._source_card(card)) for card in link.inputs}
         self.targets = {
-            end: session.target(replace(end.card, work=self._conduct.work))
+            end: session.target(replace(end.card, work=self._context.work))
             for end in link.destinations
             if not dry
         }
@@ -83,16 +83,18 @@ class LiveLink:
         return session
 
     def _source_card(self, card: Input) -> SourceCard:
-        mode = self._conduct.mode
+        mode = self._context.mode
         if mode.dry:
-            return replace(card.card, keep=True, resume=False)
+            return replace(card.source_card, keep=True, resume=False)
         # A served session outlives the run, so the run's quantity does not bound it.
         outlives = mode.serving and card.is_queue and card.consumed and not card.claims
-        return replace(card.card, restart=mode.restart, quantity=None if outlives else card.card.quantity)
+        return replace(
+            card.source_card, restart=mode.restart, quantity=None if outlives else card.source_card.quantity
+        )
 
     def _persist(self, action: Callable[[Session], T]) -> T:
         """Do something on the session, opening another and trying again while that is safe."""
-        patience = Patience(self.reconnect, self._conduct)
+        patience = Patience(self.reconnect, self._context)
         while True:
             connected = self._session is not None
             try:
@@ -117,7 +119,7 @@ class LiveLink:
         can_retry = may_pass and self._capabilities.remote and not (self.holding or self.claimed)
         self._disconnect()
         failure = resource_failure(self.link, self._doubt or error)
-        if self._conduct.control.finish and self.link.inputs:
+        if self._context.control.finish and self.link.inputs:
             can_retry = False
         try:
             if can_retry and patience.wait_or_give_up(failure, getattr(error, "retry_after", 0)):
@@ -138,7 +140,7 @@ class LiveLink:
 
     def pass_on_warnings(self, may_fail: bool = True) -> None:
         for code, message in self._session.take_warnings() if self._session else ():
-            self._conduct.warn(code, self.cards[0], message, may_fail)
+            self._context.warn(code, self.cards[0], message, may_fail)
 
     # Reading
 
@@ -180,7 +182,7 @@ class LiveLink:
 
     def stage(self, parcel: Parcel) -> None:
         """Raises MessagesRefused, after which the burst's parcels must be taken back."""
-        if not self._conduct.dry:
+        if not self._context.dry:
             self._persist(lambda session: self._stage(session, parcel))
         self.outbox.fresh.append(parcel)
 
@@ -229,10 +231,10 @@ class LiveLink:
 
     def accept(self) -> None:
         """The burst stands: what it staged can no longer be taken back."""
-        for parcel in self.outbox.fresh if self._conduct.dry else ():
+        for parcel in self.outbox.fresh if self._context.dry else ():
             if parcel.messages and not parcel.destination.is_error_queue:
                 address = f"{parcel.destination.endpoint.resource}:{parcel.name}"
-                self._conduct.observer.would_write(parcel.destination.owner, address, parcel.messages)
+                self._context.observer.would_write(parcel.destination.owner, address, parcel.messages)
         self.outbox.accept()
         self._has_savepoint = False
 
@@ -308,7 +310,7 @@ class LiveLink:
             message = (
                 f"A commit on {self.link} had an unknown outcome and was repeated: it may hold duplicates."
             )
-            self._conduct.warn("possible-duplicates", self.cards[0], message, may_fail=False)
+            self._context.warn("possible-duplicates", self.cards[0], message, may_fail=False)
         elif self._doubt:
             self._doubt = None
         if not self._in_step:

@@ -8,35 +8,35 @@ import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 
 from syncpoint.adapter import AdapterError
-from syncpoint.engine.batch import NOBODY, Batch, Batches
-from syncpoint.engine.blame import Judge
-from syncpoint.engine.burst import Blamed
-from syncpoint.engine.calls import Calls
-from syncpoint.engine.control import Conduct, log
-from syncpoint.engine.deaths import Deaths
-from syncpoint.engine.failure import RunFailure, resource_failure
-from syncpoint.engine.feed import Feed
-from syncpoint.engine.parcels import error_parcel
+from syncpoint.engine.control import RunContext, log
+from syncpoint.engine.error_policy import ErrorPolicy
+from syncpoint.engine.inputs.batch import NOBODY, Batch, Batches
+from syncpoint.engine.inputs.reader import InputReader
+from syncpoint.engine.outputs.burst import Blamed
+from syncpoint.engine.outputs.calls import Calls
+from syncpoint.engine.outputs.messages import error_parcel
+from syncpoint.engine.poison import PoisonDetector
 from syncpoint.engine.report import SHOWN_REJECTIONS, ExitCode, Rejected
 from syncpoint.engine.session import LiveLink, MessagesRefused
+from syncpoint.failure import RunFailure, resource_failure
 from syncpoint.plan.model import Link
 
 
 class Settler:
     def __init__(
         self,
-        conduct: Conduct,
+        context: RunContext,
         links: Sequence[LiveLink],
-        feeds: Mapping[str, Feed],
+        readers: Mapping[str, InputReader],
         batches: Batches,
-        judge: Judge,
-        deaths: Deaths,
+        judge: ErrorPolicy,
+        poison: PoisonDetector,
         calls: Calls,
     ) -> None:
-        self._conduct, self._links, self._feeds, self._calls = conduct, links, feeds, calls
-        self._batches, self._judge, self._deaths = batches, judge, deaths
+        self._context, self._links, self._readers, self._calls = context, links, readers, calls
+        self._batches, self._judge, self._poison = batches, judge, poison
         self.writer = {end: live for live in links for end in live.link.destinations}
-        self._shown: dict[str, list[Rejected]] = {name: [] for name in feeds}
+        self._shown: dict[str, list[Rejected]] = {name: [] for name in readers}
         """Rejections for the report, once their input commits."""
         self._committed_through: dict[str, int] = {}
         """The last burst that each card has committed."""
@@ -54,12 +54,12 @@ class Settler:
         assert end is not None
         live = self.writer[end]
         try:
-            live.stage(error_parcel(batch, numbers, live.link, self._conduct.plan.name, self._batches))
+            live.stage(error_parcel(batch, numbers, live.link, self._context.plan.name, self._batches))
         except MessagesRefused as refused:
             number, why = next(iter(refused.reasons.items()))
             reason = batch.rejected[number].reason
             raise RunFailure(f"{reason}\n    It stays on its source, since the error queue {why}.") from None
-        shown = self._conduct.report.rejections if self._conduct.dry else self._shown[batch.card.name]
+        shown = self._context.report.rejections if self._context.dry else self._shown[batch.card.name]
         for number in numbers:
             batch.rejected[number].staged = True
             if len(shown) < SHOWN_REJECTIONS:
@@ -70,14 +70,14 @@ class Settler:
         links = [live for live in self._links if chosen(live)]
         for live in links:
             live.pass_on_warnings()
-        self._conduct.check()
-        if self._conduct.dry:
+        self._context.check()
+        if self._context.dry:
             self._calls.decide(scopes)
         else:
             self._commit_in_order(links, scopes)
-        calling = [o.name for o in self._conduct.plan.outputs.values() if o.service and o.scope in scopes]
-        self._committed_through |= dict.fromkeys(calling, self._conduct.report.bursts)
-        self._conduct.end([*calling, *(card for live in links for card in live.cards)])
+        calling = [o.name for o in self._context.plan.outputs.values() if o.service and o.scope in scopes]
+        self._committed_through |= dict.fromkeys(calling, self._context.report.bursts)
+        self._context.end([*calling, *(card for live in links for card in live.cards)])
 
     def prepare(self) -> None:
         """For a commit that others have a say in: do all that can fail, short of deciding."""
@@ -86,7 +86,7 @@ class Settler:
             try:
                 for live in due:
                     live.prepare()
-                return self._conduct.check()
+                return self._context.check()
             except MessagesRefused as refused:
                 self._reject_late(self._hear_refusal(live, refused), live, self._links)
         return None
@@ -105,7 +105,7 @@ class Settler:
             try:
                 for live in due:
                     live.prepare()
-                self._conduct.check()
+                self._context.check()
                 self._calls.decide(scopes)
                 for live in due:
                     self.commit_link(live)
@@ -122,9 +122,9 @@ class Settler:
         for live in unsettled:
             self._settle_inputs(live, committed=True)
         self._committed_through |= dict.fromkeys(
-            (c for live in links for c in live.cards), self._conduct.report.bursts
+            (c for live in links for c in live.cards), self._context.report.bursts
         )
-        if not any(feed.is_open for feed in self._feeds.values() if feed.card.drives):
+        if not any(reader.is_open for reader in self._readers.values() if reader.card.drives):
             self._ahead_of_inputs.clear()
 
     def deliver(self, live: LiveLink) -> set[int]:
@@ -132,7 +132,7 @@ class Settler:
         Returns the messages that it refused, which are now rejected."""
         rejected: set[int] = set()
         live.accept()
-        while live.is_due and not self._conduct.dry:
+        while live.is_due and not self._context.dry:
             try:
                 self.commit_link(live)
             except MessagesRefused as refused:
@@ -142,7 +142,7 @@ class Settler:
     def _hear_refusal(self, live: LiveLink, refused: MessagesRefused) -> set[int]:
         """A target refused messages only as it committed. Make it ready to try again, without those that
         have no try left, and return them."""
-        batches, place = self._batches, self._conduct.plan.card(live.cards[-1]).place
+        batches, place = self._batches, self._context.plan.card(live.cards[-1]).place
         known = [number for number in refused.reasons if number != NOBODY and number in batches]
         in_hand = [number for number in known if number not in batches[number].rejected]
         if len(in_hand) < len(refused.reasons) or not live.leave_out(()):
@@ -159,7 +159,7 @@ class Settler:
 
     def _reject_late(self, rejected: set[int], refuser: LiveLink, unsettled: Sequence[LiveLink]) -> None:
         for batch, numbers in self._batches.split(rejected):
-            for output in self._conduct.plan.outputs.values():
+            for output in self._context.plan.outputs.values():
                 live = self.writer[output.destination] if output.destination else None
                 if output.end and batch.card.name in output.needs:
                     is_open = live and (live in unsettled or live.link.scope == "map" != refuser.link.scope)
@@ -174,64 +174,64 @@ class Settler:
         return "committed" if self._committed_through.get(card, 0) >= burst else "rolled_back"
 
     def commit_link(self, live: LiveLink) -> None:
-        conduct = self._conduct
-        conduct.observer.step(f"before commit of {live.link}")
+        context = self._context
+        context.observer.step(f"before commit of {live.link}")
         started = time.monotonic()
         sent = live.commit(self._verify_sources)
-        conduct.observer.committed(str(live.link), time.monotonic() - started)
-        conduct.observer.step(f"after commit of {live.link}")
+        context.observer.committed(str(live.link), time.monotonic() - started)
+        context.observer.step(f"after commit of {live.link}")
         for end, count in sent.messages.items():
-            if count and live.ledger is None and not conduct.plan.requests:
+            if count and live.ledger is None and not context.plan.requests:
                 self._ahead_of_inputs[str(end)] = None
             if not end.is_error_queue:
-                conduct.report.outputs[end.owner].written += count
-                conduct.report.outputs[end.owner].bytes += sent.size[end]
+                context.report.outputs[end.owner].written += count
+                context.report.outputs[end.owner].bytes += sent.size[end]
         if sent.repeats:
             message = f"{live.link} already had some redelivered messages, which were not written again."
-            conduct.warn("repeats-skipped", live.cards[0], message, may_fail=False)
+            context.warn("repeats-skipped", live.cards[0], message, may_fail=False)
         live.pass_on_warnings(may_fail=False)
 
     def _verify_sources(self, link: Link) -> None:
         for name in link.marked:
-            feed = self._feeds[name]
+            reader = self._readers[name]
             try:
-                if feed.link.holding:
-                    feed.link.sources[name].verify()
+                if reader.link.holding:
+                    reader.link.sources[name].verify()
             except AdapterError as error:
-                raise resource_failure(feed.card.endpoint, error) from error
+                raise resource_failure(reader.card.endpoint, error) from error
 
     def _settle_inputs(self, live: LiveLink, committed: bool) -> None:
         for card in live.link.inputs:
-            feed = self._feeds[card.name]
-            count = sum(len(batch.messages) for batch in feed.held_batches())
-            feed.settle(committed)
-            self._calls.input_settled(feed, committed)
+            reader = self._readers[card.name]
+            count = sum(len(batch.messages) for batch in reader.held_batches())
+            reader.settle(committed)
+            self._calls.input_settled(reader, committed)
             for other in self._links:
                 if other.ledger and card.name in other.link.marked and not card.is_served:
-                    other.ledger.source_settled(card, committed, feed.caught_up)
+                    other.ledger.source_settled(card, committed, reader.caught_up)
             if committed:
-                self._record_progress(feed, count if card.drives else 0)
-        self._deaths.holding(
-            sum(feed.held for feed in self._feeds.values() if feed.card.drives and feed.is_open)
+                self._record_progress(reader, count if card.drives else 0)
+        self._poison.holding(
+            sum(reader.held for reader in self._readers.values() if reader.card.drives and reader.is_open)
         )
 
-    def _record_progress(self, feed: Feed, count: int) -> None:
-        rejections = self._conduct.report.rejections
-        rejections += self._shown[feed.card.name][: SHOWN_REJECTIONS - len(rejections)]
-        self._shown[feed.card.name] = []
+    def _record_progress(self, reader: InputReader, count: int) -> None:
+        rejections = self._context.report.rejections
+        rejections += self._shown[reader.card.name][: SHOWN_REJECTIONS - len(rejections)]
+        self._shown[reader.card.name] = []
         try:
-            self._judge.input_committed(feed.card)
-            self._deaths.progressed(count)
+            self._judge.input_committed(reader.card)
+            self._poison.progressed(count)
         except AdapterError as error:
             # The commit stands, and these counts only decide how soon a bad message is set aside.
-            self._conduct.warn("state", None, str(error), may_fail=False)
+            self._context.warn("state", None, str(error), may_fail=False)
 
     def tidy(self) -> None:
         """Drop the markers that the last commit made needless. If that fails, a later run does it."""
         for live in self._links:
             if live.ledger and live.ledger.needs_tidying and not live.holding:
                 try:
-                    self._conduct.observer.step(f"before tidying {live.link}")
+                    self._context.observer.step(f"before tidying {live.link}")
                     live.commit(self._verify_sources)
                 except RunFailure as failure:
                     log.debug("Markers were not dropped: %s", failure)
@@ -239,19 +239,19 @@ class Settler:
     def fail(self, failure: RunFailure) -> list[str]:
         """Settle all that is open. Returns what the user should know beyond the failure itself."""
         notes = []
-        self._conduct.end([*self._conduct.plan.inputs, *self._conduct.plan.outputs])
+        self._context.end([*self._context.plan.inputs, *self._context.plan.outputs])
         self._calls.fail(
             failure.exit_code == ExitCode.UNKNOWN or any(s.outbox.delivered for s in self._links)
         )
         try:
-            if not self._conduct.dry:
+            if not self._context.dry:
                 self._commit_despite(failure)
                 self._set_aside(failure)
         except (RunFailure, AdapterError) as second:
             notes.append(f"Then, while settling: {second}")
         finally:
             self.release()
-        if self._ahead_of_inputs and any(feed.counts().rolled_back for feed in self._feeds.values()):
+        if self._ahead_of_inputs and any(reader.counts().rolled_back for reader in self._readers.values()):
             notes.append(
                 "Messages that were rolled back had already been committed to "
                 f"{', '.join(self._ahead_of_inputs)}, so the next run repeats them there."
@@ -267,13 +267,15 @@ class Settler:
             live for live in self._links if failure.blame == "work" and live.link.on_failure == "commit"
         ]
         rescues = []
-        for feed in self._feeds.values():
-            for batch in feed.batches:
+        for reader in self._readers.values():
+            for batch in reader.batches:
                 # An input that is consumed whatever happens must not take its rejects with it.
-                gone = feed.link in by_choice or (batch.state == "committed" and feed.card.scope == "card")
-                if gone and feed.card.error_queue and any(not r.staged for r in batch.rejected.values()):
+                gone = reader.link in by_choice or (
+                    batch.state == "committed" and reader.card.scope == "card"
+                )
+                if gone and reader.card.error_queue and any(not r.staged for r in batch.rejected.values()):
                     self._stage_errors(batch, [n for n, r in batch.rejected.items() if not r.staged])
-                    rescues.append(self.writer[feed.card.error_queue])
+                    rescues.append(self.writer[reader.card.error_queue])
                 batch.rejected = {n: rejection for n, rejection in batch.rejected.items() if rejection.staged}
         links = [live for live in self._links if live in by_choice or live in rescues]
         for live in links:
@@ -285,11 +287,13 @@ class Settler:
         """Move the messages that have used their last try, and only those. Where the source cannot consume
         just some of what it holds, they go back, and are rejected when they next arrive."""
         exhausted = self._judge.use_tries(failure)
-        for source in {self._feeds[batch.card.name].link for batch in exhausted}:
-            feeds = [self._feeds[card.name] for card in source.link.inputs]
-            moving = {batch: exhausted.get(batch, []) for feed in feeds for batch in feed.held_batches()}
+        for source in {self._readers[batch.card.name].link for batch in exhausted}:
+            readers = [self._readers[card.name] for card in source.link.inputs]
+            moving = {
+                batch: exhausted.get(batch, []) for reader in readers for batch in reader.held_batches()
+            }
             is_all = all(len(numbers) == len(batch.messages) for batch, numbers in moving.items())
-            is_all = is_all and not any(feed.peeked for feed in feeds)
+            is_all = is_all and not any(reader.peeked for reader in readers)
             writers = {self.writer[b.card.error_queue] for b in moving if moving[b] and b.card.error_queue}
             if not source.holding or not (is_all or source.link.connector.capabilities.partial_commit):
                 continue
@@ -319,7 +323,7 @@ class Settler:
                 self._ahead_of_inputs.pop(str(batch.card.error_queue), None)
         self._settle_inputs(source, committed=False)
         for card in {batch.card for batch, numbers in moving.items() if numbers}:
-            self._record_progress(self._feeds[card.name], 1)
+            self._record_progress(self._readers[card.name], 1)
 
     def release(self) -> None:
         """Roll back whatever is still open, as a kept queue is after every run."""
@@ -328,7 +332,7 @@ class Settler:
             for end in live.link.destinations if live.outbox.delivered else ():
                 self._ahead_of_inputs[str(end)] = None
                 if not end.is_error_queue:
-                    self._conduct.report.outputs[end.owner].written += len(live.outbox.delivered)
+                    self._context.report.outputs[end.owner].written += len(live.outbox.delivered)
             live.rollback()
             live.pass_on_warnings(may_fail=False)
             self._settle_inputs(live, committed=False)

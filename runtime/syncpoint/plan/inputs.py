@@ -112,17 +112,17 @@ def _check_against_resource(review: CardReview, card: Input) -> None:
         )
     if settings.verify and card.endpoint.capabilities.kind != "file":
         review.refuse("verify", '"verify" reads a whole file. For single messages, use "schema" or reject().')
-    if card.consumed and not (card.is_queue or card.starts_runs) and card.card.quantity:
+    if card.consumed and not (card.is_queue or card.starts_runs) and card.source_card.quantity:
         review.refuse("on_success", "a file is deleted only when it is read whole. Remove the limit on it.")
     by_burst = card.bursts and card.consumed and card.scope != "map"
-    held = card.card.quantity
+    held = card.source_card.quantity
     if by_burst:
         held = settings.fetch_unit and min(settings.fetch_unit, held or settings.fetch_unit)
-    if card.is_queue and held and held > card.card.most_held:
+    if card.is_queue and held and held > (most := card.source_card.most_held):
         setting = "quantity" if held == settings.quantity else "fetch_unit"
         review.refuse(
             setting,
-            f"one transaction can hold {card.card.most_held:,} messages of {card.endpoint}, not {held:,}. "
+            f"one transaction can hold {most:,} messages of {card.endpoint}, not {held:,}. "
             'Use "card_mode: burst" with "adapter_scope: burst" and a smaller "fetch_unit".',
         )
 

@@ -64,7 +64,7 @@ class Input:
     place: Place
     settings: InputCard
     endpoint: Endpoint
-    card: SourceCard
+    source_card: SourceCard
     schema: Schema | None
     error_queue: Destination | None
     checks: tuple[Check, ...]
@@ -79,12 +79,12 @@ class Input:
 
     @property
     def consumed(self) -> bool:
-        return not self.card.keep
+        return not self.source_card.keep
 
     @property
     def commits(self) -> bool:
         """A commit changes the source: it consumes messages, or stores how far a file has been read."""
-        return self.consumed or self.card.resume
+        return self.consumed or self.source_card.resume
 
     @property
     def starts_runs(self) -> bool:
@@ -92,7 +92,7 @@ class Input:
 
     @property
     def claims(self) -> bool:
-        return self.card.resume or bool(self.checks) or self.endpoint.capabilities.work == "claimed"
+        return self.source_card.resume or bool(self.checks) or self.endpoint.capabilities.work == "claimed"
 
     @property
     def marks_positions(self) -> bool:
@@ -176,8 +176,8 @@ class Output:
 
     def passes_unchanged(self, source: Input) -> bool:
         """Whether the input's bodies can be written as they came."""
-        theirs = source.card.format
-        if not self.forwards or not self.sends or source.card.format_for:
+        theirs = source.source_card.format
+        if not self.forwards or not self.sends or source.source_card.format_for:
             return False
         kind = self.end.endpoint.capabilities.kind if self.end else "queue"
         if kind == "table" or (theirs.tabular and source.endpoint.capabilities.kind == "file"):
@@ -191,7 +191,7 @@ class Output:
 
 
 @dataclass(frozen=True, eq=False)
-class Transaction:
+class CardGroup:
     cards: tuple[str, ...]
     scope: Scope
     on_failure: str
@@ -239,7 +239,7 @@ class Plan:
     """The input whose values only the first output needs, one at a time."""
     encoded_early: frozenset[str]
     """The outputs that build JSON from many rows, and whose values no card or schema looks at."""
-    transactions: tuple[Transaction, ...]
+    transactions: tuple[CardGroup, ...]
     links: tuple[Link, ...]
     """In commit order."""
     covered: frozenset[str]

@@ -65,5 +65,7 @@ def _of_input(source: MapSource, card: Input) -> Iterator[tuple[str, str]]:
         yield "trigger", 'a map with a "schedule" starts only on that schedule. Remove one of them.'
     if whole.workers > 1:
         yield "trigger", "several workers would each hold part of an event, and none would start."
-    if settings.trigger > (most := min(card.card.quantity or card.card.most_held, card.card.most_held)):
+    if settings.trigger > (
+        most := min(card.source_card.quantity or card.source_card.most_held, card.source_card.most_held)
+    ):
         yield "trigger", f"a run takes at most {most:,} messages of this card, so the trigger cannot be more."

@@ -62,7 +62,7 @@ def plan_output(
     once = not in_bursts or integral
     single = once and not iterates
     if driver in inputs and rules.one_per_row and inputs[driver].endpoint.capabilities.kind == "file":
-        single = inputs[driver].card.format.whole_file and (once or inputs[driver].bursts)
+        single = inputs[driver].source_card.format.whole_file and (once or inputs[driver].bursts)
     destination, card_format = _plan_destination(review, settings, rules, single)
     twins = [o for o in earlier.values() if destination and str(o.destination) == str(destination)]
     service = destination if settings.call else None

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from syncpoint.plan.calls import as_service, service_faults
 from syncpoint.plan.delivery import Guarantees
 from syncpoint.plan.inputs import plan_input
-from syncpoint.plan.model import Delivery, Input, Output, Plan, Transaction
+from syncpoint.plan.model import CardGroup, Delivery, Input, Output, Plan
 from syncpoint.plan.ordering import contradictions
 from syncpoint.plan.outputs import plan_output
 from syncpoint.plan.review import CardReview
@@ -135,7 +135,7 @@ def _encoded_early(outputs: Mapping[str, Output]) -> frozenset[str]:
 def _cautions(
     inputs: Mapping[str, Input],
     outputs: Mapping[str, Output],
-    transactions: Sequence[Transaction],
+    transactions: Sequence[CardGroup],
     delivery: Sequence[Delivery],
 ) -> Iterator[Problem]:
     cards: dict[str, Input | Output] = {**inputs, **outputs}

@@ -8,13 +8,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from syncpoint.plan.model import Destination, Input, Link, Output, Transaction
+from syncpoint.plan.model import CardGroup, Destination, Input, Link, Output
 from syncpoint.problems import Problem
 
 _EARLIEST_FIRST = ("card", "burst", "map")
 
 
-def group(cards: Sequence[Input | Output]) -> tuple[Transaction, ...]:
+def group(cards: Sequence[Input | Output]) -> tuple[CardGroup, ...]:
     groups: list[list[Input | Output]] = []
     for card in cards:
         joined = next((members for members in groups if _joins(card, members[0])), None)
@@ -23,7 +23,7 @@ def group(cards: Sequence[Input | Output]) -> tuple[Transaction, ...]:
         else:
             joined.append(card)
     return tuple(
-        Transaction(
+        CardGroup(
             tuple(card.name for card in (first, *rest)),
             first.scope,
             first.settings.on_failure,

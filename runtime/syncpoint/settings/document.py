@@ -11,7 +11,7 @@ import yaml
 
 from syncpoint.problems import MapError, Place, Problem
 from syncpoint.settings.snapshot import MAX_BYTES, read_file
-from syncpoint.settings.traps import Trap, find_trap
+from syncpoint.settings.yaml_lint import Mistake, find_mistake
 
 MAX_DEPTH = 60
 MAX_NODES = 100_000
@@ -74,12 +74,12 @@ def parse_document(text: str, shown: str, problems: list[Problem]) -> Node:
         reader = _Reader(lines, shown)
         try:
             root = reader.document()
-        except _Trapped as trapped:
+        except _MistakeFound as found:
             # Read on as if the line were corrected, to report the other faults in the same go.
-            trap = trapped.trap
-            message = f"{trap.cause}. Write the line as:\n    {trap.corrected.strip()}"
-            problems.append(Problem(Place(shown, trapped.line + 1, trap.column), message))
-            lines[trapped.line] = trap.corrected
+            mistake = found.mistake
+            message = f"{mistake.cause}. Write the line as:\n    {mistake.corrected.strip()}"
+            problems.append(Problem(Place(shown, found.line + 1, mistake.column), message))
+            lines[found.line] = mistake.corrected
         except MapError as error:
             raise MapError([*problems, *reader.problems, *error.problems]) from None
         else:
@@ -88,9 +88,9 @@ def parse_document(text: str, shown: str, problems: list[Problem]) -> Node:
     raise MapError(problems)
 
 
-class _Trapped(Exception):
-    def __init__(self, line: int, trap: Trap) -> None:
-        self.line, self.trap = line, trap
+class _MistakeFound(Exception):
+    def __init__(self, line: int, mistake: Mistake) -> None:
+        self.line, self.mistake = line, mistake
 
 
 class _Reader:
@@ -130,8 +130,8 @@ class _Reader:
 
     def _check_line(self, line: int) -> None:
         in_flow = any(start < line for start in self.flow_lines)
-        if line < len(self.lines) and (trap := find_trap(self.lines[line], in_flow)):
-            raise _Trapped(line, trap)
+        if line < len(self.lines) and (mistake := find_mistake(self.lines[line], in_flow)):
+            raise _MistakeFound(line, mistake)
 
     def _check_pasted(self, line: int) -> None:
         """For what comes along from a web page or a chat."""

@@ -8,7 +8,7 @@ import pytest
 
 from syncpoint.adapter import Message, Unavailable
 from syncpoint_adapters.local import source as source_module
-from syncpoint_adapters.local.bell import Bell
+from syncpoint_adapters.local.notifier import Notifier
 from tests.adapters.local.conftest import Space
 
 ROOM = 2**30
@@ -180,7 +180,7 @@ def test_work_of_a_fetch_does_not_grow_with_what_is_in_front(space, card):
 
 
 def test_waiting_consumer_finds_a_message_whose_writer_died_before_ringing(space, monkeypatch):
-    monkeypatch.setattr(Bell, "ring", lambda self, queue: None)
+    monkeypatch.setattr(Notifier, "notify", lambda self, queue: None)
     _, source = space.input()
     with ThreadPoolExecutor(1) as thread:
         waiting = thread.submit(fetch, source, wait=60)

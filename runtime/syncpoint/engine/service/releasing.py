@@ -2,19 +2,19 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
-from syncpoint.calling.packing import Addressed
-from syncpoint.calling.records import Key, Records
-from syncpoint.engine.control import Conduct
+from syncpoint.engine.control import RunContext
 from syncpoint.engine.markers import digests, marks_for
 from syncpoint.engine.service.working import parcels_for
 from syncpoint.engine.session import LiveLink, MessagesRefused
 from syncpoint.engine.settling import Settler
 from syncpoint.plan.model import Input, Output
+from syncpoint.rpc.packing import Addressed
+from syncpoint.rpc.records import Key, Records
 
 
 class Releasing:
-    def __init__(self, conduct: Conduct, card: Input, records: Records, settler: Settler) -> None:
-        self._conduct, self._card, self._records, self._settler = conduct, card, records, settler
+    def __init__(self, context: RunContext, card: Input, records: Records, settler: Settler) -> None:
+        self._context, self._card, self._records, self._settler = context, card, records, settler
 
     def release(self, transactions: Collection[str]) -> None:
         """What a target refuses is parked. After any other failure, all of it is still due."""
@@ -28,7 +28,7 @@ class Releasing:
             names += [f"{key[0]}\0{key[1]}\0{turn}\0{index}" for index in range(len(work))]
             entries += work
         refused = {number: why for number, entry in enumerate(entries) if (why := self._why_stray(entry))}
-        outputs = [output for output in self._conduct.plan.outputs.values() if output.destination]
+        outputs = [output for output in self._context.plan.outputs.values() if output.destination]
         for live in dict.fromkeys(self._settler.writer.values()):
             own = [output for output in outputs if output.destination in live.link.destinations]
             self._write(live, own, entries, names, refused)
@@ -36,17 +36,17 @@ class Releasing:
         for number in sorted(refused):
             parked.setdefault(keys[number], []).append(entries[number])
         reasons = {keys[number][0]: why for number, why in refused.items()}
-        self._conduct.observer.step("before noting what is written")
+        self._context.observer.step("before noting what is written")
         self._records.written(transactions, parked, reasons)
         for live in self._settler.writer.values():
             if live.ledger:
-                live.ledger.source_settled(self._card, True, self._conduct.report.started.timestamp())
+                live.ledger.source_settled(self._card, True, self._context.report.started.timestamp())
         for transaction, why in reasons.items():
             message = f"Output of transaction {transaction} is parked: {why}. See: syncpoint status"
-            self._conduct.warn("parked", self._card.name, message, may_fail=False)
+            self._context.warn("parked", self._card.name, message, may_fail=False)
 
     def _why_stray(self, entry: Addressed) -> str | None:
-        output = self._conduct.plan.outputs.get(entry.card)
+        output = self._context.plan.outputs.get(entry.card)
         end = output.destination if output else None
         if end and (
             entry.address.startswith(str(end.endpoint)) if end.card.routed else entry.address == str(end)

@@ -7,21 +7,21 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
 
 from syncpoint.adapter import Message
-from syncpoint.calling import wire
-from syncpoint.calling.lines import Replier
-from syncpoint.calling.protocol import REMEMBERED, Event, outcome_of, takes_requests
-from syncpoint.calling.records import Overtaken, Records, Result
-from syncpoint.calling.wire import Arrival
-from syncpoint.engine.batch import Batch, Rejection
-from syncpoint.engine.burst import Burst
 from syncpoint.engine.control import SLICE
-from syncpoint.engine.failure import RunFailure
-from syncpoint.engine.inspection import inspect
-from syncpoint.engine.intake import Intake
+from syncpoint.engine.inputs.batch import Batch, Rejection
+from syncpoint.engine.inputs.fetcher import Fetcher
+from syncpoint.engine.inputs.inspection import inspect
+from syncpoint.engine.outputs.burst import Burst
 from syncpoint.engine.report import SHOWN_REJECTIONS, InputCounts, Rejected
 from syncpoint.engine.run import Run, Setting
 from syncpoint.engine.service.releasing import Releasing
 from syncpoint.engine.service.working import Job, Working
+from syncpoint.failure import RunFailure
+from syncpoint.rpc import wire
+from syncpoint.rpc.lines import Replier
+from syncpoint.rpc.protocol import REMEMBERED, Event, outcome_of, takes_requests
+from syncpoint.rpc.records import Overtaken, Records, Result
+from syncpoint.rpc.wire import Arrival
 
 _RUN_SECONDS = 1.0
 """A served run stays this long for more requests. Then the next one reads the reference inputs anew."""
@@ -35,17 +35,17 @@ class ServiceRun(Run):
         super().__init__(setting)
         card = self._plan.requests
         assert card is not None
-        if self._conduct.dry:
+        if self._context.dry:
             raise RunFailure("a service has no dry run, as it would answer its callers. Use syncpoint test.")
-        self._card, self._feed, self._replier = card, self._feeds[card.name], replier
-        self._dialer, self._deaths = setting.dialer, setting.deaths
+        self._card, self._reader, self._replier = card, self._readers[card.name], replier
+        self._rpc, self._poison = setting.rpc, setting.poison
         self._records = Records(
-            self._plan.source.project.database, self._plan.name, self._dialer.caller.presence
+            self._plan.source.project.database, self._plan.name, self._rpc.caller.presence
         )
-        self._releasing = Releasing(self._conduct, card, self._records, self._settler)
-        references = {name: feed for name, feed in self._feeds.items() if feed is not self._feed}
-        self._references = Intake(
-            self._conduct, references, self._batches, self._judge, self._settler, self._deaths, self._memory
+        self._releasing = Releasing(self._context, card, self._records, self._settler)
+        references = {name: reader for name, reader in self._readers.items() if reader is not self._reader}
+        self._references = Fetcher(
+            self._context, references, self._batches, self._judge, self._settler, self._poison, self._memory
         )
         self._counts = InputCounts()
         self._in_hand = 0
@@ -53,12 +53,12 @@ class ServiceRun(Run):
         self._chores_due = 0.0
 
     def execute(self) -> None:
-        self._conduct.on_idle = self._do_chores
+        self._context.on_idle = self._do_chores
         self._do_chores()
         if self._intake.await_work():
             facts, shared, started = self._begin(), None, time.monotonic()
             # Just what has arrived: waiting for more would delay its callers.
-            while self._has_more(started) and (batch := self._feed.fetch(self._feed.peeked, waits=False)):
+            while self._has_more(started) and (batch := self._reader.fetch(self._reader.peeked, waits=False)):
                 shared = shared or self._references.fetch(facts)
                 assert shared is not None
                 self._report.bursts += 1
@@ -75,33 +75,33 @@ class ServiceRun(Run):
         self._calls.collect(is_last=True)
 
     def _has_more(self, started: float) -> bool:
-        feed, conduct, wait = self._feed, self._conduct, self._card.settings.listen or 0
-        until = started + _RUN_SECONDS if conduct.mode.serving else time.monotonic() + wait
-        while not (feed.peeked or feed.ended or conduct.finishing):
+        reader, context, wait = self._reader, self._context, self._card.settings.listen or 0
+        until = started + _RUN_SECONDS if context.mode.serving else time.monotonic() + wait
+        while not (reader.peeked or reader.ended or context.finishing):
             left = until - time.monotonic()
-            if left < 0 and conduct.mode.serving:
+            if left < 0 and context.mode.serving:
                 break
             if (
-                not feed.poll(max(0, min(left, SLICE)), 1 if self._deaths.going_singly else None)
+                not reader.poll(max(0, min(left, SLICE)), 1 if self._poison.going_singly else None)
                 and left <= 0
             ):
                 break
-            conduct.check()
-            if not conduct.mode.serving:
+            context.check()
+            if not context.mode.serving:
                 self._do_chores()
-        return bool(feed.peeked)
+        return bool(reader.peeked)
 
     def _do_chores(self) -> None:
         """Finish what an operator has decided, or a dead worker has left."""
         if time.monotonic() >= self._chores_due:
-            self._dialer.caller.presence.renew()
+            self._rpc.caller.presence.renew()
             self._releasing.release(self._records.take_over_due())
             self._calls.recover(at_once=True)
             self._records.forget_the_old()
             self._chores_due = time.monotonic() + _CHORE_SECONDS
 
     def _serve(self, batch: Batch, shared: Burst) -> None:
-        conduct, originals = self._conduct, batch.messages
+        context, originals = self._context, batch.messages
         arrivals = list(map(wire.read_arrival, originals))
         jobs = [
             _job(arrival, n)
@@ -109,8 +109,8 @@ class ServiceRun(Run):
             if arrival.verb == "call"
         ]
         self._in_hand = len(jobs)
-        self._deaths.holding(len(originals))
-        conduct.observer.progress(self._counts.read + len(jobs), self._feed.waiting)
+        self._poison.holding(len(originals))
+        context.observer.progress(self._counts.read + len(jobs), self._reader.waiting)
         outgoing = self._heed([arrival for arrival in arrivals if arrival.verb != "call"])
         if jobs:
             self._judge.receive(batch)
@@ -119,16 +119,16 @@ class ServiceRun(Run):
             batch.messages = originals
         if self._calls.joins:
             self._calls.recover(at_once=True)
-            self._dialer.caller.collect(_INNER_PATIENCE)
+            self._rpc.caller.collect(_INNER_PATIENCE)
         self._send(outgoing, jobs, batch)
         self._record_mere_answers()
         self._settler.commit(lambda live: live.link.scope != "map")
         failed = sum(not (job.answer and job.answer.reply) for job in jobs)
         self._counts.add(InputCounts(len(jobs), len(jobs) - failed, rejected=failed, bytes=batch.size))
         self._in_hand = 0
-        self._feed.let_go(batch)
+        self._reader.let_go(batch)
         self._report.inputs[self._card.name] = replace(self._counts)
-        conduct.observer.burst_ended(self._report)
+        context.observer.burst_ended(self._report)
 
     def _heed(self, decisions: Sequence[Arrival]) -> list[tuple[Arrival, Message]]:
         """Before the batch's requests, so that those see what has been committed."""
@@ -142,9 +142,9 @@ class ServiceRun(Run):
             )
             for d in decisions
         ]
-        self._conduct.observer.step("before noting a decision")
+        self._context.observer.step("before noting a decision")
         shares = self._records.step(events)
-        self._conduct.observer.step("after noting a decision")
+        self._context.observer.step("after noting a decision")
         self._releasing.release(self._records.take_over_due())
         return [(d, wire.answering(d, outcome_of(shares[d.transaction or ""].state))) for d in decisions]
 
@@ -159,7 +159,7 @@ class ServiceRun(Run):
         first = {job.key: job for job in reversed(jobs)}
         unique = [job for job in jobs if first[job.key] is job]
         while True:
-            working = Working(self._conduct, self._dialer, self._settler.writer, batch, shared)
+            working = Working(self._context, self._rpc, self._settler.writer, batch, shared)
             try:
                 due = self._try(self._new(unique), faults, working, batch)
                 break
@@ -204,22 +204,22 @@ class ServiceRun(Run):
             working.roll_back(list(failed))
             left = [job for job in left if job.key[0] in failed]
             batch.tries.update(job.number for job in left)
-            self._conduct.pause(settings.retry_delay)
+            self._context.pause(settings.retry_delay)
         results = [result for job in jobs if (result := self._result(job))]
         working.roll_back([job.key[0] for job in jobs if job.answer and job.answer.reply is None])
         if not working.nested and all(result.commits_at_once and not result.messages for result in results):
             self._mere_answers = results
             return []
-        self._conduct.observer.step("before staging")
+        self._context.observer.step("before staging")
         due = self._records.stage(results, working.nested.values())
-        self._dialer.caller.let_go(working.nested.values())
+        self._rpc.caller.let_go(working.nested.values())
         working.nested = {}
-        self._conduct.observer.step("after staging")
+        self._context.observer.step("after staging")
         return due
 
     def _suspecting(self, jobs: Sequence[Job], batch: Batch) -> AbstractContextManager[None]:
-        if self._deaths.going_singly and len(jobs) == 1:
-            return self._deaths.suspecting(self._card.name, batch.fingerprint(jobs[0].number))
+        if self._poison.going_singly and len(jobs) == 1:
+            return self._poison.suspecting(self._card.name, batch.fingerprint(jobs[0].number))
         return nullcontext()
 
     def _result(self, job: Job) -> Result | None:
@@ -255,7 +255,7 @@ class ServiceRun(Run):
         for arrival, message in outgoing:
             if arrival.reply_to:
                 by_address.setdefault(arrival.reply_to, []).append((arrival, message))
-        self._conduct.observer.step("before answering")
+        self._context.observer.step("before answering")
         unheard = set()
         for address, theirs in by_address.items():
             for index, why in self._replier.send(address, [message for _, message in theirs]).items():
@@ -263,8 +263,8 @@ class ServiceRun(Run):
                 unheard.add(id(arrival))
                 if arrival.verb == "call":
                     warning = f"An answer could not be delivered: {why}"
-                    self._conduct.warn("caller-gone", self._card.name, warning, may_fail=False)
-        self._conduct.observer.step("after answering")
+                    self._context.warn("caller-gone", self._card.name, warning, may_fail=False)
+        self._context.observer.step("after answering")
         self._keep_failures(jobs, unheard, batch)
 
     def _record_mere_answers(self) -> None:
@@ -286,7 +286,7 @@ class ServiceRun(Run):
             is_unknown = arrival.deadline is None and (not arrival.reply_to or id(arrival) in unheard)
             if answer.reply is None and (is_unknown or (keeps_all and answer.blame == "request")):
                 batch.rejected[job.number] = Rejection(
-                    answer.error, batch.tries[job.number] + 1, ordered=True
+                    answer.error, batch.tries[job.number] + 1, commanded=True
                 )
             elif answer.reply is None and len(self._report.rejections) < SHOWN_REJECTIONS:
                 self._report.rejections.append(Rejected(self._card.name, answer.error, None))

@@ -4,20 +4,20 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from syncpoint.adapter import Message, size_of
-from syncpoint.calling.journal import Transaction
-from syncpoint.calling.packing import Addressed
-from syncpoint.calling.protocol import Event
-from syncpoint.calling.records import Key
-from syncpoint.calling.wire import Answer, Arrival, Blame
-from syncpoint.engine.batch import Batch
-from syncpoint.engine.burst import Blamed, Burst
-from syncpoint.engine.control import Conduct
-from syncpoint.engine.dialing import Dialer, calls_of, take_replies
-from syncpoint.engine.parcels import named_messages, reply_messages
+from syncpoint.engine.control import RunContext
+from syncpoint.engine.inputs.batch import Batch
+from syncpoint.engine.inputs.tables import FailedInRule
+from syncpoint.engine.outputs.burst import Blamed, Burst
+from syncpoint.engine.outputs.messages import named_messages, reply_messages
+from syncpoint.engine.outputs.rpc_client import RpcClient, calls_of, take_replies
 from syncpoint.engine.session import LiveLink, MessagesRefused
 from syncpoint.engine.spool import Parcel
-from syncpoint.engine.tables import FailedInRule
 from syncpoint.plan.model import Destination, Output
+from syncpoint.rpc.journal import RpcTransaction
+from syncpoint.rpc.packing import Addressed
+from syncpoint.rpc.protocol import Event
+from syncpoint.rpc.records import Key
+from syncpoint.rpc.wire import Answer, Arrival, Blame
 
 NO_REPLY = Message(b"null", properties={"content_type": "application/json"})
 
@@ -44,16 +44,16 @@ class Working:
 
     def __init__(
         self,
-        conduct: Conduct,
-        dialer: Dialer,
+        context: RunContext,
+        rpc: RpcClient,
         writers: Mapping[Destination, LiveLink],
         batch: Batch,
         shared: Burst,
     ) -> None:
         """`shared` has the reference inputs."""
-        self._conduct, self._plan, self._dialer = conduct, conduct.plan, dialer
+        self._context, self._plan, self._rpc = context, context.plan, rpc
         self._writers, self._batch, self._shared = writers, batch, shared
-        self.nested: dict[str, Transaction] = {}
+        self.nested: dict[str, RpcTransaction] = {}
         """By the transaction that is being served: the one in which other services are called for it."""
 
     def run(self, jobs: Sequence[Job]) -> None:
@@ -69,14 +69,14 @@ class Working:
                         self._build(job, burst, output, as_values)
                     except FailedInRule as lookup:
                         # A bad row concerns only the requests that ask for it.
-                        if lookup.failure.passing:
+                        if lookup.failure.transient:
                             raise
                         job.refuse(str(lookup.failure))
                     except Blamed as blamed:
                         job.refuse(reason_of(blamed))
             if output.service:
                 self._call({job: burst for job, burst in bursts.items() if job.answer is None}, output)
-            self._conduct.check()
+            self._context.check()
         while self._find_refusals([job for job in jobs if job.answer is None]):
             pass
         for job in jobs:
@@ -124,7 +124,7 @@ class Working:
             for i, call in enumerate(own)
             if (output.name, i) not in job.heard
         ]
-        answers = iter(self._dialer.dial(output, new))
+        answers = iter(self._rpc.dial(output, new))
         for job, own in calls.items():
             heard = [job.heard.get((output.name, index)) or next(answers) for index in range(len(own))]
             if not output.joins_caller:
@@ -137,15 +137,15 @@ class Working:
             except Blamed as blamed:
                 job.refuse(reason_of(blamed))
 
-    def _nested(self, parent: str) -> Transaction:
+    def _nested(self, parent: str) -> RpcTransaction:
         if parent not in self.nested:
-            self.nested[parent] = Transaction(parent=parent)
+            self.nested[parent] = RpcTransaction(parent=parent)
         return self.nested[parent]
 
     def roll_back(self, parents: Sequence[str]) -> None:
         if nested := [self.nested.pop(parent) for parent in parents if parent in self.nested]:
-            self._dialer.caller.decide(nested, Event.ROLLBACK)
-            self._dialer.caller.tell()
+            self._rpc.caller.decide(nested, Event.ROLLBACK)
+            self._rpc.caller.tell()
 
     def _find_refusals(self, jobs: Sequence[Job]) -> bool:
         """Offer the work to its targets and take it back, so that a refusal reaches the caller in time."""

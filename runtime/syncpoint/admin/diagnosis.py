@@ -1,0 +1,96 @@
+"""Checking that resources and the addresses of maps can be reached, without taking or writing anything."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from syncpoint.adapter import AdapterError, SourceCard, TargetCard, Unavailable
+from syncpoint.plan.model import Endpoint, Plan
+from syncpoint.settings.project import Connector, Project
+
+
+@dataclass(frozen=True)
+class Finding:
+    subject: str
+    status: str
+    """One of "ok", "advice", "bad map", "failed", or an Unavailable's cause."""
+    message: str = ""
+
+    @property
+    def is_fault(self) -> bool:
+        return self.status not in ("ok", "advice")
+
+
+def _fault(subject: str, error: AdapterError, project: Project) -> Finding:
+    return Finding(
+        subject, error.cause if isinstance(error, Unavailable) else "failed", project.redact(str(error))
+    )
+
+
+class Examination:
+    """Looks at each resource and address once, and at no address of a resource that is down."""
+
+    def __init__(self) -> None:
+        self._reachable: dict[tuple[Path, str], bool] = {}
+        self._seen: set[tuple[Path, str, bool]] = set()
+
+    def map(self, plan: Plan) -> Iterator[Finding]:
+        project = plan.source.project
+        for link in plan.links:
+            for card in link.inputs:
+                yield from self.address(card.endpoint, replace(card.source_card, keep=True), project)
+            for end in link.destinations:
+                yield from self.address(end.endpoint, end.card, project)
+
+    def resource(self, name: str, project: Project) -> Iterator[Finding]:
+        if (project.folder, name) in self._reachable:
+            return
+        self._reachable[project.folder, name] = False
+        try:
+            connector = _discovered(name, project, Path.cwd())
+            connector.adapter.open(connector.resource).close()
+        except AdapterError as error:
+            yield _fault(name, error, project)
+            return
+        self._reachable[project.folder, name] = True
+        if connector.capabilities.remote:
+            yield Finding(name, "ok", "connected")
+        for advice in connector.adapter.advice(connector.resource):
+            yield Finding(name, "advice", advice)
+
+    def address(
+        self, endpoint: Endpoint, card: SourceCard | TargetCard, project: Project
+    ) -> Iterator[Finding]:
+        yield from self.resource(endpoint.resource, project)
+        key = (endpoint.connector.resource.folder, str(endpoint), isinstance(card, SourceCard))
+        is_routed = isinstance(card, TargetCard) and card.routed
+        if self._reachable[project.folder, endpoint.resource] and key not in self._seen and not is_routed:
+            self._seen.add(key)
+            yield _examine_address(endpoint, card, project)
+
+
+def _discovered(name: str, project: Project, files: Path) -> Connector:
+    if project.connector(name, files).capabilities.assumption:
+        project.discover(name)
+    return project.connector(name, files)
+
+
+def _examine_address(endpoint: Endpoint, card: SourceCard | TargetCard, project: Project) -> Finding:
+    connector = _discovered(endpoint.resource, project, endpoint.connector.resource.folder)
+    resource, capabilities = connector.resource, connector.capabilities
+    if capabilities.creates_on_use:
+        return Finding(str(endpoint), "ok", "exists once it is named")
+    looking_only = replace(resource, options=resource.options.model_copy(update={"create": False}))
+    try:
+        with closing(connector.adapter.open(looking_only)) as session:
+            if isinstance(card, SourceCard):
+                session.source(card)
+            else:
+                session.target(card)
+    except AdapterError as error:
+        finding = _fault(str(endpoint), error, project)
+        if finding.status == "missing" and resource.options.create and capabilities.kind == "queue":
+            return Finding(str(endpoint), "ok", "will be created")
+        return finding
+    return Finding(str(endpoint), "ok", "can be read" if isinstance(card, SourceCard) else "can be written")

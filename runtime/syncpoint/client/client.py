@@ -1,0 +1,111 @@
+"""A program's connections to its project's resources, which outlive its transactions."""
+
+import logging
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from types import TracebackType
+from typing import Any, Self
+
+from syncpoint.adapter import AdapterError
+from syncpoint.client.bodies import BodyFormat, Headers, Key, to_message
+from syncpoint.client.calls import call_all
+from syncpoint.client.errors import about
+from syncpoint.client.recovery import finish_for_the_dead
+from syncpoint.client.sessions import Units
+from syncpoint.client.transactions import Transaction
+from syncpoint.engine.control import Observer
+from syncpoint.rpc.caller import Caller, Hooks
+from syncpoint.rpc.protocol import DEFAULT_TIMEOUT
+from syncpoint.settings.project import Project
+
+log = logging.getLogger("syncpoint")
+
+LONGEST_TIMEOUT = 30 * 86_400
+OWNER = "a program"
+"""No map can have this name. All programs of a project recover each other's transactions."""
+
+
+class Client:
+    """For one thread, and one transaction at a time. Get one from `connect`."""
+
+    def __init__(self, project: Project, observer: Observer) -> None:
+        self._project, self._observer = project, observer
+        hooks = Hooks(_pause, lambda _, message: log.warning("%s", project.redact(message)), observer.step)
+        self._caller = Caller(project, OWNER, hooks)
+        self._units = Units()
+        self._is_busy = False
+
+    @contextmanager
+    def transaction(self, timeout: float = DEFAULT_TIMEOUT) -> Iterator[Transaction]:
+        """Commits on leaving the block, and rolls back on an exception. `timeout` is in seconds."""
+        if not 0 < timeout <= LONGEST_TIMEOUT:
+            raise ValueError("the timeout must be above 0 seconds, and at most 30 days")
+        self.recover()
+        opened = Transaction(self._project, self._caller, self._units, timeout, self._observer)
+        self._is_busy = True
+        try:
+            yield opened
+            opened.commit()
+        finally:
+            self._is_busy = False
+            opened.rollback()
+
+    def call(
+        self,
+        address: str,
+        body: Any,
+        *,
+        key: Key = None,
+        headers: Headers = None,
+        format: BodyFormat = "json",
+        timeout: float = DEFAULT_TIMEOUT,
+    ) -> Any:
+        """Outside any transaction: the service commits before it replies."""
+        messages = [to_message(body, key, headers)]
+        return call_all(self._caller, self._project, address, messages, None, time.time() + timeout, format)[
+            0
+        ]
+
+    def recover(self) -> None:
+        """Settle what this project's dead programs have left. Every transaction starts with this."""
+        if self._is_busy:
+            raise RuntimeError("a client has one transaction at a time. Use another client.")
+        with about("the state", self._project):
+            finish_for_the_dead(self._caller, self._project, self._units)
+
+    def close(self) -> None:
+        with suppress(AdapterError):
+            self._caller.collect(DEFAULT_TIMEOUT)
+        self._units.end(committed=False)
+        self._caller.close()
+        self._project.database.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        self.close()
+
+
+def _pause(seconds: float) -> None:
+    if seconds:
+        time.sleep(seconds)
+
+
+def connect(project: str | os.PathLike[str] | None = None, *, observer: Observer | None = None) -> Client:
+    """`project` is a project file or its folder. Default: the nearest above the working directory."""
+    return Client(Project.find(stated=None if project is None else Path(project)), observer or Observer())
+
+
+@contextmanager
+def transaction(
+    timeout: float = DEFAULT_TIMEOUT, *, project: str | os.PathLike[str] | None = None
+) -> Iterator[Transaction]:
+    """One transaction, on connections of its own. For many, `connect` once."""
+    with connect(project) as client, client.transaction(timeout) as opened:
+        yield opened

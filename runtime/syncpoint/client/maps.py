@@ -1,0 +1,55 @@
+"""A map that runs inside a program's transaction."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from syncpoint.client.errors import TransactionError
+from syncpoint.engine.control import Control, Mode, Observer
+from syncpoint.engine.report import ExitCode, Report
+from syncpoint.engine.run import Run
+from syncpoint.engine.runner import Runner
+from syncpoint.failure import RunFailure
+from syncpoint.plan.planner import make_plan
+from syncpoint.settings.maps import MapSource
+from syncpoint.settings.project import Project
+
+
+class HostedMap:
+    """It starts no transaction, so its own scopes give way: all its cards settle with the host."""
+
+    def __init__(self, source: MapSource, project: Project, seconds: float, observer: Observer) -> None:
+        whole = source.bound.settings
+        if (source.project.state, source.project.settings.state) != (project.state, project.settings.state):
+            message = f"{source.name} is of another project. Pass that one as project= to the transaction."
+            raise TransactionError(message, ExitCode.USAGE)
+        if any(card.caller_mode == "server" for card in whole.inputs.values()):
+            raise TransactionError(f"{source.name} is a service. Call it instead.", ExitCode.USAGE)
+        own = {"adapter_scope": "map", "on_failure": "rollback", "transaction_timeout": seconds}
+        cards = {
+            "inputs": {name: card.model_copy(update=own) for name, card in whole.inputs.items()},
+            "outputs": {name: card.model_copy(update=own) for name, card in whole.outputs.items()},
+        }
+        bound = replace(source.bound, settings=whole.model_copy(update=cards))
+        self.plan = make_plan(replace(source, project=project, bound=bound))
+        self._runner = Runner(self.plan, Control(), observer, Mode(hosted=True))
+        self._is_open = False
+
+    def step(self, action: Callable[[Run], None], is_last: bool = False) -> Report:
+        self._is_open = False
+        report = self._runner.step(action, is_last)
+        if report.error:
+            raise TransactionError(f"{self.plan.name}: {report.error}", report.exit_code)
+        self._is_open = not is_last
+        return report
+
+    def close(self) -> None:
+        """Rolls back, unless its last step is done."""
+        try:
+            if self._is_open:
+                self._runner.step(_give_up, is_last=True)
+        finally:
+            self._runner.close()
+
+
+def _give_up(run: Run) -> None:
+    raise RunFailure("its host rolled back.", transient=True)

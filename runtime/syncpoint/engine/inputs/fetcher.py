@@ -1,0 +1,222 @@
+"""The reading half of a run: waiting for work, claiming it, and fetching each burst."""
+
+import math
+import time
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from syncpoint.engine.control import SLICE, RunContext, log
+from syncpoint.engine.error_policy import ErrorPolicy
+from syncpoint.engine.inputs.batch import Batch, Batches
+from syncpoint.engine.inputs.inspection import inspect
+from syncpoint.engine.inputs.reader import InputReader
+from syncpoint.engine.inputs.redeliveries import recall
+from syncpoint.engine.inputs.tables import LookupTable, index
+from syncpoint.engine.outputs.burst import Blamed, Burst
+from syncpoint.engine.poison import PoisonDetector
+from syncpoint.engine.settling import Settler
+
+_DOZE_AFTER = 2.0
+
+
+@dataclass(frozen=True)
+class CachedFile:
+    stamp: Hashable
+    batch: Batch
+    table: dict[Any, Any] | None
+
+
+@dataclass
+class Memory:
+    """What one run leaves for the next."""
+
+    lookups: dict[str, LookupTable]
+    files: dict[str, CachedFile]
+
+
+class Fetcher:
+    def __init__(
+        self,
+        context: RunContext,
+        readers: Mapping[str, InputReader],
+        batches: Batches,
+        judge: ErrorPolicy,
+        settler: Settler,
+        poison: PoisonDetector,
+        memory: Memory,
+    ) -> None:
+        self._context, self._plan, self._readers, self._batches = context, context.plan, readers, batches
+        self._judge, self._settler, self._poison, self._memory = judge, settler, poison, memory
+        self._driving = [reader for reader in readers.values() if reader.card.drives]
+        self.tables: dict[str, Any] = dict(memory.lookups)
+        self.integral_inputs: dict[str, Batch] = {}
+        self._stamps: dict[str, Hashable] = {}
+
+    # Waiting
+
+    def await_work(self) -> bool:
+        """Returns False if the run should end with no burst."""
+        serving = self._context.mode.serving
+        if triggers := [reader for reader in self._readers.values() if reader.card.settings.trigger]:
+            return self._await_event(triggers)
+        awaited = [reader for reader in self._readers.values() if reader.awaits_first]
+        if awaited:
+            polled = awaited if serving else self._driving
+            most = 1 if self._poison.going_singly else None
+
+            def arrived(wait: float) -> bool:
+                return any(reader.poll(wait, most if reader.card.bursts else None) for reader in polled)
+
+            return self._wait(awaited, len(polled), math.inf, arrived)
+        for reader in self._driving:
+            if reader.card.claims and reader.card.starts_runs and reader.card.settings.listen:
+                self._wait([reader], 1, reader.card.settings.listen, reader.claim)
+        return True
+
+    def _await_event(self, triggers: Sequence[InputReader]) -> bool:
+        budgets = [reader.card.settings.listen for reader in triggers]
+        budget = (
+            math.inf
+            if self._context.mode.serving or None in budgets
+            else max(filter(None, budgets), default=0)
+        )
+        events: dict[InputReader, Batch | None] = dict.fromkeys(triggers)
+
+        def happened(wait: float) -> bool:
+            while True:
+                before = [reader.peeked for reader in triggers]
+                events.update((reader, reader.peek(wait)) for reader in triggers if not events[reader])
+                if all(events.values()) or wait or before == [reader.peeked for reader in triggers]:
+                    return all(events.values())
+
+        fired = self._wait(triggers, len(triggers), budget, happened)
+        for reader, event in events.items():
+            if fired and event and reader.card.settings.count_peeks and not self._context.dry:
+                self._judge.count_peek(event)
+        for reader in triggers:
+            reader.give_back()
+        return fired
+
+    def _wait(
+        self, readers: Sequence[InputReader], sources: int, budget: float, arrived: Callable[[float], bool]
+    ) -> bool:
+        context, until, wait = self._context, time.monotonic() + budget, 0.0
+        began = time.monotonic()
+        for reader in () if context.mode.serving else readers:
+            context.begin(reader.card.name)
+        while not context.finishing:
+            if arrived(wait):
+                return True
+            context.check()
+            context.on_idle()
+            context.observer.waiting()
+            if time.monotonic() >= until:
+                break
+            if not wait and budget == math.inf and not context.mode.serving:
+                addresses = " or ".join(str(reader.card.endpoint) for reader in readers)
+                log.info("Waiting for a message on %s. Ctrl-C stops; listen: 0 would not wait.", addresses)
+            wait = self._slice(sources, time.monotonic() - began, budget)
+        return False
+
+    def _slice(self, sources: int, waited: float, budget: float) -> float:
+        """How long to wait on one source. Waking costs most of an idle server's CPU time, and with several
+        sources a long wait on one delays the others."""
+        is_dozing = self._context.mode.serving and budget == math.inf and waited > _DOZE_AFTER
+        if sources == 1:
+            return 2 * SLICE if is_dozing else SLICE
+        return SLICE / 2 if is_dozing else SLICE / 8
+
+    # Fetching
+
+    def fetch(self, facts: Mapping[str, Any]) -> Burst | None:
+        is_first = not self._context.report.bursts
+        if not is_first and any(self._has_changed(name) for name in self._stamps):
+            self._context.winding_down = True
+        fetched: dict[str, Batch] = {}
+        for name, reader in self._readers.items():
+            if reader.ended or name in self._memory.lookups:
+                continue
+            self._context.begin(name)
+            if batch := self._cached(reader) or self._fetch_card(reader, fetched):
+                fetched[name] = batch
+            if reader.card.drives and reader.card.scope == "card":
+                self._commit_input(reader, batch)
+        if not any(batch.card.drives for batch in fetched.values()) and (self._driving or not is_first):
+            return None
+        if is_first:
+            self._keep_integral_inputs(fetched)
+        for table in self._memory.lookups.values():
+            table.next_burst()
+        self._context.observer.progress(sum(reader.read for reader in self._driving), self._backlog)
+        run = {**facts, "burst": self._context.report.bursts + 1}
+        return Burst(self._plan, run, self.integral_inputs | fetched, self.tables, self._batches)
+
+    def _fetch_card(self, reader: InputReader, so_far: Mapping[str, Batch]) -> Batch | None:
+        batch = reader.fetch(1 if self._poison.going_singly and reader.card.bursts else None)
+        if batch is None:
+            return None
+        self._poison.holding(
+            sum(len(each.messages) for each in (*so_far.values(), batch) if each.card.drives)
+        )
+        self._judge.receive(batch)
+        recall(batch, self._settler.writer)
+        while faults := inspect(batch, self._plan):
+            if not self._judge.hear(Blamed.at(batch.card.place, faults).complaints, ()):
+                break
+        return batch
+
+    @property
+    def was_cut_short(self) -> bool:
+        return self._context.finishing and any(f.was_cut_short or f.card.starts_runs for f in self._driving)
+
+    def _backlog(self) -> int | None:
+        """What is left for this run or, when serving, for all that follow."""
+        if self._context.mode.serving:
+            counts = [reader.waiting() for reader in self._driving if reader.card.starts_runs]
+        else:
+            counts = [reader.backlog() for reader in self._driving]
+        return None if None in counts else sum(filter(None, counts))
+
+    def _keep_integral_inputs(self, fetched: Mapping[str, Batch]) -> None:
+        self.integral_inputs = {name: batch for name, batch in fetched.items() if not batch.card.bursts}
+        for name, reader in self._readers.items():
+            batch, cached = fetched.get(name), self._memory.files.get(name)
+            if reader.card.settings.index_by:
+                self.tables[name] = cached.table if cached else index(reader.card, batch)
+            if name in self._stamps and batch and not batch.rejected:
+                self._memory.files[name] = CachedFile(self._stamps[name], batch, self.tables.get(name))
+            if reader.card.scope == "card" and not reader.card.drives:
+                self._commit_input(reader, batch)
+
+    def _commit_input(self, reader: InputReader, batch: Batch | None) -> None:
+        if batch and batch.rejected:
+            self._settler.stage_rejections(batch)
+        self._settler.commit_card(reader.card.name)
+
+    # Kept files, between served runs
+
+    def _stamp(self, name: str) -> tuple[Hashable, bool] | None:
+        card = self._plan.inputs[name]
+        connector = card.endpoint.connector
+        return connector.adapter.stamp(connector.resource, card.source_card)
+
+    def _has_changed(self, name: str) -> bool:
+        stamp = self._stamp(name)
+        return stamp is None or (stamp[0] != self._stamps[name] and stamp[1])
+
+    def _cached(self, reader: InputReader) -> Batch | None:
+        card, name = reader.card, reader.card.name
+        if not self._context.mode.serving or card.commits or card.drives or card.claims:
+            return None
+        if any(output.root == name for output in self._plan.outputs.values()):
+            return None
+        if cached := self._memory.files.get(name):
+            self._stamps[name] = cached.stamp
+            if not self._has_changed(name):
+                return reader.reuse(cached.batch)
+            del self._memory.files[name], self._stamps[name]
+        # Taken before the file is read, so that a change during the reading shows later.
+        if stamp := self._stamp(name):
+            self._stamps[name] = stamp[0]
+        return None

@@ -1,0 +1,47 @@
+"""Reading a fetched batch, and finding the messages that no output should see."""
+
+from operator import attrgetter
+
+from syncpoint.engine.inputs.batch import Batch
+from syncpoint.engine.inputs.tables import rows_without_key
+from syncpoint.plan.model import Plan
+
+_UNREADABLE = attrgetter("unreadable")
+_NO_IDENTITY = "it has no message id, which delivery: exactly_once needs to know a repeat"
+
+
+def inspect(batch: Batch, plan: Plan, always_decode: bool = False) -> dict[int, str]:
+    """Sets the batch's values, and returns why each bad message is bad, by number."""
+    card, messages, limit = batch.card, batch.messages, plan.limits.message_size
+    faults: dict[int, str] = {}
+    if batch.size > limit:
+        over = f"it is over the message_size limit of {limit:,} bytes"
+        faults = {index: over for index, message in enumerate(messages) if len(message.body or b"") > limit}
+    if any(map(_UNREADABLE, messages)):
+        faults |= {index: message.unreadable for index, message in enumerate(messages) if message.unreadable}
+    if card.name not in plan.parsed and not always_decode:
+        batch.values = messages
+    elif (
+        card.name == plan.streamed
+        and not (faults or always_decode or batch.rejected)
+        and (values := batch.format.decode_on_demand(messages, plan.streamed_shape))
+    ):
+        batch.values = values
+    else:
+        batch.values, unreadable = batch.format.decode(messages)
+        faults = unreadable | faults
+        if card.schema:
+            faults = card.schema.faults(batch.values) | faults
+    if (
+        plan.demands_once
+        and card.endpoint.capabilities.identity == "some"
+        and (
+            any(card.name in link.marked for link in plan.links)
+            or any(plan.outputs[name].root == card.name for name in plan.covered)
+        )
+    ):
+        faults = {i: _NO_IDENTITY for i, identity in enumerate(batch.identities) if identity is None} | faults
+    found = {batch.first + index: why for index, why in faults.items()}
+    if card.settings.index_by:
+        found = rows_without_key(batch, batch.numbers) | found
+    return {number: why for number, why in sorted(found.items()) if number not in batch.rejected}

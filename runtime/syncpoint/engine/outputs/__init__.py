@@ -1,0 +1,1 @@
+"""The building half of a run."""

@@ -1,0 +1,270 @@
+"""Building the output cards of one burst, and tracing what they built, or broke on, to its message."""
+
+from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Set as AbstractSet
+from dataclasses import dataclass, field
+from typing import Any
+
+from syncpoint.adapter import Message
+from syncpoint.engine.inputs.batch import NOBODY, Batch, Batches
+from syncpoint.engine.inputs.tables import LookupTable
+from syncpoint.engine.outputs.encoding import EarlyEncoder
+from syncpoint.engine.outputs.items import NO_ENVELOPE, Items
+from syncpoint.engine.outputs.metadata import (
+    BadEnvelope,
+    describe,
+    for_service,
+    inherited,
+    overridden,
+    trace_of,
+)
+from syncpoint.formats import Verbatim
+from syncpoint.plan.model import Output, Plan
+from syncpoint.problems import Place
+from syncpoint.rules import Built
+
+
+@dataclass(frozen=True)
+class Complaint:
+    place: Place
+    what: str
+    hint: str = ""
+
+    def about(self, subject: str) -> str:
+        return f"{self.place}: {self.what.rstrip('.')} ({subject}).{self.hint}"
+
+
+class Blamed(Exception):
+    """Why, by the number of each message that is to blame; under NOBODY if the burst as a whole is."""
+
+    def __init__(self, complaints: Mapping[int, Complaint]) -> None:
+        self.complaints = complaints
+
+    @classmethod
+    def at(cls, place: Place, reasons: Mapping[int, str], numbers: Sequence[int] | None = None) -> "Blamed":
+        """`reasons` is keyed by index in `numbers`, or without those by number."""
+        return cls(
+            {key if numbers is None else numbers[key]: Complaint(place, why) for key, why in reasons.items()}
+        )
+
+
+@dataclass(eq=False)
+class Burst:
+    """Also the context in which its rules run."""
+
+    plan: Plan
+    run: Mapping[str, Any]
+    batches: Mapping[str, Batch]
+    """By input. One that is exhausted has none."""
+    tables: Mapping[str, Any]
+    everything: Batches
+    lists: dict[str, Items] = field(default_factory=dict)
+    irreversible: set[str] = field(default_factory=set)
+    """The outputs whose messages can no longer be taken back."""
+    routes: dict[str, list[Any]] = field(default_factory=dict)
+    """For each output whose `to` is a rule, each item's address."""
+    staged: dict[str, tuple[int, int]] = field(default_factory=dict)
+    """For each output, how many messages and bytes it staged."""
+    escaped: dict[str, int] = field(default_factory=dict)
+    """For each output, how many of its staged cells were kept from being formulas."""
+    _places: dict[int, tuple[str, int]] = field(default_factory=dict)
+    _placed: set[str] = field(default_factory=set)
+
+    def items(self, card: str) -> Items:
+        if card not in self.lists:
+            self.lists[card] = Items.of(self.plan.inputs[card], self.batches.get(card))
+        return self.lists[card]
+
+    def has_work(self) -> bool:
+        """False if every message that the burst was for has been rejected."""
+        driving = [batch for batch in self.batches.values() if batch.card.drives]
+        return not driving or any(len(batch.rejected) < len(batch.messages) for batch in driving)
+
+    def leave_out(self, rejected: Collection[int]) -> None:
+        """Forget all that can be built again."""
+        self.lists = {name: self.lists[name].without(rejected) for name in self.irreversible}
+        self.staged = {name: staged for name, staged in self.staged.items() if name in self.irreversible}
+        self._places, self._placed = {}, set()
+
+    def is_touched_by(self, numbers: AbstractSet[int]) -> bool:
+        """Whether it was built from any of these messages. With no batches, it joins all the others."""
+        return not self.batches or any(not numbers.isdisjoint(b.numbers) for b in self.batches.values())
+
+    def join(self, bursts: Sequence["Burst"]) -> None:
+        """Stand for all that these bursts read and built, as an integral output sees it."""
+        for name, card in self.plan.inputs.items():
+            self.lists[name] = Items.joined(
+                [burst.items(name) for burst in (bursts if card.bursts else bursts[:1])]
+            )
+        for name, output in self.plan.outputs.items():
+            if not output.integral:
+                self.lists[name] = Items.joined([b.lists.get(name) or Items([], [], []) for b in bursts])
+
+    def build(self, output: Output, as_bodies: bool = False) -> Items:
+        """`as_bodies` if nothing will need the values once they are encoded."""
+        self._output = output
+        encoder = EarlyEncoder(output.format) if as_bodies else None
+        streamed = self.batches.get(output.driver or "") if output.driver == self.plan.streamed else None
+        if streamed and (streamed.rejected or streamed.unreadable):
+            self._decode_in_full(streamed)
+        names = {
+            name: self.tables[card] if card in self.tables else self.items(card).values
+            for name, card in output.cards.items()
+        }
+        for name, guess in output.rules.lookups.items():
+            if isinstance(table := names[name], LookupTable):
+                table.prefetch(guess(names, self))
+        try:
+            built = output.rules.build(names, self, encoder.drain if encoder else None)
+        except (ValueError, ArithmeticError):
+            if streamed:
+                self._decode_in_full(streamed)
+            raise
+        if built.faults and streamed and self.plan.streamed_shape and not isinstance(streamed.values, list):
+            self._decode_in_full(streamed)
+            return self.build(output, as_bodies)
+        origins = self._trace(output, built)
+        if built.faults:
+            complaints: dict[int, Complaint] = {}
+            for fault in built.faults:
+                complaint = Complaint(fault.place, fault.what, fault.hint)
+                if fault.fails_run:
+                    raise Blamed({NOBODY: complaint})
+                complaints.setdefault(NOBODY if fault.row is None else origins.numbers[fault.row], complaint)
+            raise Blamed(complaints)
+        if encoder:
+            encoder.drain(built.values)
+            built.values = encoder.bodies
+        items = self.lists[output.name] = self._assemble(output, built, origins)
+        items.encoding_faults = encoder.faults if encoder else None
+        if output.schema and (faults := output.schema.faults(items.values)):
+            reasons = {
+                index: f'the message for "{output.name}" is wrong: {why}' for index, why in faults.items()
+            }
+            raise Blamed.at(output.place, reasons, items.numbers)
+        return items
+
+    def _decode_in_full(self, batch: Batch) -> None:
+        """A streamed input shows its unreadable messages only as the rules go through it, and its values
+        may lack the fields that would explain a fault. Raises Blamed until those messages are rejected."""
+        if not isinstance(batch.values, list):
+            batch.values, faults = batch.format.decode(batch.messages)
+            batch.unreadable = {batch.first + index: why for index, why in faults.items()}
+            self.lists.pop(batch.card.name, None)
+        if standing := {n: why for n, why in batch.unreadable.items() if n not in batch.rejected}:
+            raise Blamed.at(batch.card.place, standing)
+
+    def _trace(self, output: Output, built: Built) -> Items:
+        """The rows that `for` went through, as items with their lineage."""
+        if output.driver:
+            origins, lineage = self.items(output.driver), {output.driver}
+        else:
+            # `sorted(orders, ...)` and the like give the very objects that the card holds.
+            places = [self._find(item, in_tables=False) for item in built.items]
+            lineage = {place[0] for place in places if place} if all(places) else set()
+            lists = [self.items(card) for card in lineage]
+            origins = Items(
+                built.items,
+                [self.items(place[0]).numbers[place[1]] if place else NOBODY for place in places],
+                [self.items(place[0]).envelopes[place[1]] if place else NO_ENVELOPE for place in places],
+                intact=lists[0].intact if len(lists) == 1 else None,
+                covers=[cover for items in lists for cover in items.covers],
+            )
+        others = [card for card in output.cards.values() if card not in lineage and card not in self.tables]
+        covers = [*origins.covers, *(numbers for card in others for numbers in self.items(card).behind())]
+        return Items(origins.values, origins.numbers, origins.envelopes, None, origins.intact, covers)
+
+    def _assemble(self, output: Output, built: Built, origins: Items) -> Items:
+        values, rows = built.values, built.rows
+        is_streamed = output.driver is not None and output.driver == self.plan.streamed
+        if not rows:
+            if output.settings.on_success == "create_on_content" and values and _is_empty(values[0]):
+                values = []
+            items = Items(values, [NOBODY] * len(values), [NO_ENVELOPE] * len(values), [None] * len(values))
+        elif output.rules.one_per_row and len(rows) == len(origins.values):
+            items = Items(values, origins.numbers, origins.envelopes, None if is_streamed else origins.values)
+        else:
+            numbers, envelopes, parents = origins.numbers, origins.envelopes, origins.values
+            items = Items(values, [numbers[r] for r in rows], [envelopes[r] for r in rows])
+            items.parents = None if is_streamed else [parents[r] for r in rows]
+        items.covers = origins.covers
+        items.whole_envelopes = output.forwards and output.rules.one_per_row
+        items.intact = origins.intact if items.whole_envelopes else None
+        if values and not output.driver and NOBODY in items.numbers:
+            self._join_trace(output, items)
+        if output.end and output.end.endpoint.capabilities.kind == "service":
+            items.envelopes = list(map(for_service, items.envelopes))
+        extras = dict(built.extras)
+        if "to" in extras:
+            self.routes[output.name] = extras.pop("to")
+        if extras:
+            self._override(output, items, extras)
+        return items
+
+    def _join_trace(self, output: Output, items: Items) -> None:
+        """A total descends from no one message, so it goes on with the first trace of those that it read."""
+        lists = [self.items(card) for card in output.cards.values() if card not in self.tables]
+        if trace := trace_of(envelope for read in lists for envelope in read.envelopes):
+            traced = Message(b"", headers=trace)
+            items.envelopes = [
+                traced if envelope is NO_ENVELOPE else envelope for envelope in items.envelopes
+            ]
+
+    def _override(self, output: Output, items: Items, extras: Mapping[str, list[Any]]) -> None:
+        envelopes, faults = [], {}
+        for index, envelope in enumerate(items.envelopes):
+            try:
+                stated = {name: column[index] for name, column in extras.items()}
+                envelopes.append(
+                    overridden(envelope if items.whole_envelopes else inherited(envelope), stated)
+                )
+            except BadEnvelope as error:
+                faults[index] = str(error)
+        if faults:
+            raise Blamed.at(output.place, faults, items.numbers)
+        items.envelopes, items.whole_envelopes = envelopes, True
+
+    def _find(self, item: Any, in_tables: bool) -> tuple[str, int] | None:
+        for card in self._output.cards.values():
+            is_listed = card not in self.tables or (in_tables and isinstance(self.tables[card], dict))
+            if is_listed and card not in self._placed:
+                self._placed.add(card)
+                for index, value in enumerate(self.items(card).values):
+                    # Python shares equal small values, so identity says nothing about those.
+                    if isinstance(value, dict | list | Message) or (
+                        isinstance(value, str | bytes) and len(value) > 1
+                    ):
+                        self._places[id(value)] = (card, index)
+        return self._places.get(id(item))
+
+    def meta_at(self, card: str, index: int) -> Mapping[str, Any]:
+        items = self.items(self._output.cards.get(card, card))
+        number = items.numbers[index]
+        meta = describe(
+            items.envelopes[index], 1 if number == NOBODY else 1 + self.everything[number].tries[number]
+        )
+        if items.parents is not None:
+            meta["source"] = items.parents[index]
+        return meta
+
+    def meta_of(self, item: Any) -> Mapping[str, Any] | None:
+        place = self._find(item, in_tables=False) or self._find(item, in_tables=True)
+        return self.meta_at(*place) if place else None
+
+    def concat(self, card: str, separator: str) -> str | bytes:
+        items = self.items(card)
+        if items.intact:
+            bodies = [envelope.body or b"" for envelope in items.envelopes]
+        else:
+            bodies, faults = self.plan.outputs[card].format.encode(items.values)
+            if faults:
+                raise ValueError(next(iter(faults.values())))
+        joined = separator.encode().join(bodies)
+        try:
+            return Verbatim(joined, "utf-8")
+        except UnicodeDecodeError:
+            return joined
+
+
+def _is_empty(value: Any) -> bool:
+    return value is None or (isinstance(value, str | bytes | list | dict) and not value)

@@ -1,0 +1,68 @@
+"""What a card's name stands for in rules, with the lineage of each item."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain
+from typing import Any
+
+from syncpoint.adapter import Message
+from syncpoint.engine.inputs.batch import Batch
+from syncpoint.plan.model import Input
+
+NO_ENVELOPE = Message(b"")
+
+
+@dataclass
+class Items:
+    """Parallel lists, one entry for each item."""
+
+    values: Sequence[Any]
+    numbers: Sequence[int]
+    """The input message that it descends from, or NOBODY."""
+    envelopes: Sequence[Message]
+    """Its id, key, headers and properties."""
+    parents: Sequence[Any] | None = None
+    """For an output: the item that it was built from."""
+    intact: Input | None = None
+    """Set if the items are this input's messages as they came, so that their envelopes hold their bodies."""
+    covers: list[Sequence[int]] = field(default_factory=list)
+    """Messages that went into the list as a whole, as into a total."""
+    whole_envelopes: bool = True
+    """False while the envelopes are still the parents', of which only some parts follow."""
+    encoding_faults: dict[int, str] | None = None
+    """Set if the values have been replaced by their bodies: why, by index, for those that have none."""
+
+    @classmethod
+    def of(cls, card: Input, batch: Batch | None) -> "Items":
+        if batch is None:
+            return cls([], [], [], intact=card)
+        whole = cls(batch.values, batch.numbers, batch.messages, intact=card)
+        return whole.without(batch.rejected) if batch.rejected else whole
+
+    @classmethod
+    def joined(cls, parts: Sequence["Items"]) -> "Items":
+        parts = [part for part in parts if part.values] or parts[:1]
+        if len(parts) == 1:
+            return parts[0]
+        return cls(
+            [value for part in parts for value in part.values],
+            [number for part in parts for number in part.numbers],
+            [envelope for part in parts for envelope in part.envelopes],
+            None if parts[0].parents is None else [*chain.from_iterable(p.parents or () for p in parts)],
+            parts[0].intact if all(part.intact is parts[0].intact for part in parts) else None,
+            [cover for part in parts for cover in part.covers],
+        )
+
+    def without(self, numbers: Collection[int]) -> "Items":
+        kept = [index for index, number in enumerate(self.numbers) if number not in numbers]
+        return replace(
+            self,
+            values=[self.values[index] for index in kept],
+            numbers=[self.numbers[index] for index in kept],
+            envelopes=[self.envelopes[index] for index in kept],
+            parents=self.parents and [self.parents[index] for index in kept],
+        )
+
+    def behind(self) -> list[Sequence[int]]:
+        """Every message that went into these items."""
+        return [self.numbers, *self.covers] if self.values else []

@@ -1,0 +1,180 @@
+"""From built items and rejections to the messages that a target is given."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from hashlib import blake2b
+from itertools import repeat
+from typing import Any
+
+from msgspec.structs import replace
+
+from syncpoint.adapter import UNPARSED, Message, Properties, size_of
+from syncpoint.engine.inputs.batch import Batch, Batches
+from syncpoint.engine.markers import marks_for
+from syncpoint.engine.outputs.burst import Blamed, Burst
+from syncpoint.engine.outputs.items import Items
+from syncpoint.engine.rejects import rejected_message
+from syncpoint.engine.spool import Parcel
+from syncpoint.formats import Verbatim
+from syncpoint.plan.model import Destination, Link, Output
+
+
+def output_parcels(
+    burst: Burst, output: Output, end: Destination, link: Link, as_values: bool
+) -> Iterator[Parcel]:
+    numbers = burst.lists[output.name].numbers
+    source = output.root if output.root in link.marked else None
+    for name, indexes, messages in named_messages(burst, output, end, as_values):
+        own = [numbers[index] for index in indexes] if end.card.routed else numbers
+        yield _parcel(end, name, messages, own, source, burst.everything)
+
+
+def named_messages(
+    burst: Burst, output: Output, end: Destination, as_values: bool
+) -> Iterator[tuple[str, Sequence[int], Sequence[Message]]]:
+    """For each name that the card writes to: the indexes of its items, and their messages."""
+    items = burst.lists[output.name]
+    if as_values:
+        # A table has no place for a key or headers, but must know of them to say so.
+        pairs = zip(items.values, items.envelopes, strict=True)
+        messages: Sequence[Message] = [Message(None, None, v, None, old.key, old.headers) for v, old in pairs]
+    else:
+        messages = _messages(burst, output, items, to_queue=end.endpoint.capabilities.kind != "file")
+    if not end.card.routed:
+        yield end.card.name, range(len(messages)), messages
+        return
+    by_name: dict[str, list[int]] = {}
+    for index, address in enumerate(burst.routes[output.name][: len(messages)]):
+        by_name.setdefault(str(address).removeprefix(f"{end.endpoint.resource}:"), []).append(index)
+    for name, indexes in by_name.items():
+        yield name, indexes, [messages[index] for index in indexes]
+
+
+def reply_messages(burst: Burst, output: Output) -> Sequence[Message]:
+    return _messages(burst, output, burst.lists[output.name], to_queue=True)
+
+
+def error_parcel(batch: Batch, numbers: Sequence[int], link: Link, map_name: str, batches: Batches) -> Parcel:
+    end, now = batch.card.error_queue, datetime.now(UTC)
+    assert end is not None
+    messages = [
+        rejected_message(batch.message(n), batch.rejected[n], batch.card, map_name, now) for n in numbers
+    ]
+    source = batch.card.name if batch.card.name in link.marked else None
+    return _parcel(end, end.card.name, messages, numbers, source, batches)
+
+
+def _parcel(
+    end: Destination,
+    name: str,
+    messages: Sequence[Message],
+    numbers: Sequence[int],
+    source: str | None,
+    batches: Batches,
+) -> Parcel:
+    parcel = Parcel(end, name, messages, numbers, size_of(messages))
+    if not source or not numbers:
+        return parcel
+    parcel.source = source
+    origins: list[Any] = batches.column(numbers, lambda batch: batch.messages)
+    if batches[numbers[0]].card.marks_positions:
+        parcel.positions = [origin.position for origin in origins]
+    else:
+        parcel.marks = marks_for(end, batches.column(numbers, lambda batch: batch.digests))
+        again = [mark for mark, origin in zip(parcel.marks, origins, strict=True) if origin.redelivered]
+        parcel.redelivered = frozenset(filter(None, again))
+    return parcel
+
+
+def _messages(burst: Burst, output: Output, items: Items, to_queue: bool) -> Sequence[Message]:
+    if items.intact and output.passes_unchanged(items.intact):
+        if not to_queue or (output.keeps_id and all(message.id for message in items.envelopes)):
+            return items.envelopes
+        ids = _ids(burst, output, items)
+        return [
+            message if output.keeps_id and message.id else replace(message, id=new or message.id)
+            for message, new in zip(items.envelopes, ids, strict=True)
+        ]
+    bodies = _encode(burst, output, items)
+    values = items.values if items.encoding_faults is None else repeat(UNPARSED, len(bodies))
+    if not to_queue:
+        return list(map(Message, bodies, repeat(None), values))
+    ids = _ids(burst, output, items)
+    typed: Properties = {"content_type": output.format.content_type}
+    messages = []
+    for body, value, new, old in zip(bodies, values, ids, items.envelopes, strict=True):
+        properties: Properties | None = None if type(value) in (bytes, Verbatim) else typed
+        if items.whole_envelopes:
+            properties = _own_properties(old, properties, is_reencoded=items.intact is not None)
+            new = old.id or new
+        elif old.properties and "correlation_id" in old.properties:
+            properties = {**(properties or {}), "correlation_id": old.properties["correlation_id"]}
+        is_null = items.intact is not None and old.body is None
+        messages.append(
+            Message(
+                None if is_null else body,
+                None,
+                UNPARSED,
+                new,
+                old.key,
+                old.headers,
+                properties,
+                request=old.request,
+            )
+        )
+    return messages
+
+
+def _own_properties(envelope: Message, typed: Properties | None, is_reencoded: bool) -> Properties | None:
+    own, content = envelope.properties or {}, typed or {}
+    return ({**own, **content} if is_reencoded else {**content, **own}) or None
+
+
+def _encode(burst: Burst, output: Output, items: Items) -> Sequence[bytes]:
+    bodies, faults = items.values, items.encoding_faults
+    if faults is None:
+        bodies, faults = output.format.encode(items.values)
+    limit = burst.plan.limits.message_size
+    if max(map(len, bodies), default=0) > limit:
+        over = f"it is over the message_size limit of {limit:,} bytes"
+        faults = faults | {index: over for index, body in enumerate(bodies) if len(body) > limit}
+    if faults:
+        reasons = {index: f'"{output.name}" cannot write its message: {why}' for index, why in faults.items()}
+        raise Blamed.at(output.place, reasons, items.numbers)
+    return bodies
+
+
+def _ids(burst: Burst, output: Output, items: Items) -> Sequence[str | None]:
+    """The same on every repeat of the input message, so that a receiver can de-duplicate."""
+    seeds: list[Any] = burst.everything.column(items.numbers, lambda batch: batch.seeds)
+    prefix = f"{burst.plan.name}\0{output.name}\0".encode()
+    if output.root and not burst.plan.inputs[output.root].bursts and not output.integral:
+        # An integral input readers every burst, and each builds other messages from it.
+        prefix += b"%d\0" % burst.run["burst"]
+    if not isinstance(items.numbers, range) and len(set(items.numbers)) < len(seeds):
+        seen: Counter[int] = Counter()
+        for index, number in enumerate(items.numbers):
+            if seeds[index] and seen[number]:
+                seeds[index] = b"%b\0%d" % (seeds[index], seen[number])
+            seen[number] += 1
+    if output.end and output.end.endpoint.capabilities.kind == "service":
+        # A request always has an id, so that a resend has the same idempotency key.
+        bundles = [
+            b.work.id for b in burst.everything if b.work and b.card.endpoint.capabilities.counts_tries
+        ]
+        stem = f"{bundles[0] if bundles else burst.run['id']}\0{burst.run['burst']}\0".encode()
+        seeds = [seed or b"%b%d" % (stem, index) for index, seed in enumerate(seeds)]
+    return _hashed(prefix, seeds)
+
+
+def _hashed(prefix: bytes, seeds: Sequence[bytes | None]) -> list[str | None]:
+    # Copying a hash is quicker than starting one.
+    start = blake2b(prefix, digest_size=16).copy
+    ids: list[str | None] = []
+    for seed in seeds:
+        if seed:
+            state = start()
+            state.update(seed)
+        ids.append(state.hexdigest() if seed else None)
+    return ids

@@ -1,0 +1,149 @@
+"""What a caller keeps: each transaction until its services confirm, and the inputs that it covers."""
+
+import time
+import uuid
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+
+from syncpoint.rpc.packing import seal, unseal
+from syncpoint.rpc.presence import Presence
+from syncpoint.rpc.protocol import Calling, Event, at_caller
+from syncpoint.state.database import Database
+
+_MOVE = "UPDATE syncpoint_calls SET state = ?, holder = ? WHERE txn = ?"
+
+
+@dataclass(eq=False)
+class RpcTransaction:
+    id: str = field(default_factory=lambda: uuid.uuid4().hex)
+    state: Calling = Calling.OPEN
+    parent: str = ""
+    """At a service: the transaction that it is to follow."""
+    began: float = field(default_factory=time.time)
+    deadline: float = 0
+    """The latest of its requests'."""
+    services: list[str] = field(default_factory=list)
+    """The addresses that may have work staged, and have not confirmed a decision."""
+    work: bytes = b""
+    """What a program has put, until that is written."""
+    due: float = 0
+    """When to tell the services, or tell them again."""
+    is_stored: bool = False
+    patience: float = 0
+    """How long a confirmation is worth waiting for."""
+
+
+class Journal:
+    def __init__(self, database: Database, owner: str, presence: Presence) -> None:
+        self._database, self._owner, self._presence = database, owner, presence
+
+    def save(self, transactions: Collection[RpcTransaction]) -> None:
+        """Store all but their states, which only `step` changes."""
+        holder = self._presence.name()
+        new, old = [], []
+        for t in transactions:
+            details = seal([t.began, t.deadline, t.services, t.work])
+            if t.is_stored:
+                old.append((t.due, details, t.id))
+            else:
+                new.append((t.id, self._owner, holder, t.state.value, t.parent, t.due, details))
+        self._database.change(
+            ("INSERT INTO syncpoint_calls VALUES (?, ?, ?, ?, ?, ?, ?)", new),
+            ("UPDATE syncpoint_calls SET due = ?, details = ? WHERE txn = ?", old),
+        )
+        for transaction in transactions:
+            transaction.is_stored = True
+
+    def step(self, transactions: Collection[RpcTransaction], event: Event) -> None:
+        """Durably. One that a successor has taken for dead is rolled back, whatever the event."""
+        stored = {t.id: t for t in transactions if t.is_stored}
+        after = {t.id: at_caller(t.state, event) for t in transactions}
+        if stored:
+            holder = self._presence.name()
+            with self._database.exclusively():
+                sql = "SELECT txn, state FROM syncpoint_calls WHERE txn IN ({})"
+                known = dict(self._database.rows_in(sql, (), stored))
+                for name, transaction in stored.items():
+                    if transaction.state is Calling.OPEN and known.get(name) != Calling.OPEN:
+                        after[name] = Calling.ROLLING_BACK
+                self._move({name: after[name] for name in stored}, holder)
+        for transaction in transactions:
+            transaction.state = after[transaction.id]
+
+    def _move(self, states: Mapping[str, Calling], holder: str) -> None:
+        def those(wanted: Calling) -> list[tuple[str]]:
+            return [(name,) for name, state in states.items() if state is wanted]
+
+        self._database.change(
+            (_MOVE, [(state.value, holder, name) for name, state in states.items()]),
+            ("UPDATE syncpoint_covered SET committed = 1 WHERE txn = ?", those(Calling.COMMITTING)),
+            ("DELETE FROM syncpoint_covered WHERE txn = ?", those(Calling.ROLLING_BACK)),
+            ("DELETE FROM syncpoint_calls WHERE txn = ?", those(Calling.ENDED)),
+        )
+
+    def step_followers(self, parents: Collection[str], event: Event, holder: str) -> None:
+        sql = "SELECT txn FROM syncpoint_calls WHERE owner = ? AND state = ? AND parent IN ({})"
+        rows = self._database.rows_in(sql, (self._owner, Calling.FOLLOWING.value), parents)
+        if followers := {name: at_caller(Calling.FOLLOWING, event) for (name,) in rows}:
+            self._move(followers, holder)
+
+    def adopt(self, known: Collection[str]) -> list[RpcTransaction]:
+        """The decided transactions that are now this process's to tell of, besides the `known` ones."""
+        presence = self._presence
+        sql = "SELECT txn, holder FROM syncpoint_calls WHERE owner = ? AND state <> ?"
+        rows = self._database.rows(sql, (self._owner, Calling.FOLLOWING.value))
+        holders = {holder for name, holder in rows if name not in known}
+        free = {holder for holder in holders if presence.is_mine(holder) or presence.is_gone(holder)}
+        if not free:
+            return []
+        me, adopted = presence.name(), []
+        sql = "SELECT txn, state, due, details FROM syncpoint_calls WHERE owner = ? AND holder IN ({})"
+        with self._database.exclusively():
+            for name, state, due, details in self._database.rows_in(sql, (self._owner,), free):
+                if name not in known and state != Calling.FOLLOWING:
+                    began, deadline, services, work = unseal(details)
+                    state = at_caller(Calling(state), Event.OWNER_DIED)
+                    adopted.append(
+                        RpcTransaction(name, state, "", began, deadline, services, work, due, True)
+                    )
+            self._move({t.id: t.state for t in adopted}, me)
+        return sorted(adopted, key=lambda transaction: transaction.began)
+
+    # The inputs that a transaction covers
+
+    def cover(self, transaction: RpcTransaction, replies: Mapping[str, bytes], seconds: float) -> None:
+        """By item. They count once the transaction commits."""
+        expires = time.time() + seconds
+        rows = [(self._owner, item, transaction.id, expires, reply) for item, reply in replies.items()]
+        self._database.change(
+            ("INSERT INTO syncpoint_covered VALUES (?, ?, ?, 0, ?, ?) ON CONFLICT DO NOTHING", rows)
+        )
+
+    def recall(self, items: Collection[str]) -> dict[str, bytes]:
+        sql = "SELECT item, reply FROM syncpoint_covered WHERE owner = ? AND committed = 1 AND item IN ({})"
+        return dict(self._database.rows_in(sql, (self._owner,), items))
+
+    def uncover(
+        self, transactions: Iterable[str], items: Iterable[str], window: float, caught_up: float | None
+    ) -> None:
+        """The inputs are consumed, but may yet return within `window`. The source had nothing more to
+        redeliver at `caught_up`."""
+        if window:
+            change, first = "UPDATE syncpoint_covered SET expires = ?", [time.time() + window]
+        else:
+            change, first = "DELETE FROM syncpoint_covered", []
+        self._database.change(
+            (f"{change} WHERE txn = ?", [(*first, name) for name in transactions]),
+            (f"{change} WHERE owner = ? AND item = ?", [(*first, self._owner, item) for item in items]),
+            (
+                "DELETE FROM syncpoint_covered WHERE owner = ? AND expires < ?",
+                [(self._owner, caught_up or 0)],
+            ),
+        )
+
+
+def unconfirmed(database: Database, owner: str) -> int:
+    """How many of the owner's decisions some service has yet to confirm."""
+    sql = "SELECT count(*) FROM syncpoint_calls WHERE owner = ? AND state IN (?, ?)"
+    rows = database.rows(sql, (owner, Calling.COMMITTING.value, Calling.ROLLING_BACK.value))
+    return int(rows[0][0]) if rows else 0

@@ -1,0 +1,186 @@
+"""Killing a map at every commit step, and holding what happened against what `explain` promises."""
+
+import gc
+import importlib
+import re
+import secrets
+import tempfile
+from collections import Counter, deque
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from syncpoint.failure import RunFailure
+from syncpoint.plan.model import WEAKEST_FIRST, Guarantee, Output, Plan
+from syncpoint.plan.planner import make_plan
+from syncpoint.problems import MapError
+from syncpoint.testing.cases import Case, unknown_kind
+from syncpoint.testing.checking import problems_of
+from syncpoint.testing.children import Child, Killed, apart
+from syncpoint.testing.offline import OfflineProject
+from syncpoint.testing.scratch import endpoints_of
+from syncpoint.testing.stage import Stage
+from syncpoint.testing.tally import Tally, tally
+from syncpoint.testing.trials import FAILURE, Aftermath, Step, Trial
+
+_AT_ONCE = 4
+_VARYING = re.compile(r"\b(run\W+(id|burst|started)|(now|today|uuid4|meta)\s*\(|changed_at)")
+
+
+@dataclass(frozen=True)
+class Promise:
+    card: str
+    """An output, or the input whose error queue this is about."""
+    guarantee: Guarantee
+    is_error_queue: bool = False
+
+
+@dataclass(frozen=True)
+class Finding:
+    tallies: dict[str, Tally]
+    broken: list[str]
+    """The cards whose promise did not hold."""
+    note: str | None = None
+
+    @property
+    def is_stuck(self) -> bool:
+        return any(each.unwritten for each in self.tallies.values())
+
+
+class CrashTest:
+    """Making one runs the map once with no crash, to learn its steps and its messages."""
+
+    def __init__(self, case: Case, on_brokers: bool, repeats: int) -> None:
+        problems = problems_of(case) + [unknown_kind(case.bound, resource) for resource in case.guessed]
+        if problems:
+            raise MapError(problems)
+        self.token = f"crash-test-{secrets.token_hex(4)}" if on_brokers else None
+        if on_brokers:
+            case = _as_servers_are(case)
+        self.case, self.promises = case, list(_promises(case.plan))
+        self._clean = apart(self._trial(0).hold)
+        self.litter = set(self._clean.litter)
+        if self._clean.error:
+            raise case.fault(f"the run fails even with no crash:\n{self._clean.error}")
+        self.counts = {card: len(contents) for card, contents in self._clean.contents.items()}
+        if not on_brokers:
+            _warm_up(case, self._clean.modules)
+        self._occurrences = Counter(self._clean.steps)
+        passed: Counter[str] = Counter()
+        self.steps = []
+        for name in self._clean.steps:
+            passed[name] += 1
+            if passed[name] < repeats or passed[name] == self._occurrences[name]:
+                self.steps.append(Step(name, passed[name]))
+        self.skipped = len(self._clean.steps) - len(self.steps)
+        if self.steps and any(card.settings.on_failure == "commit" for card in case.plan.inputs.values()):
+            # No kill shows what this setting loses.
+            self.steps.append(Step(FAILURE))
+
+    def label(self, step: Step) -> str:
+        times = self._occurrences[step.name]
+        return f"{step.name} ({step.occurrence}/{times})" if times > 1 else step.name
+
+    def _trial(self, number: int) -> Trial:
+        return Trial(self.case, self.token and f"{self.token}-{number}")
+
+    def findings(self) -> Generator[Finding, None, None]:
+        running: deque[tuple[Step, Child[Aftermath]]] = deque()
+        waiting = deque(enumerate(self.steps, 1))
+        try:
+            while waiting or running:
+                while waiting and len(running) < _AT_ONCE:
+                    number, step = waiting.popleft()
+                    running.append(
+                        (step, Child(replace(self._trial(number), step=step, owed=self.counts).hold))
+                    )
+                step, child = running.popleft()
+                yield self._judge(step, child.result())
+        finally:
+            for _, child in running:
+                with suppress(MapError, RunFailure, Killed):
+                    child.result()
+
+    def _judge(self, step: Step, aftermath: Aftermath) -> Finding:
+        self.litter.update(aftermath.litter)
+        varies, note = _varies(self.case.plan), None
+        tallies = {
+            card: tally(clean, aftermath.contents[card], varies)
+            for card, clean in self._clean.contents.items()
+        }
+        if aftermath.has_work_left:
+            tallies = {card: Tally(0, each.doubled, unwritten=each.lost) for card, each in tallies.items()}
+        read_anew = self._finished_a_kept_file(step)
+        if read_anew:
+            note = "The kept file had been finished, so the restart read it anew."
+        if not aftermath.was_reached:
+            note = "This trial never came to the step, so nothing was killed."
+        elif aftermath.error:
+            note = f"The restart failed: {aftermath.error}"
+        broken = [
+            promise.card
+            for promise in self.promises
+            if (tallies[promise.card].lost and promise.guarantee != "may_lose")
+            or (tallies[promise.card].doubled and promise.guarantee == "exactly_once" and not read_anew)
+        ]
+        return Finding(tallies, broken, note)
+
+    def _finished_a_kept_file(self, step: Step) -> bool:
+        """`explain` promises nothing past that moment: every run reads a kept file once."""
+        if step.name == FAILURE:
+            return False
+        at = [index for index, name in enumerate(self._clean.steps) if name == step.name][step.occurrence - 1]
+        kept = [card for card in self.case.plan.inputs.values() if card.commits and not card.consumed]
+        return any(f"before concluding {card.endpoint}" in self._clean.steps[:at] for card in kept)
+
+
+def _warm_up(case: Case, modules: Sequence[str]) -> None:
+    """Load once what each of the trials' processes would."""
+    for name in modules:
+        importlib.import_module(name)
+    with tempfile.TemporaryDirectory(prefix="syncpoint-crash-test-") as folder:
+        Stage(case, Path(folder)).close()
+    gc.freeze()
+
+
+def _as_servers_are(case: Case) -> Case:
+    """With what the brokers say of themselves in place of the plan's assumptions."""
+    project = case.plan.source.project
+    assert isinstance(project, OfflineProject)
+    for name in {end.resource for end in endpoints_of(case.plan) if end.capabilities.assumption}:
+        project.learn(name, apart(partial(project.ask_server, name)))
+    return replace(case, plan=make_plan(case.plan.source))
+
+
+def _promises(plan: Plan) -> Iterator[Promise]:
+    for output in plan.outputs.values():
+        if output.sends:
+            yield Promise(output.name, _weakest(_guarantees(plan, output)))
+    for card in plan.inputs.values():
+        if card.error_queue:
+            weakest = _weakest(
+                ["at_least_once", *(p.guarantee for p in plan.delivery if p.input == card.name)]
+            )
+            yield Promise(card.name, weakest, is_error_queue=True)
+
+
+def _guarantees(plan: Plan, output: Output) -> list[Guarantee]:
+    """Those for the work that the output is built from."""
+    pairs = [
+        (plan.inputs[pair.input], pair.guarantee) for pair in plan.delivery if pair.output == output.name
+    ]
+    work = [guarantee for card, guarantee in pairs if output.delivers(card)]
+    return work or [guarantee for _, guarantee in pairs] or ["at_least_once"]
+
+
+def _weakest(guarantees: Sequence[Guarantee]) -> Guarantee:
+    return min(guarantees, key=WEAKEST_FIRST.index)
+
+
+def _varies(plan: Plan) -> bool:
+    """Whether the same input can give other messages in another run."""
+    rules = str(plan.source.bound.nodes["outputs",].data())
+    changes = any(card.settings.outbound for card in plan.inputs.values())
+    return bool(plan.source.functions or changes or _VARYING.search(rules))

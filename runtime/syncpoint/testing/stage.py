@@ -1,0 +1,77 @@
+"""One test's scratch world: the map planned on stand-ins, and its runs there."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+
+from syncpoint.adapter.outbound import OutboundAdmin, OutboundQueue
+from syncpoint.api import Map
+from syncpoint.engine.control import Control, Observer
+from syncpoint.engine.report import Report
+from syncpoint.plan.model import Input
+from syncpoint.plan.planner import make_plan
+from syncpoint.problems import MapError, Problem
+from syncpoint.settings.maps import read_map
+from syncpoint.testing.cases import Case
+from syncpoint.testing.scratch import ScratchProject
+from syncpoint.testing.shapes import shape_of
+
+
+class Stage:
+    """Making one opens nothing, and several processes may each make one for the same folder."""
+
+    def __init__(self, case: Case, folder: Path, token: str | None = None) -> None:
+        self.case, self.project = case, ScratchProject(case, folder, token)
+        overrides = {**case.overrides, **dict(_adjustments(case))}
+        source = read_map(case.plan.source.path, self.project, overrides)
+        try:
+            self.plan = make_plan(source)
+        except MapError as error:
+            if not any("one writing transaction" in problem.message for problem in error.problems):
+                raise
+            note = "In a test, SQLite stands in for the database, and cannot run this map: "
+            raise MapError(Problem(p.place, note + p.message) for p in error.problems) from None
+        self.timed_out = False
+
+    def run(self, observer: Observer | None = None) -> Report:
+        control = Control()
+
+        def expire() -> None:
+            self.timed_out = control.stop = True
+
+        timer = threading.Timer(self.case.settings.timeout, expire)
+        timer.start()
+        try:
+            return Map(self.plan).run(control=control, observer=observer)
+        finally:
+            timer.cancel()
+            timer.join()
+
+    def outbound(self, card: Input) -> closing[OutboundQueue]:
+        backing = self.project.tables[card.endpoint.resource].backing
+        assert isinstance(backing.adapter, OutboundAdmin)
+        return closing(backing.adapter.outbound_queue(backing.resource, card.source_card))
+
+    def close(self) -> None:
+        self.project.database.close()
+
+
+def _adjustments(case: Case) -> Iterator[tuple[str, str]]:
+    """All the data is there before the run, so nothing is worth waiting for."""
+    for name, card in case.plan.inputs.items():
+        settings, shape = card.settings, shape_of(card)
+        if (card.drives or shape == "queue") and not settings.lookup_by:
+            yield f"inputs.{name}.listen", "0"
+        if settings.retry_delay:
+            yield f"inputs.{name}.retry_delay", "0"
+        if shape == "folder":
+            yield f"inputs.{name}.settle", "0"
+        is_declared = card.endpoint.resource in case.sql
+        is_answered = settings.query and (name in case.given or not is_declared)
+        if shape in ("table", "outbound") and (
+            is_answered or ("." in card.endpoint.name and not is_declared)
+        ):
+            # The given rows are the query's result, whatever dialect it is written in.
+            yield f"inputs.{name}.query", "null"
+            yield f"inputs.{name}.from", f"{card.endpoint.resource}:given_{name}"
