@@ -104,7 +104,7 @@ def _through_local(space: Workspace, source: str, target: str, count: int) -> li
             writer.write([Message(body)])
             while not (arrived := reader.take(1)):
                 time.sleep(0.0005)
-            reader.session.commit()
+            reader.commit()
             return arrived[0].body
 
         return _milliseconds(count, round_trip, 1 if source == target else 2)
@@ -182,7 +182,7 @@ def workers(count: int, repeats: int) -> None:
                     while len(found) < count:
                         found += reader.source.fetch(count, 1, 2**30)
                     seconds = time.perf_counter() - started
-                    reader.session.commit()
+                    reader.commit()
                 numbers = sorted(json.loads(message.body)["n"] for message in found)
                 verify(numbers == list(range(1, count + 1)), "each message must come out once")
                 return count / seconds

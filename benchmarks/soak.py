@@ -56,7 +56,7 @@ def main() -> None:
             fate = "errors" if n % 500 == 0 or n % 50 == 1 else "out"
             arrived = readers[fate].source.fetch(2, 60, 2**20)
             verify([json.loads(m.body)["n"] for m in arrived] == [n], f"message {n} must reach {fate} once")
-            readers[fate].session.commit()
+            readers[fate].commit()
             fates[fate] += 1
             if elapsed > len(samples) * seconds / 100:
                 samples.append((resident_megabytes(pids), _megabytes(project.state)))

@@ -1,10 +1,10 @@
-"""Why a run stops, and who is to blame."""
+"""Why a run or a commit stops, and who is to blame."""
 
 from collections.abc import Collection
 from typing import Literal
 
 from syncpoint.adapter import AdapterError, OutcomeUnknown, Unavailable
-from syncpoint.engine.report import ExitCode
+from syncpoint.exit_codes import ExitCode
 
 Blame = Literal["work", "nobody"]
 
@@ -31,11 +31,24 @@ class RunFailure(Exception):
         """The numbers of the messages that the failed work consists of."""
         self.reasons: dict[int, str] = {}
         """By number, where each culprit has its own."""
+        self.waiver: dict[str, int] = {}
+        """The values of the map's counters that would let the failed work pass, should an operator say so."""
 
 
 class Stopped(RunFailure):
-    def __init__(self) -> None:
-        super().__init__("the run was stopped.", transient=True)
+    def __init__(self, message: str = "the run was stopped.") -> None:
+        super().__init__(message, transient=True)
+
+
+class CutShort(Stopped):
+    """The run was told to finish, and what it has in hand cannot be finished soon. That is no error."""
+
+
+class TooMuch(RunFailure):
+    """Time or memory ran out, so fewer messages at a time may pass."""
+
+    def __init__(self, message: str, transient: bool = True) -> None:
+        super().__init__(message, transient=transient)
 
 
 def resource_failure(where: object, error: AdapterError) -> RunFailure:

@@ -6,7 +6,7 @@ from urllib.parse import quote, urlsplit
 
 import pytest
 
-from syncpoint.engine.report import ExitCode
+from syncpoint.exit_codes import ExitCode
 from tests.acceptance.workers import command
 from tests.servers.process import free_port
 

@@ -7,7 +7,7 @@ from decimal import Decimal
 
 import pytest
 
-from syncpoint.engine.report import ExitCode
+from syncpoint.exit_codes import ExitCode
 from tests.acceptance.workers import Worker, command
 from tests.servers.process import wait_until
 from tests.workspace import counts

@@ -2,7 +2,7 @@
 
 import pytest
 
-from syncpoint.engine.report import ExitCode
+from syncpoint.exit_codes import ExitCode
 from tests.adapters.stomp.proxy import Cut, Proxy
 from tests.workspace import counts, warnings
 

@@ -11,7 +11,7 @@ import pytest
 
 import syncpoint
 from syncpoint.adapter import AdapterError, Message, Repeated
-from syncpoint.rpc.packing import pack_message, unpack_message
+from syncpoint.transaction.codec import pack, unpack
 from tests.calls.rig import doubts, rows, write_reserve
 
 
@@ -39,10 +39,10 @@ def test_every_type_of_value_is_stored_whole():
     message = Message(
         None, None, value, "id", b"\xff", {"h": value["a"]}, {"priority": 1}, request={"path": "p"}
     )
-    restored = unpack_message(pack_message(message))
+    [restored] = unpack(pack([message]))
     assert (repr(restored), type(restored.value[7])) == (repr(message), Repeated)
 
 
 def test_record_of_a_newer_version_is_refused():
     with pytest.raises(AdapterError, match="newer Syncpoint"):
-        unpack_message(msgspec.msgpack.encode([2, []]))
+        unpack(msgspec.msgpack.encode([3, []]))

@@ -43,7 +43,7 @@ def console(server):
     for address in ("local:in", "local:in.errors"):
         with reading(endpoint_for(address, project), project, keep=False, quantity=None) as reader:
             reader.take(None)
-            reader.session.commit()
+            reader.commit()
     assert "Traceback" not in server.output()
 
 

@@ -5,6 +5,7 @@ import threading
 import pytest
 
 import syncpoint
+from syncpoint.transaction import staging
 from tests.servers.process import wait_until
 from tests.workspace import counts, numbered, warnings
 
@@ -171,7 +172,7 @@ def test_integral_file_is_refused_rather_than_cut_short(space):
 
 
 def test_staged_output_that_spills_to_disk_arrives_whole_and_in_order(space, monkeypatch):
-    monkeypatch.setattr("syncpoint.engine.spool.IN_MEMORY", 1000)
+    monkeypatch.setattr(staging, "IN_MEMORY", 1000)
     space.map(FORWARD)
     space.put("local:in", numbered(200), key="k", headers={"h": [1, b"\xff"]})
     before = space.messages("local:in")

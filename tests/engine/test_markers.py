@@ -1,9 +1,9 @@
 """The stored form of commit markers. The kill tests show what they do."""
 
 import pytest
+from syncpoint.engine.markers import Ledger
 
 from syncpoint.adapter import AdapterError, MarkerLog
-from syncpoint.engine.markers import Ledger
 
 OF_MESSAGES = bytes.fromhex(
     "9601a86c6f63616c3a696ecb41d954fc40000000c41030313233343536373839616263646566c0c0"

@@ -12,6 +12,7 @@ import pytest
 import syncpoint
 from syncpoint.adapter import Message
 from syncpoint.settings.project import installed_adapters
+from syncpoint.transaction.markers import MarkerLedger
 from tests.engine.memory_broker import KINDS, Crash, MemoryAdapter, World
 from tests.workspace import counts
 
@@ -135,7 +136,7 @@ def test_reversed_commit_order_is_caught(space):
 
 
 def test_markers_that_skip_nothing_are_caught(space, monkeypatch):
-    monkeypatch.setattr("syncpoint.engine.markers.Ledger.known", lambda *_: set())
+    monkeypatch.setattr(MarkerLedger, "_look_up", lambda *_: {})
     with pytest.raises(AssertionError, match="doubled"):
         for seed in range(12):
             Scenario(space, seed).play_every_fault()

@@ -76,7 +76,7 @@ def test_loss_of_a_may_lose_map_is_shown(space, setting, step):
             "2 lost",
         ),
         (
-            "from syncpoint.engine.markers import Ledger; Ledger.known = lambda *_: set()",
+            "from syncpoint.transaction.markers import MarkerLedger; MarkerLedger._look_up = lambda *_: {}",
             "after commit of other:out",
             "2 doubled",
         ),

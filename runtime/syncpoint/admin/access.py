@@ -6,23 +6,29 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import msgspec
+
 from syncpoint.adapter import (
     AdapterError,
     Format,
     Message,
     Refused,
-    Session,
     Source,
     SourceCard,
-    Target,
     TargetCard,
     size_of,
 )
+from syncpoint.failure import RunFailure
 from syncpoint.formats import FormatOptions, format_of, make_format
 from syncpoint.plan.addresses import BadAddress, resolve
-from syncpoint.plan.model import Endpoint, Plan
+from syncpoint.plan.model import Plan
 from syncpoint.settings.project import Project
 from syncpoint.state.database import ensure_folder
+from syncpoint.transaction.coordinator import Client, Coordinator, Share
+from syncpoint.transaction.model import Destination, Endpoint, MessagesRefused, SessionPlan
+from syncpoint.transaction.participant import Participant
+from syncpoint.transaction.staging import OutputBatch
+from syncpoint.transaction.states import Verdict
 
 log = logging.getLogger("syncpoint")
 
@@ -55,36 +61,77 @@ def review(endpoint: Endpoint, card: SourceCard | TargetCard) -> None:
         raise BadAddress(fault)
 
 
+class _Command(Client):
+    def warn(self, code: str, message: str, may_fail: bool) -> None:
+        log.warning("%s", message)
+
+    def refused(self, participant: Participant, refusal: MessagesRefused, share: Share) -> None:
+        raise Refused(refusal.causes)
+
+
 @contextmanager
-def _session(endpoint: Endpoint, card: SourceCard | TargetCard) -> Iterator[Session]:
-    review(endpoint, card)
-    with closing(endpoint.connector.adapter.open(endpoint.connector.resource)) as session:
-        yield session
-        session.rollback()
-        for _, warning in session.take_warnings():
-            log.warning("%s", warning)
+def _in_the_adapters_words() -> Iterator[None]:
+    """Commands know the address that they work on, and name it themselves."""
+    try:
+        yield
+    except RunFailure as failure:
+        raise failure.__cause__ or AdapterError(str(failure)) from None
+
+
+@contextmanager
+def session_on(endpoint: Endpoint) -> Iterator[Participant]:
+    with closing(Participant(SessionPlan(endpoint.connector), _Command())) as participant:
+        yield participant
+        participant.rollback()
+
+
+def commit(participants: Sequence[Participant]) -> None:
+    """Those that write come first. Raises the adapter API's errors, whose `delivered` counts them all."""
+    try:
+        with _in_the_adapters_words():
+            Coordinator(Share(_Command(), list(participants))).commit()
+    except AdapterError as error:
+        verdicts = [verdict for each in participants for _, verdict in each.verdicts()]
+        error.delivered = verdicts.count(Verdict.DELIVERED)
+        for participant in participants:
+            participant.rollback()
+        raise
 
 
 @dataclass
 class Reader:
-    session: Session
-    source: Source
+    participant: Participant
+    name: str
     most_held: int
     room: int
     is_full: bool = False
     """The last `take` stopped at the limits, so there may be more."""
 
+    @property
+    def source(self) -> Source:
+        return self.participant.sources[self.name]
+
     def take(self, count: int | None) -> list[Message]:
         """What is there now, up to `count` and to what one transaction can hold."""
         messages: list[Message] = []
         limit, room = min(count or self.most_held, self.most_held), self.room
-        while len(messages) < limit and room > 0:
-            if not (more := self.source.fetch(limit - len(messages), 0, room)):
-                break
-            messages += more
-            room -= size_of(more)
+        with _in_the_adapters_words():
+            while len(messages) < limit and room > 0:
+                if not (more := self.participant.fetch(self.name, limit - len(messages), 0, room)):
+                    break
+                messages += more
+                room -= size_of(more)
         self.is_full = room <= 0 or len(messages) == self.most_held
         return messages
+
+    def commit(self) -> None:
+        commit([self.participant])
+
+    def give_back(self) -> list[str]:
+        """Returns the warnings, which are otherwise logged."""
+        self.participant.rollback()
+        with _in_the_adapters_words():
+            return [text for _, text in self.participant.ask_session(lambda session: session.take_warnings())]
 
 
 @contextmanager
@@ -92,8 +139,11 @@ def reading(endpoint: Endpoint, project: Project, keep: bool, quantity: int | No
     limits = project.settings.limits
     most_held = min(limits.held_messages, endpoint.capabilities.most_held or limits.held_messages)
     card = replace(peeking_card(endpoint), keep=keep, quantity=quantity, most_held=most_held)
-    with _session(endpoint, card) as session:
-        yield Reader(session, session.source(card), most_held, limits.held_size)
+    review(endpoint, card)
+    with session_on(endpoint) as participant:
+        with _in_the_adapters_words():
+            participant.add_source(card.name, card)
+        yield Reader(participant, card.name, most_held, limits.held_size)
 
 
 def backlog_of(plan: Plan) -> tuple[int | None, str | None]:
@@ -116,45 +166,52 @@ def backlog_of(plan: Plan) -> tuple[int | None, str | None]:
     return total, held_back
 
 
-@dataclass
 class Writer:
-    session: Session
-    target: Target
-    card: TargetCard
+    def __init__(self, participant: Participant, endpoint: Endpoint) -> None:
+        self.participant, self._end = participant, adding_destination(endpoint)
+        with _in_the_adapters_words():
+            participant.add_destination(self._end)
+
+    def stage(self, messages: Sequence[Message], numbers: Sequence[int]) -> None:
+        try:
+            messages = for_target(self.participant.targets[self._end].takes_values, messages)
+        except Refused as refusal:
+            raise Refused({numbers[index]: why for index, why in refusal.reasons.items()}) from None
+        self.participant.add(
+            OutputBatch(self._end, self._end.card.name, messages, numbers, size_of(messages))
+        )
+        self.participant.accept()
 
     def write(self, messages: Sequence[Message]) -> None:
         """Commit all of them, or raise Refused or another AdapterError."""
-        messages = for_target(self.target, messages)
-        self.target.vet(self.card.name, messages)
-        self.target.put(self.card.name, messages)
-        self.session.prepare()
-        self.session.commit()
+        self.stage(messages, range(len(messages)))
+        commit([self.participant])
 
 
-def for_target(target: Target, messages: Sequence[Message]) -> Sequence[Message]:
+def for_target(takes_values: bool, messages: Sequence[Message]) -> Sequence[Message]:
     """A table takes JSON bodies as rows. Raises Refused."""
-    if not target.takes_values:
+    if not takes_values:
         return messages
     values, faults = make_format(FormatOptions()).decode(messages)
     if faults:
         raise Refused(faults)
-    return [Message(None, value=value) for value in values]
+    return [
+        msgspec.structs.replace(message, value=value) for message, value in zip(messages, values, strict=True)
+    ]
 
 
-def adding_card(endpoint: Endpoint) -> TargetCard:
+def adding_destination(endpoint: Endpoint) -> Destination:
     capabilities = endpoint.capabilities
     if capabilities.kind == "queue" and not capabilities.remote:
         ensure_folder(endpoint.connector.resource.state)
-    return TargetCard(
+    card = TargetCard(
         endpoint.name, _format(endpoint), on_success="append" if capabilities.kind == "file" else "create"
     )
+    review(endpoint, card)
+    return Destination(endpoint, card, str(endpoint))
 
 
 @contextmanager
 def writing(endpoint: Endpoint) -> Iterator[Writer]:
-    card = adding_card(endpoint)
-    with _session(endpoint, card) as session:
-        writer = Writer(session, session.target(card), card)
-        if endpoint.capabilities.savepoints:
-            session.savepoint()
-        yield writer
+    with session_on(endpoint) as participant:
+        yield Writer(participant, endpoint)

@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from syncpoint.adapter import AdapterError, SourceCard, TargetCard, Unavailable
-from syncpoint.plan.model import Endpoint, Plan
+from syncpoint.plan.model import Plan
 from syncpoint.settings.project import Connector, Project
+from syncpoint.transaction.model import Endpoint
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,16 @@
 """Looking through an error queue, and sending its messages back or dropping them."""
 
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from syncpoint.adapter import AdapterError, Message, Refused
-from syncpoint.admin.access import endpoint_for, log, reading, writing
+from syncpoint.admin.access import Reader, Writer, commit, endpoint_for, log, reading, session_on
 from syncpoint.engine import rejects
 from syncpoint.plan.addresses import BadAddress
-from syncpoint.plan.model import Endpoint
 from syncpoint.settings.project import Project
+from syncpoint.transaction.model import Endpoint
 
 
 def header(message: Message, name: str) -> str:
@@ -57,28 +58,44 @@ def look(queue: Endpoint, project: Project, wanted: Filter, count: int | None) -
 
 
 def drop(queue: Endpoint, project: Project, wanted: Filter) -> int:
-    return _consume(queue, project, wanted, lambda messages: None)
+    return _consume(queue, project, wanted, lambda reader, messages: reader.commit())
 
 
 def redrive(queue: Endpoint, project: Project, wanted: Filter, to: Endpoint | None) -> int:
-    """Each message is committed to its origin before it leaves the error queue."""
-
-    def send(messages: Sequence[Message]) -> None:
-        by_origin: dict[str, list[Message]] = {}
-        for message in messages:
-            by_origin.setdefault("" if to else header(message, rejects.ORIGIN), []).append(message)
-        targets = {address: to or _origin(address, project) for address in by_origin}
-        for address, group in by_origin.items():
-            with writing(targets[address]) as writer:
-                try:
-                    writer.write([rejects.redriven_message(message) for message in group])
-                except Refused as refused:
-                    which = group[next(iter(refused.reasons))].id or "a message"
-                    raise AdapterError(f"{targets[address]} refuses {which}: {refused}") from None
-
+    """Each message is committed to its origin before it leaves the error queue, or in the same commit."""
     if to and str(to) == str(queue):
         raise BadAddress("--to names the error queue itself.")
-    return _consume(queue, project, wanted, send)
+    writers: dict[str, Writer] = {}
+
+    def writer_for(address: str, reader: Reader) -> Writer:
+        if address not in writers:
+            target = to or _origin(address, project)
+            sessions = [reader.participant, *(writer.participant for writer in writers.values())]
+            same = (each for each in sessions if each.plan.connector.resource.name == target.resource)
+            shared = next(same, None) if target.capabilities.atomic else None
+            writers[address] = Writer(shared or opened.enter_context(session_on(target)), target)
+        return writers[address]
+
+    def send(reader: Reader, messages: Sequence[Message]) -> None:
+        by_origin: dict[str, list[int]] = {}
+        for number, message in enumerate(messages):
+            by_origin.setdefault("" if to else header(message, rejects.ORIGIN), []).append(number)
+        try:
+            for address, numbers in by_origin.items():
+                writer_for(address, reader).stage(
+                    [rejects.redriven_message(messages[n]) for n in numbers], numbers
+                )
+            others = dict.fromkeys(
+                w.participant for w in writers.values() if w.participant is not reader.participant
+            )
+            commit([*others, reader.participant])
+        except Refused as refused:
+            which = messages[next(iter(refused.reasons))]
+            where = to or header(which, rejects.ORIGIN)
+            raise AdapterError(f"{where} refuses {which.id or 'a message'}: {refused}") from None
+
+    with ExitStack() as opened:
+        return _consume(queue, project, wanted, send)
 
 
 def _origin(address: str, project: Project) -> Endpoint:
@@ -96,7 +113,7 @@ def _origin(address: str, project: Project) -> Endpoint:
 
 
 def _consume(
-    queue: Endpoint, project: Project, wanted: Filter, first: Callable[[Sequence[Message]], None]
+    queue: Endpoint, project: Project, wanted: Filter, settle: Callable[[Reader, Sequence[Message]], None]
 ) -> int:
     can_choose = queue.capabilities.partial_commit
     if wanted and not can_choose:
@@ -111,10 +128,9 @@ def _consume(
                 chosen = [message for message in chosen if (failed_at(message) or started) <= started]
             is_all = len(chosen) == len(held)
             if chosen and (is_all or can_choose):
-                first(chosen)
                 if not is_all:
                     reader.source.narrow(chosen)
-                reader.session.commit()
+                settle(reader, chosen)
                 total += len(chosen)
             elif reader.is_full:
                 log.warning("Messages beyond what one transaction can hold were not reached.")

@@ -11,6 +11,7 @@ from syncpoint.admin.in_doubt import in_doubt
 from syncpoint.rpc.journal import unconfirmed
 from syncpoint.state import statuses
 from syncpoint.state.database import Database
+from syncpoint.state.identities import identity_of
 from syncpoint.state.statuses import Failed, Known, Paused, Retry
 from syncpoint.state.tries import Record, Tries
 
@@ -26,6 +27,7 @@ def status_of(database: Database, name: str) -> dict[str, Any]:
     # Those that are in trouble speak first, and one that only stands by speaks last.
     workers.sort(key=lambda worker: (worker.status != "retrying", worker.status == "standby"))
     first = workers[0] if workers else None
+    identity = identity_of(database, name)
     status, since, reason = "stopped", None, None
     commands = [f"syncpoint serve {shlex.quote(known.path if known else name)}"]
     if hold := failed or paused:
@@ -50,8 +52,8 @@ def status_of(database: Database, name: str) -> dict[str, Any]:
         "broken_file": first.broken_file if first else None,
         "last_commit": _moment(known.last_commit if known else None),
         "next_run": _moment(first.next_run if first and status == "running" else None),
-        "in_doubt": in_doubt(database, name),
-        "unconfirmed_decisions": unconfirmed(database, name),
+        "in_doubt": in_doubt(database, identity),
+        "unconfirmed_decisions": unconfirmed(database, identity),
         "workers": [{"host": w.host, "process": w.process, "status": w.status} for w in workers],
     }
 
@@ -71,6 +73,7 @@ def resume(database: Database, name: str, skip: bool) -> None:
         )
         for card, messages in failed.messages.items():
             Tries(database, name).add(card, set(messages), record)
+        Tries(database, name).set_counters(failed.waiver)
     elif failed and failed.work:
         changes[statuses.key_of(Retry, name)] = msgspec.json.encode(Retry(work=failed.work))
     database.write(changes)

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from syncpoint.cli.exits import stop
-from syncpoint.engine.report import ExitCode
+from syncpoint.exit_codes import ExitCode
 
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 AddressArgument = Annotated[

@@ -12,11 +12,12 @@ from syncpoint.cli.arguments import AddressArgument, duration, pairs
 from syncpoint.cli.exits import about, stop
 from syncpoint.cli.projects import ProjectOption, chosen, open_project
 from syncpoint.cli.terminal import say
-from syncpoint.engine.report import ExitCode
+from syncpoint.exit_codes import ExitCode
 from syncpoint.problems import MapError
 
 if TYPE_CHECKING:
     from syncpoint.settings.project import Project
+    from syncpoint.transaction.record import Part
 
 _WRITING_SECONDS = 30
 
@@ -86,7 +87,7 @@ def resolve(
     project: ProjectOption = None,
 ) -> None:
     """Decide work that is in doubt, when its caller is gone for good."""
-    from syncpoint.admin.in_doubt import records_of
+    from syncpoint.admin.in_doubt import records_of, stuck_parts
     from syncpoint.rpc.protocol import Served
     from syncpoint.rpc.records import services_in_doubt
 
@@ -94,6 +95,8 @@ def resolve(
         stop("Give either --commit or --rollback.", ExitCode.USAGE)
     opened = open_project(project)
     with about("the state"):
+        if part := next((part for part in stuck_parts(opened.database) if part.id == transaction), None):
+            return _resolve_part(part, commit, opened, project)
         records = {name: records_of(opened.database, name) for name in services_in_doubt(opened.database)}
         # Every service of this state that has a share in it, so that they cannot be decided apart.
         involved = {
@@ -117,6 +120,35 @@ def resolve(
                 stop(f"{name}: it is committed, but its output is parked: {share.reason}.", ExitCode.FAILED)
             later = ". Its work is written when the service next runs" * (share.state is Served.COMMITTED)
             say(f"{name}: {'committed' if commit else 'rolled back'}{later}.")
+    return None
+
+
+def _resolve_part(part: "Part", commit: bool, project: "Project", stated: Path | None) -> None:
+    from syncpoint.client.client import OWNER, Client
+    from syncpoint.engine.control import Observer
+    from syncpoint.state.presence import Presence
+    from syncpoint.transaction.record import CommitLog, PartState, parts_where
+
+    CommitLog(project.database, part.owner, Presence(project.database)).resolve(part.id, commit)
+    if not commit:
+        return say(f"{part.owner}: dropped.")
+    started, is_served = time.time(), False
+    if part.owner == OWNER:
+        with Client(project, Observer()) as client:
+            client.recover()
+    else:
+        is_served = _see_through(part.owner, project, stated)
+    until = time.monotonic() + (_WRITING_SECONDS if is_served else 0)
+    condition = "owner = ? AND (id = ? OR state = ? AND began >= ?)"
+    while left := parts_where(
+        project.database, condition, part.owner, part.id, PartState.PARKED.value, started
+    ):
+        if left[0].state is PartState.PARKED:
+            stop(f"{part.owner}: it is parked again, as {left[0].id}: {left[0].reason}.", ExitCode.FAILED)
+        if time.monotonic() > until:
+            return say(f"{part.owner}: it is written when the map next runs.")
+        time.sleep(0.05)
+    return say(f"{part.owner}: written.")
 
 
 def _see_through(service: str, project: "Project", stated: Path | None) -> bool:
@@ -124,7 +156,10 @@ def _see_through(service: str, project: "Project", stated: Path | None) -> bool:
     from syncpoint.admin.in_doubt import catch_up
     from syncpoint.api import load_map
     from syncpoint.state import statuses
+    from syncpoint.state.identities import all_identities
 
+    identity = next((each for each in all_identities(project.database) if each.name == service), None)
+    service, path = (identity.map, str(project.folder / identity.path)) if identity else (service, None)
     if any(
         worker.status in ("running", "retrying")
         for worker in statuses.live_workers(project.database, service)
@@ -133,7 +168,7 @@ def _see_through(service: str, project: "Project", stated: Path | None) -> bool:
     known = statuses.load(project.database, statuses.Known, service)
     try:
         error = catch_up(
-            load_map(known.path if known else service, project=stated or chosen.project).plan
+            load_map(path or (known.path if known else service), project=stated or chosen.project).plan
         ).error
     except MapError as unusable:
         error = str(unusable)

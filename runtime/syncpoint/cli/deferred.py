@@ -13,7 +13,7 @@ from syncpoint.cli.arguments import JsonOption
 from syncpoint.cli.exits import about, stop
 from syncpoint.cli.projects import ProjectOption, open_project
 from syncpoint.cli.terminal import counted, say, say_json
-from syncpoint.engine.report import ExitCode
+from syncpoint.exit_codes import ExitCode
 
 if TYPE_CHECKING:
     from syncpoint.adapter.deferred import DeferredQueue, Submission

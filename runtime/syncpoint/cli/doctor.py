@@ -12,7 +12,7 @@ from syncpoint.cli.exits import about
 from syncpoint.cli.maps import expand_folders, load
 from syncpoint.cli.projects import ProjectOption, open_project
 from syncpoint.cli.terminal import say, say_json
-from syncpoint.engine.report import ExitCode
+from syncpoint.exit_codes import ExitCode
 from syncpoint.problems import MapError
 
 if TYPE_CHECKING:

@@ -65,5 +65,5 @@ def _transaction(plan: Plan, number: int, transaction: CardGroup, arrow: str) ->
         grid.add_column(ratio=ratio, overflow="fold")
     has_both = len({name in plan.inputs for name in transaction.cards}) == 2
     grid.add_row(sides[0], _text(f"\n{arrow}" if has_both else " " * len(arrow)), sides[1])
-    title = _text(f"CardGroup {number}: {terms_of(transaction, plan)}")
+    title = _text(f"Transaction {number}: {terms_of(transaction, plan)}")
     return Panel(grid, title=title, title_align="left", border_style="cyan")

@@ -7,7 +7,7 @@ from typing import NoReturn
 
 from syncpoint.cli.projects import chosen
 from syncpoint.cli.terminal import say
-from syncpoint.engine.report import ExitCode
+from syncpoint.exit_codes import ExitCode
 from syncpoint.problems import MapError
 
 

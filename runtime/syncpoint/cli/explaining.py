@@ -32,8 +32,9 @@ def commits_of(plan: Plan) -> Iterator[Commit]:
     for scope, when in _WHEN.items():
         called = [str(o.service) for o in plan.outputs.values() if o.joins_caller and o.scope == scope]
         telling = [Commit(when, [f"tell {service} to commit"]) for service in dict.fromkeys(called)]
-        if called:
-            yield Commit(when, ["record the decision"])
+        if reasons := [why for name, why in plan.recorded.items() if plan.outputs[name].scope == scope]:
+            only = " if the table has a unique key" * (set(reasons) == {"insert"})
+            yield Commit(when, [f"record the decision{only}"])
         for link in (link for link in plan.links if link.scope == scope):
             actions = [f"write {end}" for end in link.destinations]
             for card in (card for card in link.inputs if card.commits):

@@ -10,7 +10,7 @@ from syncpoint.cli.arguments import JsonOption, pairs
 from syncpoint.cli.exits import stop
 from syncpoint.cli.projects import ProjectOption, chosen, open_project
 from syncpoint.cli.terminal import say, say_json
-from syncpoint.engine.report import ExitCode
+from syncpoint.exit_codes import ExitCode
 from syncpoint.problems import MapError, Problem
 
 if TYPE_CHECKING:

@@ -17,7 +17,7 @@ from syncpoint.cli.projects import ProjectOption, open_project
 from syncpoint.cli.queues import CountOption
 from syncpoint.cli.running import stop_on_signals, summarize
 from syncpoint.cli.terminal import say, say_json
-from syncpoint.engine.report import ExitCode
+from syncpoint.exit_codes import ExitCode
 from syncpoint.problems import MapError
 
 if TYPE_CHECKING:

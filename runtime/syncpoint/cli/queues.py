@@ -17,7 +17,7 @@ from syncpoint.cli.arguments import AddressArgument, JsonOption, how_many, pairs
 from syncpoint.cli.exits import about, stop
 from syncpoint.cli.projects import ProjectOption, open_project
 from syncpoint.cli.terminal import counted, say
-from syncpoint.engine.report import ExitCode
+from syncpoint.exit_codes import ExitCode
 
 CountOption = Annotated[str, typer.Option("-n", metavar="N", help='How many messages, or "all".')]
 _BURST = 5000
@@ -59,9 +59,12 @@ def put(
                             for b in bodies
                         ]
                     )
-                except Refused as refused:
-                    line = list(burst)[next(iter(refused.reasons))]
-                    raise AdapterError(f"line {line} of {name} was refused: {refused}") from None
+                except AdapterError as error:
+                    sent += error.delivered
+                    if not isinstance(error, Refused):
+                        raise
+                    line = list(burst)[next(iter(error.reasons))]
+                    raise AdapterError(f"line {line} of {name} was refused: {error}") from None
                 sent += len(burst)
         finally:
             say(f"Put {counted(sent, 'message')} on {address}.", err=True)
@@ -161,7 +164,7 @@ def get(
                         f"The output cannot be written ({error.strerror}), so the rest stays on {address}.",
                         ExitCode.FAILED,
                     )
-                reader.session.commit()
+                reader.commit()
                 left = left and left - len(messages)
 
 

@@ -16,7 +16,7 @@ from syncpoint.cli.exits import about, stop
 from syncpoint.cli.maps import SetOption, load
 from syncpoint.cli.projects import ProjectOption, chosen, open_project
 from syncpoint.cli.terminal import counted, printable, say, say_json
-from syncpoint.engine.report import ExitCode
+from syncpoint.exit_codes import ExitCode
 from syncpoint.problems import MapError, did_you_mean
 
 if TYPE_CHECKING:
@@ -134,8 +134,8 @@ def status(
     project: ProjectOption = None,
 ) -> None:
     """Show what each served map is doing, and what is stuck."""
+    from syncpoint.admin.in_doubt import owners_in_doubt
     from syncpoint.admin.operating import status_of
-    from syncpoint.rpc.records import services_in_doubt
     from syncpoint.state.statuses import known_maps
 
     name, opened = _find(map, project) if map else (None, open_project(project))
@@ -143,9 +143,7 @@ def status(
         maps = {
             each: status_of(opened.database, each)
             for each in (
-                [name]
-                if name
-                else sorted({*known_maps(opened.database), *services_in_doubt(opened.database)})
+                [name] if name else sorted({*known_maps(opened.database), *owners_in_doubt(opened.database)})
             )
         }
     if as_json:
@@ -216,7 +214,7 @@ def resume(
     name, opened = _find(map, project)
     with about("the state"):
         failed = statuses.load(opened.database, statuses.Failed, name)
-        if skip and not (failed and (failed.messages or failed.work)):
+        if skip and not (failed and (failed.messages or failed.work or failed.waiver)):
             stop(f"{name} is not stuck on any message, so there is nothing to skip.", ExitCode.USAGE)
         known = statuses.load(opened.database, statuses.Known, name)
         if skip and failed and not failed.can_skip:

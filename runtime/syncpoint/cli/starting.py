@@ -8,7 +8,7 @@ import typer
 
 from syncpoint.cli.exits import stop
 from syncpoint.cli.terminal import say
-from syncpoint.engine.report import ExitCode
+from syncpoint.exit_codes import ExitCode
 
 _STARTER = Path(__file__).parent / "starter"
 _FIRST_COMMANDS = ("run price-orders.yaml", "peek local:priced", "errors list local:orders.errors", "test")

@@ -13,7 +13,7 @@ from syncpoint.cli.exits import stop
 from syncpoint.cli.maps import SetOption
 from syncpoint.cli.projects import ProjectOption, chosen
 from syncpoint.cli.terminal import counted, say
-from syncpoint.engine.report import ExitCode
+from syncpoint.exit_codes import ExitCode
 from syncpoint.problems import MapError, Problem, did_you_mean
 
 if TYPE_CHECKING:

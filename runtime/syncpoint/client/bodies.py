@@ -7,7 +7,7 @@ from typing import Any, Literal
 from syncpoint.adapter import Message
 from syncpoint.client.errors import TransactionError
 from syncpoint.engine.outputs.metadata import BadEnvelope, overridden
-from syncpoint.engine.report import ExitCode
+from syncpoint.exit_codes import ExitCode
 from syncpoint.formats import FormatOptions, make_format
 
 BodyFormat = Literal["json", "text", "bytes"]

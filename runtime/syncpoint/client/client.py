@@ -12,14 +12,15 @@ from typing import Any, Self
 from syncpoint.adapter import AdapterError
 from syncpoint.client.bodies import BodyFormat, Headers, Key, to_message
 from syncpoint.client.calls import call_all
+from syncpoint.client.committing import Programs
 from syncpoint.client.errors import about
-from syncpoint.client.recovery import finish_for_the_dead
-from syncpoint.client.sessions import Units
+from syncpoint.client.sessions import Participants
 from syncpoint.client.transactions import Transaction
 from syncpoint.engine.control import Observer
 from syncpoint.rpc.caller import Caller, Hooks
 from syncpoint.rpc.protocol import DEFAULT_TIMEOUT
 from syncpoint.settings.project import Project
+from syncpoint.transaction.record import CommitLog
 
 log = logging.getLogger("syncpoint")
 
@@ -32,10 +33,13 @@ class Client:
     """For one thread, and one transaction at a time. Get one from `connect`."""
 
     def __init__(self, project: Project, observer: Observer) -> None:
-        self._project, self._observer = project, observer
+        self._project = project
         hooks = Hooks(_pause, lambda _, message: log.warning("%s", project.redact(message)), observer.step)
         self._caller = Caller(project, OWNER, hooks)
-        self._units = Units()
+        self._programs = Programs(
+            CommitLog(project.database, OWNER, self._caller.presence), project, self._caller, observer
+        )
+        self._participants = Participants(self._programs)
         self._is_busy = False
 
     @contextmanager
@@ -44,7 +48,7 @@ class Client:
         if not 0 < timeout <= LONGEST_TIMEOUT:
             raise ValueError("the timeout must be above 0 seconds, and at most 30 days")
         self.recover()
-        opened = Transaction(self._project, self._caller, self._units, timeout, self._observer)
+        opened = Transaction(self._programs, self._participants, timeout)
         self._is_busy = True
         try:
             yield opened
@@ -74,12 +78,12 @@ class Client:
         if self._is_busy:
             raise RuntimeError("a client has one transaction at a time. Use another client.")
         with about("the state", self._project):
-            finish_for_the_dead(self._caller, self._project, self._units)
+            self._programs.recover()
 
     def close(self) -> None:
         with suppress(AdapterError):
             self._caller.collect(DEFAULT_TIMEOUT)
-        self._units.end(committed=False)
+        self._participants.end(committed=False)
         self._caller.close()
         self._project.database.close()
 

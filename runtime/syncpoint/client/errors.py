@@ -1,13 +1,17 @@
 """What a host program is told."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from syncpoint.adapter import AdapterError
-from syncpoint.engine.report import ExitCode
-from syncpoint.failure import resource_failure
+from syncpoint.exit_codes import ExitCode
+from syncpoint.failure import RunFailure, resource_failure
 from syncpoint.plan.addresses import BadAddress
 from syncpoint.settings.project import Project
+from syncpoint.transaction.model import MessagesRefused
+
+_SHOWN = 20
 
 
 class TransactionError(Exception):
@@ -26,9 +30,25 @@ class CallTimeout(TransactionError):
     """No reply came in time, or the service could not get one of its own. The request is not to blame."""
 
 
+class PutOutcome(NamedTuple):
+    address: str
+    outcome: str
+    """"delivered", "refused", "not sent" or "unknown"."""
+    reason: str | None = None
+    """Why it was refused."""
+
+
 class Unfinished(TransactionError):
-    """The commit is decided but not all written, or its outcome is not known. Do not repeat the work
-    blindly: the project's next transaction writes what is left."""
+    """Some of the commit has happened, or may have. Do not repeat the work blindly."""
+
+    def __init__(self, message: str, exit_code: ExitCode, outcomes: Sequence[PutOutcome] = ()) -> None:
+        shown = [
+            f"\n    put {number} to {address}: {outcome}{f' ({reason})' if reason else ''}"
+            for number, (address, outcome, reason) in enumerate(outcomes[:_SHOWN], 1)
+        ]
+        super().__init__("".join([message, *shown, "\n    …" * (len(outcomes) > _SHOWN)]), exit_code)
+        self.outcomes = list(outcomes)
+        """What became of each put, in their order."""
 
 
 @contextmanager
@@ -38,7 +58,9 @@ def about(address: str, project: Project) -> Iterator[None]:
     except BadAddress as error:
         message = str(error) if "://" in address else f"{address}: {error}"
         raise TransactionError(message, ExitCode.USAGE) from None
-    except AdapterError as error:
-        failure = resource_failure(address, error)
+    except MessagesRefused as refusal:
+        raise TransactionError(project.redact(f"{refusal}.")) from None
+    except (AdapterError, RunFailure) as error:
+        failure = error if isinstance(error, RunFailure) else resource_failure(address, error)
         kind = Unfinished if failure.exit_code == ExitCode.UNKNOWN else TransactionError
         raise kind(project.redact(str(failure)), failure.exit_code) from None

@@ -5,13 +5,15 @@ from dataclasses import replace
 
 from syncpoint.client.errors import TransactionError
 from syncpoint.engine.control import Control, Mode, Observer
-from syncpoint.engine.report import ExitCode, Report
-from syncpoint.engine.run import Run
+from syncpoint.engine.report import Report
+from syncpoint.engine.run import EVERY_SCOPE, Run
 from syncpoint.engine.runner import Runner
+from syncpoint.exit_codes import ExitCode
 from syncpoint.failure import RunFailure
 from syncpoint.plan.planner import make_plan
 from syncpoint.settings.maps import MapSource
 from syncpoint.settings.project import Project
+from syncpoint.transaction.coordinator import Share
 
 
 class HostedMap:
@@ -33,6 +35,24 @@ class HostedMap:
         self.plan = make_plan(replace(source, project=project, bound=bound))
         self._runner = Runner(self.plan, Control(), observer, Mode(hosted=True))
         self._is_open = False
+        self._share: Share | None = None
+
+    def share(self, is_recorded: bool) -> Share | None:
+        """Its part in the host's commit."""
+
+        def offer(run: Run) -> None:
+            self._share = run.committer.share(EVERY_SCOPE, recorded=is_recorded) if run.has_work else None
+
+        self.step(offer)
+        return self._share
+
+    def conclude(self) -> None:
+        def conclude(run: Run) -> None:
+            if self._share:
+                run.committer.end(self._share)
+            run.conclude()
+
+        self.step(conclude, is_last=True)
 
     def step(self, action: Callable[[Run], None], is_last: bool = False) -> Report:
         self._is_open = False

@@ -7,37 +7,40 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
-from syncpoint.adapter import AdapterError, Message
-from syncpoint.admin.access import endpoint_for
+from syncpoint.adapter import AdapterError, Message, size_of
+from syncpoint.admin.access import endpoint_for, for_target
 from syncpoint.api import Map, load_map
 from syncpoint.client.bodies import BodyFormat, Headers, Key, to_message, to_value
 from syncpoint.client.calls import call_all
-from syncpoint.client.committing import Commit
+from syncpoint.client.committing import ProgramCommit, Programs, Put
 from syncpoint.client.errors import TransactionError, about
+from syncpoint.client.gets import Gets
 from syncpoint.client.maps import HostedMap
-from syncpoint.client.sessions import Units
-from syncpoint.engine.control import Observer
+from syncpoint.client.sessions import Participants
 from syncpoint.engine.report import Report
 from syncpoint.engine.run import Run
 from syncpoint.plan.addresses import BadAddress
-from syncpoint.rpc import journal
-from syncpoint.rpc.caller import Caller
+from syncpoint.rpc.journal import RpcTransaction
 from syncpoint.rpc.protocol import Event
-from syncpoint.settings.project import PROJECT_FILE, Project
+from syncpoint.settings.project import PROJECT_FILE
+from syncpoint.transaction.model import Destination
+from syncpoint.transaction.participant import Participant
+from syncpoint.transaction.staging import OutputBatch
+from syncpoint.transaction.states import Commit
 
 
 class Transaction:
     """Nothing that it does is visible until it commits, not even to itself. Once one of its methods has
     failed, it can only roll back. They raise TransactionError."""
 
-    def __init__(
-        self, project: Project, caller: Caller, units: Units, timeout: float, observer: Observer
-    ) -> None:
-        self._project, self._caller, self._units, self._observer = project, caller, units, observer
-        self._entry = journal.RpcTransaction()
+    def __init__(self, programs: Programs, participants: Participants, timeout: float) -> None:
+        self._programs, self._participants = programs, participants
+        self._project, self._caller, self._observer = programs.project, programs.caller, programs.observer
+        self._entry = RpcTransaction()
         self._timeout, self._deadline = timeout, time.time() + timeout
         self._maps: list[HostedMap] = []
-        self._passed_over: list[str] = []
+        self._puts: list[Put] = []
+        self._gets = Gets(programs.log, self._project.settings.limits.held_size)
         self._failure: str | None = None
         self._has_ended = False
 
@@ -79,7 +82,10 @@ class Transaction:
             if endpoint.capabilities.kind == "file":
                 # Recovery may run in another folder.
                 endpoint = replace(endpoint, name=os.path.abspath(endpoint.name))
-            self._units.of(endpoint, "put").put(endpoint, to_message(body, key, headers))
+            participant, end = self._participants.writer(endpoint)
+            messages = for_target(participant.takes_values(end), [to_message(body, key, headers)])
+            participant.vet(OutputBatch(end, end.card.name, messages, [0], 0))
+            self._puts.append(Put(participant, end, messages[0]))
 
     def get(self, address: str, *, wait: float = 0, format: BodyFormat = "json") -> Any:
         """The body of the queue's next message, or None if none comes within `wait` seconds."""
@@ -93,13 +99,7 @@ class Transaction:
             endpoint, until = endpoint_for(address, self._project), min(self._deadline, time.time() + wait)
             if endpoint.capabilities.kind != "queue":
                 raise BadAddress("only a queue can be got from. Read a file or a table with a map.")
-            unit = self._units.of(endpoint, "get")
-            while found := unit.get(endpoint, self._project, max(0.0, until - time.time())):
-                message, name = found
-                if not (name and message.redelivered and self._caller.journal.recall([name])):
-                    return message
-                self._passed_over.append(name)
-            return None
+            return self._gets.next(self._participants.reader(endpoint), endpoint, until)
 
     def run(
         self, map: Map | str | os.PathLike[str], *, overrides: Mapping[str, object] | None = None
@@ -134,18 +134,28 @@ class Transaction:
         if self._has_ended:
             return
         with self._acting():
-            units = list(self._units)
-            commit = Commit(
-                self._project, self._caller, self._observer, self._entry, units, self._maps, self._passed_over
-            )
+            commit = ProgramCommit(self._programs, self._entry, self._puts)
             try:
-                commit.carry_out()
+                commit.carry_out(self._staged(), self._gets.covers(), self._maps)
             except BaseException:
-                if commit.is_decided:
-                    self._caller.let_go([self._entry])
-                    self._end(committed=False)
+                if commit.coordinator.state not in (Commit.OPEN, Commit.WITHDRAWN):
+                    is_done = commit.coordinator.state is Commit.DONE
+                    self._caller.let_go([] if is_done else [self._entry])
+                    self._end(committed=is_done)
                 raise
         self._end(committed=True)
+
+    def _staged(self) -> list[Participant]:
+        by_destination: dict[tuple[Participant, Destination], list[int]] = {}
+        for number, put in enumerate(self._puts):
+            by_destination.setdefault((put.participant, put.destination), []).append(number)
+        for (participant, end), numbers in by_destination.items():
+            messages = [self._puts[number].message for number in numbers]
+            participant.add(
+                OutputBatch(end, end.card.name, messages, numbers, size_of(messages), is_vetted=True)
+            )
+            participant.accept()
+        return [participant for participant in self._participants if participant.is_due]
 
     def rollback(self) -> None:
         """An exception in the block does this. After a commit, it does nothing."""
@@ -155,8 +165,6 @@ class Transaction:
         # If the state cannot be written, the next program rolls it back.
         with suppress(AdapterError):
             if entry.is_stored:
-                entry.work = b""
-                self._caller.decide([entry], Event.WITHDRAWN)
                 self._caller.decide([entry], Event.ROLLBACK)
                 self._caller.tell()
         self._end(committed=False)
@@ -164,7 +172,8 @@ class Transaction:
     def _end(self, committed: bool) -> None:
         self._has_ended = True
         with ExitStack() as closing:
-            closing.callback(self._units.end, committed)
+            closing.callback(self._gets.settled, committed)
+            closing.callback(self._participants.end, committed)
             for hosted in self._maps:
                 closing.callback(hosted.close)
         with suppress(AdapterError):

@@ -4,16 +4,24 @@ import logging
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from syncpoint.adapter import Message
 from syncpoint.engine.report import Report, RunWarning
-from syncpoint.failure import RunFailure, Stopped
+from syncpoint.failure import CutShort, RunFailure, Stopped, TooMuch
 from syncpoint.plan.model import CardGroup, Plan
+
+if TYPE_CHECKING:
+    from syncpoint.transaction.participant import Participant, Receipt
 
 log = logging.getLogger("syncpoint")
 
 SLICE = 0.25
 """No wait is longer than this without a look at the stop flag and the timeouts."""
+
+
+_FINISH_SECONDS = 2.0
+"""A run that is told to finish goes on sending requests for this long."""
 
 
 @dataclass
@@ -71,6 +79,10 @@ class RunContext:
         self.work: str | None = None
         """The id of the work that this run can go on with after an interruption."""
         self.winding_down = False
+        self.is_ahead = False
+        """A service has been sent what is in hand, so to stop before the commit would only repeat that."""
+        self._is_failing = False
+        self._finish_by: float | None = None
         self.on_idle: Callable[[], None] = lambda: None
         """Called now and then while the run waits for its first work."""
         self.adopt(plan)
@@ -82,7 +94,12 @@ class RunContext:
 
     def begin_run(self, report: Report) -> Report:
         self.report, self.work, self.winding_down, self._deadlines = report, None, False, {}
+        self.is_ahead, self._is_failing, self._finish_by = False, False, None
         return report
+
+    def begin_failing(self) -> None:
+        """What is committed from here on saves a repeat, so no stop or timeout is to come between."""
+        self._deadlines, self._is_failing = {}, True
 
     @property
     def finishing(self) -> bool:
@@ -103,14 +120,27 @@ class RunContext:
         return None if deadline is None else deadline - time.monotonic()
 
     def check(self) -> None:
+        if not (self.is_ahead or self._is_failing):
+            self._heed()
+
+    def before_send(self, can_resume: bool) -> None:
+        """`can_resume` if what has been sent so far would not be sent again."""
+        if self._is_failing:
+            return
+        self._heed()
+        if self.control.finish and can_resume:
+            self._finish_by = self._finish_by or time.monotonic() + _FINISH_SECONDS
+            if time.monotonic() > self._finish_by:
+                raise CutShort
+
+    def _heed(self) -> None:
         if self.control.stop:
             raise Stopped
         for transaction, deadline in self._deadlines.items():
             if time.monotonic() >= deadline:
-                raise RunFailure(
+                raise TooMuch(
                     f"the transaction of {', '.join(transaction.cards)} timed out: its "
-                    f"transaction_timeout is {transaction.timeout:g}s.",
-                    transient=True,
+                    f"transaction_timeout is {transaction.timeout:g}s."
                 )
 
     def pause(self, seconds: float) -> None:
@@ -118,7 +148,14 @@ class RunContext:
         self.check()
         while (left := until - time.monotonic()) > 0:
             time.sleep(min(left, SLICE))
-            self.check()
+            self._heed()
+
+    def count_written(self, participant: "Participant", receipt: "Receipt", seconds: float) -> None:
+        self.observer.committed(str(participant), seconds)
+        for end, count in receipt.messages.items():
+            if not end.is_error_queue and (counts := self.report.outputs.get(end.owner)):
+                counts.written += count
+                counts.bytes += receipt.size[end]
 
     def warn(self, code: str, card: str | None, message: str, may_fail: bool = True) -> None:
         """`may_fail` is false once it is too late to fail: the work has been committed or given back."""

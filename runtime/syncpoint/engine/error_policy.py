@@ -1,19 +1,21 @@
 """What happens to a message that is to blame: another try, the error queue, or a failed run."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from syncpoint.engine.control import RunContext
-from syncpoint.engine.inputs.batch import NOBODY, Batch, Batches, Rejection
+from syncpoint.engine.inputs.batch import Batch, Fate, Rejection
+from syncpoint.engine.outcomes import Outcomes
 from syncpoint.engine.outputs.burst import Burst, Complaint
 from syncpoint.engine.poison import FATAL
 from syncpoint.failure import RunFailure
 from syncpoint.plan.model import Input
 from syncpoint.state.tries import Record, Tries
+from syncpoint.transaction.model import NOBODY
 
 
 class ErrorPolicy:
-    def __init__(self, context: RunContext, tries: Tries, batches: Batches) -> None:
-        self._context, self._tries, self._batches = context, tries, batches
+    def __init__(self, context: RunContext, tries: Tries, outcomes: Outcomes) -> None:
+        self._context, self._tries, self._outcomes, self._batches = context, tries, outcomes, outcomes.batches
         has_error_queue = any(card.error_queue for card in context.plan.inputs.values())
         self._saved = tries.counters() if has_error_queue else {}
         self._streaks = dict(self._saved)
@@ -22,6 +24,8 @@ class ErrorPolicy:
         """Failed work was sent back, with no try used, because too much has been rejected in a row."""
         self._remembered: dict[str, set[str]] = {}
         """By input, the held messages that have a durable record."""
+        self._late: tuple[Batch, int, int] | None = None
+        """The last message that was rejected as its commit went on, and how many in a row that made."""
 
     def receive(self, batch: Batch) -> None:
         """Recall the tries that its messages used in earlier runs, and reject those that have none left."""
@@ -33,7 +37,7 @@ class ErrorPolicy:
         records = self._tries.find(card.name, set(names.values()))
         self._remembered.setdefault(card.name, set()).update(records)
         for number, name in names.items():
-            if record := records.get(name):
+            if (record := records.get(name)) and number not in batch.decided:
                 batch.tries[number] = record.used
                 if record.condemned and card.error_queue:
                     self._reject(batch, number, Rejection(record.reason, max(1, record.used), commanded=True))
@@ -49,9 +53,10 @@ class ErrorPolicy:
     def hear(self, complaints: Mapping[int, Complaint], bursts: Sequence[Burst]) -> bool:
         """Give each blamed message another try, or reject it. Returns whether any has another try."""
         own = [number for number in complaints if number != NOBODY]
-        if not own:
+        if complaints and not own:
             raise self._burst_failure(complaints[NOBODY], bursts)
-        partial = _irreversible_outputs(bursts, own)
+        for burst in bursts:
+            burst.note_written(self._outcomes, set(own))
         delays = []
         for batch, numbers in self._batches.split(own):
             settings = batch.card.settings
@@ -66,9 +71,7 @@ class ErrorPolicy:
                         failure = RunFailure(reason, "work", culprits=own)
                         failure.reasons = {each: complaints[each].about("this entry") for each in own}
                         raise failure
-                    outputs = (*batch.written_to.get(number, ()), *partial.get(number, ()))
-                    rejection = Rejection(reason, batch.tries[number] + 1, tuple(dict.fromkeys(outputs)))
-                    self._reject(batch, number, rejection, own)
+                    self._reject(batch, number, Rejection(reason, batch.tries[number] + 1), own)
         self._context.pause(max(delays, default=0))
         return bool(delays)
 
@@ -79,13 +82,13 @@ class ErrorPolicy:
             raise RunFailure(
                 rejection.reason + ("" if has_none else way_out), "work", culprits=others or [number]
             )
-        batch.rejected[number] = rejection
+        self._outcomes.reject(batch, number, rejection)
 
     def _burst_failure(self, complaint: Complaint, bursts: Sequence[Burst]) -> RunFailure:
         batches = {batch: batch.live() for burst in bursts for batch in burst.batches.values()}
         work = {batch: live for batch, live in batches.items() if batch.card.drives}
         alone = sum(map(len, work.values())) == 1
-        subject = f"burst {bursts[0].run['burst']}" if len(bursts) == 1 else "at the end of the run"
+        subject = f"burst {bursts[0].number}" if len(bursts) == 1 else "at the end of the run"
         if alone:
             subject = next(batch.describe(live[0]) for batch, live in work.items() if live)
         tried = [
@@ -106,54 +109,69 @@ class ErrorPolicy:
             return
         key = _streak_key(card)
         streak = self._streaks.get(key, 0)
-        if not batch.rejected and (batch.taken or card.is_table):
+        if not batch.rejected and Fate.TAKEN in batch.fates:
             streak = 0
         for number in batch.numbers if new else ():
             if number in new and not batch.rejected[number].commanded:
                 streak += 1
-                if streak >= card.settings.error_limit:
-                    raise RunFailure(
-                        f'"{card.name}" reached its error_limit of {streak:,} rejections in a row, so the '
-                        "map may be at fault. Fix it, or raise error_limit. The last was:\n    "
-                        f"{batch.rejected[number].reason}"
-                    )
-            elif number not in batch.rejected and (
-                number in batch.taken or not batch.judged or card.is_table
-            ):
+                self._keep_to_limit(batch, number, streak, new)
+            elif batch.fate(number) in (Fate.TAKEN, Fate.OPEN):
                 streak = 0
         self._streaks[key] = streak
 
-    def use_tries(self, failure: RunFailure) -> dict[Batch, list[int]]:
+    def count_late(self, batch: Batch, numbers: Sequence[int]) -> None:
+        """For rejections that come one by one, when all that follows them still counts as taken."""
+        for number in numbers:
+            last, after, streak = self._late or (
+                batch,
+                batch.first - 1,
+                self._saved.get(_streak_key(batch.card), 0),
+            )
+            between = batch.fates[max(0, after + 1 - batch.first) : number - batch.first]
+            between += last.fates[after + 1 - last.first :] if last is not batch else b""
+            self._late = batch, number, 1 if Fate.TAKEN in between else streak + 1
+            self._keep_to_limit(batch, number, self._late[2], numbers)
+
+    def _keep_to_limit(self, batch: Batch, number: int, streak: int, new: Collection[int]) -> None:
+        if streak >= batch.card.settings.error_limit:
+            failure = RunFailure(
+                f'"{batch.card.name}" reached its error_limit of {streak:,} rejections in a row, so the '
+                "map may be at fault. Fix it, or raise error_limit. The last was:\n    "
+                f"{batch.rejected[number].reason}"
+            )
+            # All that is known to be bad may pass, and then the limit counts anew.
+            failure.waiver = {_streak_key(batch.card): -max(len(new), streak)}
+            raise failure
+
+    def use_tries(self, failure: RunFailure) -> dict[Batch, dict[int, Rejection]]:
         """Record a try of each message that the failure names. Returns those with none left."""
-        exhausted: dict[Batch, list[int]] = {}
+        exhausted: dict[Batch, dict[int, Rejection]] = {}
         for batch, numbers in self._batches.split(n for n in failure.tried if n in self._batches):
             card = batch.card
-            if batch.state != "held" or not _has_durable_tries(card):
+            if not (batch.is_held and _has_durable_tries(card)):
                 continue
             spent = [n for n in numbers if card.error_queue and batch.tries[n] >= card.settings.retries]
             key = _streak_key(card)
             streak = self._saved.get(key, 0) + len(spent) + sum(map(len, exhausted.values()))
             if spent and streak >= card.settings.error_limit:
-                self.at_error_limit = True
+                self.at_error_limit, failure.waiver = True, {key: 0}
                 continue
-            names = {batch.fingerprint(number) for number in numbers}
-            self._tries.add(card.name, names, Record(used=1, deaths=0, reason=str(failure)))
+            names = {number: batch.fingerprint(number) for number in numbers}
+            self._tries.add(card.name, set(names.values()), Record(used=1, deaths=0, reason=str(failure)))
+            self._remembered.setdefault(card.name, set()).update(names.values())
             if spent:
-                exhausted[batch], self._streaks[key] = spent, streak
-                batch.rejected = {n: Rejection(str(failure), batch.tries[n] + 1) for n in spent}
-        for card in {batch.card for batch in exhausted}:
-            self._remembered[card.name] = {
-                b.fingerprint(number) for b, spent in exhausted.items() if b.card is card for number in spent
-            }
+                exhausted[batch] = {n: Rejection(str(failure), batch.tries[n] + 1) for n in spent}
+                self._streaks[key] = streak
         return exhausted
 
     def count_peek(self, batch: Batch) -> None:
         reason = f"{batch.card.place}: its tries were used up by the peeks of a trigger, with count_peeks."
         self._tries.add(batch.card.name, set(map(batch.fingerprint, batch.numbers)), Record(1, 0, reason))
 
-    def input_committed(self, card: Input) -> None:
+    def input_committed(self, card: Input, batches: Sequence[Batch]) -> None:
         if names := self._remembered.pop(card.name, None):
-            self._tries.forget(card.name, names)
+            back = {batch.fingerprint(number) for batch in batches for number in batch.having(Fate.RETURNED)}
+            self._tries.forget(card.name, names - back)
         key = _streak_key(card)
         if self._streaks.get(key, 0) != self._saved.get(key, 0):
             self._saved[key] = self._streaks[key]
@@ -166,13 +184,3 @@ def _has_durable_tries(card: Input) -> bool:
 
 def _streak_key(card: Input) -> str:
     return f"rejected:{card.name}"
-
-
-def _irreversible_outputs(bursts: Iterable[Burst], numbers: Collection[int]) -> dict[int, list[str]]:
-    found: dict[int, list[str]] = {}
-    blamed = set(numbers)
-    for burst in bursts:
-        for name in sorted(burst.irreversible):
-            for number in blamed.intersection(n for part in burst.lists[name].behind() for n in part):
-                found.setdefault(number, []).append(name)
-    return found

@@ -19,6 +19,8 @@ class PoisonDetector:
         """With no watch, deaths are not counted."""
         self._tries, self._watch = tries, watch
         self._held = self._deaths = self._singles = 0
+        self.deadly_size = 0
+        """How many messages were held, if the deaths have just come to three."""
         if watch is None:
             return
         counters = tries.counters()
@@ -29,6 +31,7 @@ class PoisonDetector:
             elif note.held and self._deaths + 1 < FATAL:
                 self._save(self._deaths + 1, self._singles)
             elif note.held:
+                self.deadly_size = note.held
                 self._save(0, max(self._singles, note.held))
 
     @property

@@ -1,6 +1,7 @@
 """A message on its way into an error queue, and back out."""
 
 import uuid
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Final
 
@@ -21,8 +22,9 @@ _MAX_REASON = 2000
 
 
 def rejected_message(
-    message: Message, rejection: Rejection, card: Input, map_name: str, now: datetime
+    message: Message, rejection: Rejection, partial: Sequence[str], card: Input, map_name: str, now: datetime
 ) -> Message:
+    """`partial` names the outputs that already have it."""
     headers = _own_headers(message) | {
         ERROR: rejection.reason[:_MAX_REASON].encode(errors="replace").decode(),
         ORIGIN: str(card.endpoint),
@@ -31,8 +33,8 @@ def rejected_message(
         ATTEMPTS: str(rejection.attempts),
         FAILED_AT: now.isoformat(),
     }
-    if rejection.partial:
-        headers[PARTIAL] = ", ".join(rejection.partial)
+    if partial:
+        headers[PARTIAL] = ", ".join(partial)
     properties = message.properties.copy() if message.properties else {}
     if "expiry" in properties:
         # It must not expire while it waits for a person.

@@ -4,19 +4,12 @@ import os
 from collections import deque
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from enum import IntEnum
 from typing import Any, Literal
+
+from syncpoint.exit_codes import ExitCode
 
 SHOWN_REJECTIONS = 10
 KEPT_BURSTS = 100
-
-
-class ExitCode(IntEnum):
-    OK = 0
-    FAILED = 1
-    USAGE = 2
-    UNREACHABLE = 3
-    UNKNOWN = 4
 
 
 @dataclass
@@ -71,6 +64,8 @@ class Setback:
     """By input, the fingerprints of the failed work's messages."""
     work: str | None = None
     """The id of a file or bundle that was set aside."""
+    waiver: dict[str, int] = field(default_factory=dict)
+    """What an operator's skip sets the map's counters to."""
 
 
 @dataclass
@@ -104,6 +99,8 @@ class Report:
     """With `ordering: chain` or a schedule: the messages or pieces of work on each input as the run began."""
     cut_short: bool = False
     """It was told to finish, and may have left work that a later run goes on with."""
+    is_stalled: bool = False
+    """It consumed nothing of what it read, and would do no better at once."""
     setback: Setback | None = None
     last_bursts: deque[BurstRecord] = field(default_factory=lambda: deque(maxlen=KEPT_BURSTS))
 

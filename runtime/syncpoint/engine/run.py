@@ -1,122 +1,163 @@
-"""One run of a map: the burst loop, and how it begins and ends."""
+"""One run of a map: recover, then fetch, build, stage and commit, a burst at a time.
 
+Until `Committer.commit`, a crash leaves nothing but input messages that return to their source. The
+exceptions are what the map asks for (`card` scope, calls outside a transaction) and web requests, which
+cannot wait. `transaction/coordinator.py` says what a crash does from there on.
+"""
+
+import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from operator import methodcaller
 from typing import Any, Literal
 
-from syncpoint.adapter import Failure
+from syncpoint.adapter import AdapterError, Failure
+from syncpoint.engine.committer import Committer
 from syncpoint.engine.control import RunContext
-from syncpoint.engine.delivered import consume_delivered
 from syncpoint.engine.error_policy import ErrorPolicy
-from syncpoint.engine.inputs.batch import Batches, Rejection
+from syncpoint.engine.failing import Failing
+from syncpoint.engine.inputs.batch import Batch, Fate, Rejection
 from syncpoint.engine.inputs.fetcher import Fetcher, Memory
 from syncpoint.engine.inputs.reader import InputReader
+from syncpoint.engine.inputs.redeliveries import Redeliveries
 from syncpoint.engine.inputs.verifying import verify
+from syncpoint.engine.outcomes import Outcomes
 from syncpoint.engine.outputs.builder import Builder
 from syncpoint.engine.outputs.burst import Burst
 from syncpoint.engine.outputs.calls import Calls
 from syncpoint.engine.outputs.rpc_client import RpcClient
 from syncpoint.engine.poison import PoisonDetector
+from syncpoint.engine.recovery import MapRecoverer
 from syncpoint.engine.report import BurstRecord, InputCounts, Setback
-from syncpoint.engine.session import LiveLink
-from syncpoint.engine.settling import Settler
-from syncpoint.failure import RunFailure
+from syncpoint.engine.sessions import Sessions
+from syncpoint.engine.sizing import Sizer
+from syncpoint.failure import RunFailure, TooMuch
 from syncpoint.state.statuses import take_retry
 from syncpoint.state.tries import Tries
 
-_EVERY_SCOPE = ("burst", "map")
+EVERY_SCOPE = ("burst", "map")
 
 
 @dataclass(frozen=True)
-class Setting:
-    """What a run is given by its runner."""
+class Equipment:
+    """What a run is given by its runner. All of it outlives the run."""
 
     context: RunContext
-    links: Sequence[LiveLink]
+    sessions: Sessions
+    recoverer: MapRecoverer
     rpc: RpcClient
     tries: Tries
-    poison: PoisonDetector
+    sizer: Sizer
     memory: Memory
 
 
 class Run:
-    def __init__(self, setting: Setting) -> None:
-        context, links, poison, memory = setting.context, setting.links, setting.poison, setting.memory
+    """Its steps raise RunFailure, which must be passed to `fail`."""
+
+    def __init__(self, equipment: Equipment, poison: PoisonDetector) -> None:
+        context, sessions, log = equipment.context, equipment.sessions, equipment.recoverer.log
         self._context, self._plan, self._report = context, context.plan, context.report
-        self._links, self._memory = links, memory
-        self._batches = Batches()
-        links_of = {card.name: live for live in links for card in live.link.inputs}
-        self._readers = {
-            name: InputReader(card, links_of[name], context, self._batches)
+        self._sessions, self._recoverer, self._sizer = sessions, equipment.recoverer, equipment.sizer
+        self._memory, self._poison = equipment.memory, poison
+        self._outcomes = outcomes = Outcomes(self._plan)
+        self._readers = readers = {
+            name: InputReader(card, sessions.reader[name], context, outcomes)
             for name, card in self._plan.inputs.items()
         }
         for transaction in self._plan.transactions:
-            siblings = [self._readers[name] for name in transaction.cards if name in self._readers]
+            siblings = [readers[name] for name in transaction.cards if name in readers]
             for reader in siblings:
                 reader.siblings = siblings
-        self._judge = ErrorPolicy(context, setting.tries, self._batches)
-        self._calls = Calls(context, setting.rpc, self._readers)
-        self._settler = Settler(
-            context, links, self._readers, self._batches, self._judge, poison, self._calls
+        self._policy = policy = ErrorPolicy(context, equipment.tries, outcomes)
+        self._calls = Calls(context, equipment.rpc, readers, outcomes)
+        self._redeliveries = Redeliveries(context, sessions, outcomes, self._recoverer)
+        self.committer = Committer(
+            context, sessions, readers, outcomes, policy, poison, self._calls, self._redeliveries, log
         )
-        self._intake = Fetcher(
-            context, self._readers, self._batches, self._judge, self._settler, poison, memory
-        )
-        self._building = Builder(context, links, self._judge, self._settler, poison, self._calls)
-        for table in memory.lookups.values():
+        self._fetcher = self._fetcher_of(readers)
+        self._builder = Builder(context, sessions, outcomes, policy, self.committer, poison, self._calls)
+        for table in self._memory.lookups.values():
             table.fetched = 0
 
+    def _fetcher_of(self, readers: Mapping[str, InputReader]) -> Fetcher:
+        parts = (self._policy, self.committer, self._poison, self._redeliveries, self._sizer, self._memory)
+        return Fetcher(self._context, readers, self._outcomes, *parts)
+
+    @property
+    def has_work(self) -> bool:
+        return self._report.bursts > 0
+
     def execute(self) -> None:
-        """Raises RunFailure, which must be passed to `fail`. So do its parts."""
         self.build()
-        self.commit()
+        if self.has_work:
+            self.committer.commit(EVERY_SCOPE)
+        self.conclude()
 
     def build(self) -> None:
         """All but the end of the map's scope."""
-        self._context.on_idle = self._calls.recover
-        self._calls.recover()
+        self._recover()
+        self._context.on_idle = lambda: self._recover(at_once=False)
+        self._sessions.open_first()
         self._put_back_failed_work()
-        if self._intake.await_work():
-            facts = self._begin()
-            while burst := self._intake.fetch(facts):
-                self._report.bursts += 1
-                self._run_burst(burst)
-                # Freed before the next is read, which then reuses its memory while that is in the cache.
-                del burst
-            self._report.cut_short = self._intake.was_cut_short
-            if self._report.bursts:
-                last = facts | {"burst": self._report.bursts}
-                intake = self._intake
-                self._building.finish(
-                    Burst(self._plan, last, intake.integral_inputs, intake.tables, self._batches)
-                )
-                self._warn_if_all_filtered()
-
-    def catch_up(self) -> None:
-        """Act on decisions that have been made, and take no new work."""
-        self._calls.recover()
-        self._calls.collect(is_last=True)
-
-    def prepare(self) -> None:
-        self._settler.prepare()
-
-    def decide(self) -> None:
-        """For a host, which records this decision together with its own."""
-        self._calls.decide(_EVERY_SCOPE)
-
-    def announce(self) -> None:
-        self._calls.tell()
-
-    def commit(self) -> None:
+        if not (self._context.mode.serving or any(card.claims for card in self._plan.inputs.values())):
+            self._open_outputs()
+        if not self._fetcher.await_work():
+            return
+        facts = self._begin()
+        while burst := self._fetcher.fetch(facts):
+            self._report.bursts += 1
+            self._run_burst(burst)
+            # Freed before the next is read, which then reuses its memory while that is in the cache.
+            del burst
+        self._report.cut_short = self._fetcher.was_cut_short
         if self._report.bursts:
-            self._settler.commit(lambda live: True, _EVERY_SCOPE)
-        self._settler.release()
-        self._conclude(None)
-        self._settler.tidy()
+            self._builder.finish(self._fetcher.last_burst(facts))
+            self._warn_of_leftovers()
+
+    def _run_burst(self, burst: Burst) -> None:
+        started, is_in_parts = time.monotonic(), self._plan.commits_in_parts
+        try:
+            self._builder.build(burst, ends_scope=is_in_parts or self._fetcher.is_exhausted)
+            self.committer.commit(["burst"])
+            if is_in_parts:
+                self.committer.commit(["map"])
+            self._calls.collect(is_last=False)
+        finally:
+            self._record(burst)
+        self._context.is_ahead = self._context.is_ahead and self._fetcher.is_exhausted
+        for name, batch in burst.batches.items():
+            if batch.card.is_queue and name in self._plan.sized and not self._context.dry:
+                self._sizer.committed(len(batch), time.monotonic() - started)
+            if self._plan.repeats(batch.card) and not self._builder.retained:
+                self._readers[name].let_go(batch)
+        self._report.inputs = {name: reader.settled_counts() for name, reader in self._readers.items()}
+        self._context.observer.burst_ended(self._report)
+
+    def conclude(self) -> None:
+        """After the last commit."""
+        self.committer.release()
+        self._conclude_work(None)
+        if not (self._report.cut_short or self._context.dry):
+            self._finish_own_work()
+        self.committer.tidy()
         self._calls.collect(is_last=True)
         if not self._report.bursts:
             self._find_nothing()
+
+    def catch_up(self) -> None:
+        """Finish what has been decided, and take no new work."""
+        self._recover()
+        self._calls.collect(is_last=True)
+
+    # Beginning
+
+    def _recover(self, at_once: bool = True) -> None:
+        self._calls.recover()
+        self._recoverer.recover(self._sessions, at_once)
+
+    def _open_outputs(self) -> None:
+        self._sessions.open_outputs(bool(self._plan.recorded and self._recoverer.log.refresh().markers))
 
     def _begin(self) -> dict[str, Any]:
         """Claim files, open what had to wait for that, and return the value of `run` in rules."""
@@ -131,58 +172,65 @@ class Run:
                 report.work = reader.work.name
             if reader.card.source_card.resume and not context.dry:
                 context.work = reader.work.id
-                for live in self._links:
-                    if live.ledger:
-                        live.ledger.begin_work(reader.card.name, reader.work.id)
-        for live in self._links if claimed or not claiming else ():
-            if live.link.destinations:
-                live.open()
+        for ledger in filter(None, [self._recoverer.log.ledger, *(each.ledger for each in self._sessions)]):
+            ledger.begin_work()
+        if claimed or not claiming:
+            self._open_outputs()
         if context.mode.serving and (self._plan.ordering == "chain" or self._plan.schedule):
-            report.backlog = {
-                name: reader.waiting() for name, reader in self._readers.items() if reader.card.starts_runs
-            }
+            report.backlog = {name: r.waiting() for name, r in self._readers.items() if r.card.starts_runs}
         facts = {"id": report.run, "map": self._plan.name, "started": report.started}
         for reader in claimed:
             verify(reader, context, facts | {"burst": 0})
         return facts
 
-    def _run_burst(self, burst: Burst) -> None:
-        try:
-            self._building.build(burst)
-            self._settler.commit(lambda live: live.link.scope != "map", ["burst"])
-            self._calls.collect(is_last=False)
-        finally:
-            self._record(burst)
-        for name, batch in burst.batches.items():
-            if batch.card.bursts and not self._building.retained:
-                self._readers[name].let_go(batch)
-        self._report.inputs = {name: reader.settled_counts() for name, reader in self._readers.items()}
-        self._context.observer.burst_ended(self._report)
+    def _put_back_failed_work(self) -> None:
+        for reader in self._readers.values():
+            if reader.card.starts_runs and reader.card.claims and not self._context.dry:
+                with take_retry(self._plan.source.project.database, self._plan.name) as work:
+                    if work:
+                        reader.link.ask(reader.card.name, methodcaller("retry", work))
 
-    def _record(self, burst: Burst) -> None:
-        cards: dict[str, dict[str, Any]] = {}
-        for name, batch in burst.batches.items():
-            if batch.card.bursts or self._report.bursts == 1:
-                counts = batch.counts()
-                cards[name] = {
-                    part: getattr(counts, part) for part in ("read", "filtered", "rejected", "bytes")
-                }
-        for name, (count, size) in burst.staged.items():
-            cards[name] = {"built": count, "bytes": size}
-        self._report.last_bursts.append(BurstRecord(self._report.bursts, cards))
+    # Ending
 
-    def _warn_if_all_filtered(self) -> None:
-        readers = self._readers.values()
-        work = [reader for reader in readers if reader.card.drives] or [
-            reader for reader in readers if not reader.card.is_table
-        ]
-        counts = [reader.counts() for reader in work]
-        if any(c.filtered for c in counts) and not any(c.committed for c in counts):
-            self._context.warn("all-filtered", _strictest(work), "No output took any message.")
+    def _conclude_work(self, failure: Failure | None) -> Literal["finished", "open", "failed"] | None:
+        result = None
+        for reader in () if self._context.dry else self._readers.values():
+            # If the run stopped early, the checkpoint stays. Otherwise the file would count as finished.
+            is_over = failure or not reader.was_cut_short
+            if reader.work and reader.card.source_card.resume and reader.link.is_open and is_over:
+                self._context.observer.step(f"before concluding {reader.card.endpoint}")
+                result = reader.link.ask(reader.card.name, lambda source: source.conclude(failure))
+                for participant in self._sessions if result == "finished" else ():
+                    participant.work_finished(reader.work.id)
+        return result
+
+    def _finish_own_work(self) -> None:
+        """The run is whole, so the next neither goes on with its files nor skips what it read and kept."""
+        for participant in self._sessions if self._context.work is None else ():
+            participant.work_finished(None)
+        log, kept = self._recoverer.log, [c.endpoint for c in self._plan.inputs.values() if not c.commits]
+        log.ledger.retire(
+            [name for name, marker in log.ledger.markers.items() if any(map(marker.is_from, kept))]
+        )
+        log.mark()
+
+    def _warn_of_leftovers(self) -> None:
+        cards = list(self._plan.inputs.values())
+        work = [card for card in cards if card.drives] or [card for card in cards if not card.is_table]
+        counts = {card.name: self._outcomes.counts(card) for card in work}
+        if any(c.filtered for c in counts.values()) and not any(c.committed for c in counts.values()):
+            self._context.warn(
+                "all-filtered", _strictest([self._readers[n] for n in counts]), "No output took any message."
+            )
+        for card in (card for card in work if counts[card.name].rolled_back):
+            message = f"No card that reads {card.endpoint} built anything, so its messages stay there."
+            self._context.warn("left-on-queue", card.name, message)
+        self._report.is_stalled = any(c.read for c in counts.values()) and all(
+            c.read == c.rolled_back for c in counts.values()
+        )
 
     def _find_nothing(self) -> None:
-        for reader in self._readers.values():
-            reader.forget()
+        self._outcomes.forget()
         driving = [reader for reader in self._readers.values() if reader.card.drives]
         for reader in driving:
             if reader.card.starts_runs and reader.card.claims and reader.work is None:
@@ -192,103 +240,114 @@ class Run:
         if not self._context.finishing:
             self._context.warn("no-messages", _strictest(driving), "No messages were found")
 
-    # Files and bundles
-
-    def _put_back_failed_work(self) -> None:
-        for reader in self._readers.values():
-            if reader.card.starts_runs and reader.card.claims and not self._context.dry:
-                with take_retry(self._plan.source.project.database, self._plan.name) as work:
-                    if work:
-                        reader.link.ask(reader.card.name, methodcaller("retry", work))
-
-    def _conclude(self, failure: Failure | None) -> Literal["finished", "open", "failed"] | None:
-        result = None
-        for reader in self._readers.values():
-            # A kept file would take a run that stopped early for its end.
-            is_over = failure or not reader.was_cut_short
-            if (
-                reader.work
-                and reader.card.source_card.resume
-                and reader.link.is_open
-                and is_over
-                and not self._context.dry
-            ):
-                self._context.observer.step(f"before concluding {reader.card.endpoint}")
-                result = reader.link.ask(reader.card.name, lambda source: source.conclude(failure))
-                for live in self._links if result == "finished" else ():
-                    live.work_finished(reader.work.id)
-        return result
-
     # Failing
 
     def condemn(self, reason: str, most: Mapping[str, int]) -> None:
         """Set one run's worth of waiting work aside untried, taking at most so much of each input."""
+        self._recover()
         for name, count in most.items():
             reader = self._readers[name]
             if reader.card.claims:
                 if reader.claim(0) and reader.work:
                     self._report.work = reader.work.name
-                    self._conclude(Failure(reason))
+                    self._conclude_work(Failure(reason))
             elif batch := reader.fetch(count, waits=False):
-                batch.rejected = {number: Rejection(reason, 0, commanded=True) for number in batch.numbers}
-                self._settler.stage_rejections(batch)
+                for number in batch.numbers:
+                    self._outcomes.reject(batch, number, Rejection(reason, 0, commanded=True))
+                self.committer.stage_rejections(batch)
                 self._report.bursts = 1
-        for live in self._links:
-            live.accept()
-        self._settler.commit(lambda live: True)
-        self._settler.tidy()
+        self._sessions.accept()
+        self.committer.commit((), list(self._sessions))
+        self.committer.tidy()
 
     def fail(self, failure: RunFailure) -> None:
         """Settle what is open, and put the failure in the report."""
-        batches = self._batches
+        batches, context = self._outcomes.batches, self._context
+        context.begin_failing()
+        if self.committer.is_recorded:
+            # Its messages are past blame: what is refused now is parked.
+            failure.blame, failure.tried, failure.culprits, failure.transient = "nobody", (), (), True
         culprits = list(batches.split(number for number in failure.culprits if number in batches))
         subject = culprits[0][0].describe(culprits[0][1][0]) if culprits else self._report.work
         marked: dict[str, list[str]] = {}
         for batch, numbers in culprits:
-            if self._context.mode.serving and batch.card.is_queue and batch.card.consumed:
+            if context.mode.serving and batch.card.is_queue and batch.card.consumed:
                 marked.setdefault(batch.card.name, []).extend(map(batch.fingerprint, numbers))
-        consume_delivered(self._context, self._settler.writer, self._readers)
-        notes, result = self._settler.fail(failure), None
+        held = max((reader.held for reader in self._readers.values()), default=0)
+        self._calls.fail()
+        failing = Failing(
+            context, self._sessions, self._readers, self._outcomes, self._policy, self.committer
+        )
+        notes, result = failing.settle(failure), None
         self._calls.collect(is_last=True)
+        if isinstance(failure, TooMuch) or (failure.transient and self._calls.would_repeat):
+            with suppress(AdapterError):
+                self._sizer.halve(held)
         try:
             if failure.blame == "work":
                 redact = self._plan.source.project.redact
                 blamed = {n: batch.message(n) for batch, numbers in culprits if batch.work for n in numbers}
                 reasons = [redact(failure.reasons[n]) for n in blamed] if failure.reasons else ()
-                result = self._conclude(Failure(redact(str(failure)), list(blamed.values()), reasons))
+                result = self._conclude_work(Failure(redact(str(failure)), list(blamed.values()), reasons))
         except RunFailure as second:
             notes.append(f"Then, while setting the work aside: {second}")
         self._report.error = "\n    ".join([str(failure), *notes])
-        kind: Literal["transient", "tries_left", "set_aside", "stuck"] = "stuck"
-        if failure.transient:
-            kind = "transient"
-        elif result == "failed":
-            kind = "set_aside"
-        elif result == "open" and any(
-            card.endpoint.capabilities.counts_tries for card in self._plan.inputs.values()
-        ):
-            kind = "tries_left"
-        elif culprits and all(
-            batch.state == "committed" or batch.set_aside >= len(n) for batch, n in culprits
-        ):
-            kind = "set_aside"
-        elif failure.tried and all(b.card.error_queue and b.card.name in marked for b, _ in culprits):
-            kind = "stuck" if self._judge.at_error_limit else "tries_left"
-        elif failure.blame == "work" and self._plan.ordering != "strict":
-            # With nothing consumed, no failed work stands in the way of the next run.
-            kind = "stuck" if any(card.consumed for card in self._plan.inputs.values()) else "tries_left"
+        kind = self._setback(failure, result, culprits, marked)
         self._report.setback = Setback(
-            kind, subject, marked, self._context.work if result == "failed" else None
+            kind, subject, marked, context.work if result == "failed" else None, failure.waiver
         )
+
+    def _setback(
+        self,
+        failure: RunFailure,
+        result: str | None,
+        culprits: Sequence[tuple[Batch, Sequence[int]]],
+        marked: Mapping[str, object],
+    ) -> Literal["transient", "tries_left", "set_aside", "stuck"]:
+        inputs = self._plan.inputs.values()
+        if failure.transient:
+            return "transient"
+        if result == "open" and any(card.endpoint.capabilities.counts_tries for card in inputs):
+            return "tries_left"
+        if result == "failed" or (
+            culprits
+            and all(batch.fate(n) is not Fate.RETURNED for batch, numbers in culprits for n in numbers)
+        ):
+            return "set_aside"
+        if failure.tried and all(
+            batch.card.error_queue and batch.card.name in marked for batch, _ in culprits
+        ):
+            return "stuck" if self._policy.at_error_limit else "tries_left"
+        if failure.blame == "work" and self._plan.ordering != "strict":
+            # With nothing consumed, no failed work stands in the way of the next run.
+            return "stuck" if any(card.consumed for card in inputs) else "tries_left"
+        return "stuck"
+
+    # The report
+
+    def _record(self, burst: Burst) -> None:
+        cards: dict[str, dict[str, Any]] = {}
+        for name, batch in burst.batches.items():
+            if self._plan.repeats(batch.card) or self._report.bursts == 1:
+                counts = batch.counts()
+                cards[name] = {
+                    part: getattr(counts, part) for part in ("read", "filtered", "rejected", "bytes")
+                }
+        for name, (count, size) in burst.staged.items():
+            cards[name] = {"built": count, "bytes": size}
+        self._report.last_bursts.append(BurstRecord(self._report.bursts, cards))
 
     def count(self) -> None:
         """Put the final numbers in the report."""
-        self._report.inputs = {name: reader.counts() for name, reader in self._readers.items()}
+        for reader in self._readers.values():
+            reader.close()
+        self._report.inputs = {name: self._outcomes.counts(card) for name, card in self._plan.inputs.items()}
         for name, table in self._memory.lookups.items():
             self._report.inputs[name] = InputCounts(read=table.fetched, committed=table.fetched)
         for record in self._report.last_bursts:
             for name, card in record.cards.items():
-                card["outcome"] = self._settler.outcome(name, record.number)
+                is_committed = self.committer.committed_through.get(name, 0) >= record.number
+                card["outcome"] = "committed" if is_committed else "rolled_back"
 
 
 def _strictest(readers: Sequence[InputReader]) -> str:

@@ -5,19 +5,22 @@ from datetime import UTC, datetime
 from functools import partial
 
 from syncpoint.adapter import AdapterError, Lock, Unavailable
+from syncpoint.engine.backoff import keep_trying
 from syncpoint.engine.control import SLICE, Control, Mode, Observer, RunContext, log
 from syncpoint.engine.gc_tuning import collecting_rarely
 from syncpoint.engine.inputs.fetcher import Memory
 from syncpoint.engine.inputs.tables import FailedInRule, LookupTable
 from syncpoint.engine.outputs.rpc_client import RpcClient
 from syncpoint.engine.poison import PoisonDetector
-from syncpoint.engine.reconnect import keep_trying
+from syncpoint.engine.recovery import MapRecoverer, identify, keeps_work
 from syncpoint.engine.report import InputCounts, OutputCounts, Report, Setback
-from syncpoint.engine.run import Run, Setting
+from syncpoint.engine.run import Equipment, Run
 from syncpoint.engine.service.run import ServiceRun
-from syncpoint.engine.session import LiveLink
-from syncpoint.failure import RunFailure, resource_failure
-from syncpoint.plan.model import Link, Plan
+from syncpoint.engine.sessions import LinkHost, Sessions
+from syncpoint.engine.sizing import Sizer
+from syncpoint.exit_codes import ExitCode
+from syncpoint.failure import CutShort, RunFailure, TooMuch, resource_failure
+from syncpoint.plan.model import Plan
 from syncpoint.plan.planner import make_plan
 from syncpoint.rpc.lines import Replier
 from syncpoint.state.database import ensure_folder
@@ -25,6 +28,12 @@ from syncpoint.state.history import record_runs
 from syncpoint.state.statuses import live_workers
 from syncpoint.state.tries import Tries
 from syncpoint.state.watch import Watch
+from syncpoint.transaction.record import CommitLog
+
+_OUT_OF_MEMORY = (
+    "the run is out of memory, and what it held has gone back. A total holds all that it reads. To hold less "
+    'at a time, use "card_mode: burst" with a "fetch_unit".'
+)
 
 
 class Runner:
@@ -34,10 +43,8 @@ class Runner:
         self._context = RunContext(plan, control, observer, mode)
         self._project = plan.source.project
         self._tries = Tries(self._project.database, plan.name)
-        self._links: list[LiveLink] = []
-        self._memory = Memory({}, {})
+        self._equipment: Equipment | None = None
         self._watch: Watch | None = None
-        self._rpc: RpcClient | None = None
         self._replier: Replier | None = None
         self._run: Run | None = None
         self.turn: Lock | None = None
@@ -84,62 +91,62 @@ class Runner:
         if run is None:
             inputs = {name: InputCounts() for name in plan.inputs}
             context.begin_run(Report(plan.name, inputs, {name: OutputCounts() for name in plan.outputs}))
-        report = context.report
+        report, failure = context.report, None
         try:
-            run = run or self._start()
-            with collecting_rarely():
-                action(run)
-            self._run = None if is_last else run
-        except (RunFailure, FailedInRule, AdapterError) as error:
-            failure = _as_failure(error)
-            report.exit_code, report.error = failure.exit_code, str(failure)
-            report.setback = Setback("transient" if failure.transient else "stuck")
-            if run:
-                run.fail(failure)
-            report.error = self._project.redact(report.error)
+            try:
+                run = run or self._start()
+                with collecting_rarely():
+                    action(run)
+                self._run = None if is_last else run
+            except (RunFailure, FailedInRule, AdapterError, MemoryError) as error:
+                failure = _as_failure(error, plan)
+            # Outside the handler, which would keep alive all that the failed step had built.
+            if failure:
+                self._fail(run, failure)
         finally:
-            for live in () if self._run else self._links:
-                if not (context.mode.serving and _outlives_run(live.link)):
-                    live.close()
+            if self._equipment and not self._run:
+                self._equipment.sessions.end_run()
         if run and not self._run:
             run.count()
         report.seconds = round((datetime.now(UTC) - report.started).total_seconds(), 3)
         return report
 
-    def _start(self) -> Run:
-        context = self._context
-        self._await_turn()
-        if not self._links:
-            self._discover()
-            self._links = [LiveLink(link, context) for link in context.plan.links]
-            self._memory.lookups = {
-                card.name: LookupTable(card, live)
-                for live in self._links
-                for card in live.link.inputs
-                if card.settings.lookup_by
-            }
-        self._prepare_state_folder()
-        claims = any(card.claims for card in context.plan.inputs.values())
-        for live in self._links:
-            if not live.is_open and self._opens_first(live.link, claims):
-                live.open()
-        self._rpc = self._rpc or RpcClient(context)
-        self._rpc.open()
-        poison = PoisonDetector(self._tries, self._watch)
-        setting = Setting(context, self._links, self._rpc, self._tries, poison, self._memory)
-        if context.plan.requests is None:
-            return Run(setting)
-        self._replier = self._replier or Replier(context.plan.requests.endpoint)
-        return ServiceRun(setting, self._replier)
+    def _fail(self, run: Run | None, failure: RunFailure) -> None:
+        report = self._context.report
+        report.exit_code, report.error = failure.exit_code, str(failure)
+        report.setback = Setback("transient" if failure.transient else "stuck")
+        if run:
+            run.fail(failure)
+        report.error = self._project.redact(report.error)
+        if isinstance(failure, CutShort):
+            report.exit_code, report.error, report.setback, report.cut_short = ExitCode.OK, None, None, True
 
-    def _opens_first(self, link: Link, claims: bool) -> bool:
-        """All is opened before anything is fetched, so that what is missing shows first. But an output file
-        must know whose work it is, and a server should read files when a run starts, not while it waits."""
-        if link.connector.capabilities.kind == "file" and link.destinations:
-            return not (claims or self._context.mode.serving)
-        return (
-            not self._context.mode.serving or _outlives_run(link) or any(c.starts_runs for c in link.inputs)
-        )
+    def _start(self) -> Run:
+        self._await_turn()
+        if self._equipment is None:
+            self._discover()
+        self._prepare_state_folder()
+        equipment = self._equipment = self._equipment or self._equip()
+        equipment.rpc.open()
+        poison = PoisonDetector(self._tries, self._watch)
+        equipment.sizer.halve(poison.deadly_size)
+        if (requests := self._context.plan.requests) is None:
+            return Run(equipment, poison)
+        self._replier = self._replier or Replier(requests.endpoint)
+        return ServiceRun(equipment, poison, self._replier)
+
+    def _equip(self) -> Equipment:
+        context = self._context
+        if keeps_work(context.plan):
+            identify(context)
+        plan, rpc = context.plan, RpcClient(context)
+        commit_log = CommitLog(self._project.database, plan.source.identity, rpc.caller.presence)
+        sessions = Sessions(context, commit_log.ledger)
+        lookups = {
+            n: LookupTable(c, sessions.reader[n]) for n, c in plan.inputs.items() if c.settings.lookup_by
+        }
+        recoverer, sizer = MapRecoverer(commit_log, context), Sizer(plan, self._tries)
+        return Equipment(context, sessions, recoverer, rpc, self._tries, sizer, Memory(lookups, {}))
 
     def _await_turn(self) -> None:
         name, told = self._context.plan.name, False
@@ -180,24 +187,23 @@ class Runner:
         }
         for name, link in unseen.items():
             keep_trying(
-                partial(self._project.discover, name), link, LiveLink(link, context).reconnect, context
+                partial(self._project.discover, name), link, LinkHost(link, context, {}).reconnect, context
             )
         if unseen:
             context.adopt(make_plan(context.plan.source))
 
     def disconnect(self) -> None:
-        for live in self._links:
-            live.close()
-        if self._rpc:
-            self._rpc.disconnect()
+        if self._equipment:
+            self._equipment.sessions.close()
+            self._equipment.rpc.disconnect()
         if self._replier:
             self._replier.close()
 
     def close(self) -> None:
         """Let go of every connection and of the turn. The runner can still be used."""
         self.disconnect()
-        if self._rpc:
-            self._rpc.close()
+        if self._equipment:
+            self._equipment.rpc.close()
         if self._watch:
             self._watch.close()
         # Cleared first, so that the thread which verifies it does not take a release for a loss.
@@ -208,16 +214,12 @@ class Runner:
             self._project.database.close()
 
 
-def _outlives_run(link: Link) -> bool:
-    """A file, a snapshot of a table and a claim belong to one run."""
-    lasting = all((card.is_queue and not card.claims) or card.settings.lookup_by for card in link.inputs)
-    return lasting and link.connector.capabilities.kind != "file"
-
-
-def _as_failure(error: BaseException) -> RunFailure:
+def _as_failure(error: BaseException, plan: Plan) -> RunFailure:
     if isinstance(error, FailedInRule):
         return error.failure
     if isinstance(error, AdapterError):
         return resource_failure("the run failed", error)
+    if isinstance(error, MemoryError):
+        return TooMuch(_OUT_OF_MEMORY, transient=any(plan.inputs[name].is_queue for name in plan.sized))
     assert isinstance(error, RunFailure)
     return error

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from syncpoint.plan.model import Endpoint
 from syncpoint.problems import did_you_mean
 from syncpoint.settings.project import PROJECT_FILE, Project
+from syncpoint.transaction.model import Endpoint
 
 
 class BadAddress(ValueError):

@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from syncpoint.plan.model import Destination, Input, Output
+from syncpoint.plan.model import Input, Output
 from syncpoint.plan.review import CardReview
 from syncpoint.problems import Problem
 from syncpoint.settings.maps import MapSource
 from syncpoint.settings.models import MapFile, OutputCard
+from syncpoint.transaction.model import Destination
 
 _FETCH_UNIT = 1000
 

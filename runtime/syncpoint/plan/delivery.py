@@ -1,20 +1,33 @@
-"""What a crash can do to each pair of input and output, and where commit markers can help."""
+"""What a crash can do to each pair of input and output, and where markers and a commit record can help."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
-from syncpoint.plan.model import Delivery, Destination, Guarantee, Input, Link, Output
+from syncpoint.plan.flow import Flow
+from syncpoint.plan.model import Delivery, Guarantee, Input, Link, Output, RecordReason
+from syncpoint.transaction.model import Destination
 
 _REPEATS = "A crash after {output} commits and before {input} does repeats that commit's messages."
 _HARMLESS = "A crash at any moment neither loses nor repeats a message."
+_BY_RECORD = " If the state is lost too, the interrupted commit is repeated."
+_LATEST_FIRST = ("map", "burst", "card")
 
 
 @dataclass(frozen=True)
 class Guarantees:
     map_name: str
+    identity: str
     delivery: str | None
-    inputs: Mapping[str, Input]
-    outputs: Mapping[str, Output]
+    flow: Flow
+
+    @property
+    def inputs(self) -> Mapping[str, Input]:
+        return self.flow.inputs
+
+    @property
+    def outputs(self) -> Mapping[str, Output]:
+        return self.flow.outputs
 
     @property
     def _bursts(self) -> bool:
@@ -25,19 +38,179 @@ class Guarantees:
         served = next((card for card in self.inputs.values() if card.is_served), None)
         return served or self.inputs.get(output.root or "")
 
-    def with_markers(self, link: Link) -> Link:
+    # Markers
+
+    def with_markers(self, links: Sequence[Link]) -> tuple[Link, ...]:
+        marked = {link: self._marked(link) for link in links}
+        logged = [link for link in links if marked[link] or self._totals(link, markers=True)]
+        return tuple(
+            replace(link, markers=self._log_name(link, logged), marked=marked[link])
+            if link in logged
+            else link
+            for link in links
+        )
+
+    def _marked(self, link: Link) -> frozenset[str]:
         marked = set()
         for end in link.destinations:
-            source = self.inputs[end.owner] if end.is_error_queue else self._root(self.outputs[end.owner])
-            if end.is_error_queue and self.inputs[end.owner].is_served:
-                continue
-            if source and source not in link.inputs and not self._why_no_markers(source, end):
-                marked.add(source.name)
-        if not marked:
-            return link
-        first = link.destinations[0]
-        name = f"{self.map_name}.{first.owner}{'.errors' if first.is_error_queue else ''}"
-        return replace(link, markers=name, marked=frozenset(marked))
+            output = None if end.is_error_queue else self.outputs[end.owner]
+            source = self._root(output) if output else self.inputs[end.owner]
+            if source and source not in link.inputs and (output or not source.is_served):
+                marked |= set() if self._why_no_markers(source, end) else {source.name}
+        return frozenset(marked)
+
+    def _log_name(self, link: Link, logged: Sequence[Link]) -> str:
+        """Only the map's name where that is enough, so that no edit of a card or a resource changes it."""
+
+        def rank(each: Link) -> tuple[int, str]:
+            return _LATEST_FIRST.index(each.scope), min(end.key.lstrip("!") for end in each.destinations)
+
+        name = self.map_name if link.connector.capabilities.remote else self.identity
+        server = link.destinations[0].endpoint.server
+        rivals = sorted((each for each in logged if each.destinations[0].endpoint.server == server), key=rank)
+        is_first = link.connector.capabilities.atomic and link is rivals[0]
+        return name if is_first else f"{name}:{min(end.key for end in link.destinations)}"
+
+    def _why_no_markers(self, source: Input, end: Destination) -> str | None:
+        target, output = end.endpoint.capabilities, None if end.is_error_queue else self.outputs[end.owner]
+        is_own = output is None or self._root(output) is source
+        if target.markers == "none":
+            return f'"{end.endpoint.resource}" has no transaction that could hold a commit marker.'
+        if output and is_own and end.card.on_success == "replace" and not self._goes_on(source, output):
+            return "Each run replaces the file, so a repeated run must write every message again."
+        if obstacle := self._why_unnamed(source, output) if is_own else self._why_not_covered(source):
+            return obstacle
+        if target.remote and self.delivery != "exactly_once":
+            return f'`delivery: exactly_once` would allow commit markers on "{end.endpoint.resource}".'
+        return None
+
+    def _goes_on(self, source: Input, output: Output) -> bool:
+        return source.marks_positions or output.name in self.continued
+
+    @cached_property
+    def continued(self) -> frozenset[str]:
+        """The file outputs that a run goes on with if the one before it was interrupted."""
+        if not any(card.consumed and card.is_queue and not card.claims for card in self.inputs.values()):
+            return frozenset()
+        return frozenset(
+            name
+            for name, output in self.outputs.items()
+            if (end := output.destination)
+            and end.endpoint.capabilities.kind == "file"
+            and not end.card.single
+            if end.card.on_success != "replace"
+            or (output.scope != "map" and self._bursts and not end.card.routed)
+        )
+
+    def why_unreliable(self, source: Input) -> str | None:
+        """Why a message that seems to have come before cannot be passed over."""
+        capabilities = source.endpoint.capabilities
+        if capabilities.identity == "none":
+            return f"{source.endpoint} gives its messages no identity that a commit marker could name."
+        if self.delivery == "exactly_once":
+            return None
+        if capabilities.identity == "some":
+            return (
+                f"Exactly once only if each message of {source.endpoint} has an id of its own. If so, state "
+                "`delivery: exactly_once`, which rejects those without one."
+            )
+        if capabilities.reuses_identities:
+            return f"{source.endpoint} may reuse keys. If it does not, state `delivery: exactly_once`."
+        return None
+
+    def _why_unnamed(self, source: Input, output: Output | None) -> str | None:
+        """Why a marker could not name the input message behind each of the output's."""
+        if not source.commits:
+            return f"{source.endpoint} gives its messages no identity that a commit marker could name."
+        if output and self._builds_again(source, output):
+            return f'Every burst builds from the same messages of "{source.name}".'
+        if self.delivery == "at_least_once":
+            return "The map states delivery: at_least_once."
+        return self.why_unreliable(source)
+
+    def _builds_again(self, source: Input, output: Output) -> bool:
+        return self._bursts and not source.bursts and output.scope != "map" and not output.integral
+
+    # The commit record
+
+    def _why_not_covered(self, source: Input | None = None) -> str | None:
+        """Why a record could not stand for all that its input messages are to get."""
+        committing = [card for card in self.inputs.values() if card.commits]
+        for card in ([source] if source else []) + committing:
+            if obstacle := self._why_unnamed(card, None):
+                return obstacle
+        cards: list[Input | Output] = [*committing]
+        cards += [output for output in self.outputs.values() if output.destination or output.joins_caller]
+        ways = {(card.scope, card.settings.on_failure) for card in cards}
+        if ways not in ({("map", "rollback")}, {("burst", "rollback")}) or self.settle_early:
+            return (
+                "Its messages do not each come from one input message, so it needs a commit record, and that "
+                "needs every card to have the same adapter_scope and to roll back on failure."
+            )
+        return None
+
+    @cached_property
+    def covers(self) -> bool:
+        return not any(card.is_served for card in self.inputs.values()) and not self._why_not_covered()
+
+    def _totals(self, link: Link, markers: bool = False) -> list[str]:
+        """Its outputs that are built from the messages of another session, and not one by one."""
+        return [
+            end.owner
+            for end in (link.destinations if self.covers else ())
+            for source in self.inputs.values()
+            if not end.is_error_queue and source.commits and source not in link.inputs
+            if (output := self.outputs[end.owner]).is_fed_by(source) and output.root != source.name
+            if not (markers and self._why_no_markers(source, end))
+        ]
+
+    def recorded(self, links: Sequence[Link]) -> dict[str, RecordReason]:
+        """The outputs for whose sake a commit is recorded first. A service has its own record of its work."""
+        if any(card.is_served for card in self.inputs.values()):
+            return {}
+        reasons: dict[str, RecordReason] = {o.name: "call" for o in self.outputs.values() if o.joins_caller}
+        for link in links:
+            others = [end for other in links if other is not link for end in other.destinations]
+            for end in (end for end in link.destinations if not end.is_error_queue):
+                output = self.outputs[end.owner]
+                sources = [card for card in self.inputs.values() if card.commits and output.is_fed_by(card)]
+                if any(self.flow.depends_on(other, end) for other in others):
+                    reasons[end.owner] = "read back"
+                elif end.endpoint.capabilities.kind == "table" and not output.settings.upsert:
+                    is_safe = all(card in link.inputs or card.name in link.marked for card in sources)
+                    if not (is_safe if sources else all(other.is_error_queue for other in others)):
+                        reasons[end.owner] = "insert"
+            reasons |= dict.fromkeys(self._totals(link), "total")
+        return reasons
+
+    def replies_kept(self) -> frozenset[str]:
+        """The call cards whose replies can be found again by their input messages."""
+        return frozenset(
+            output.name
+            for output in self.outputs.values()
+            if (source := self._root(output)) and output.service and not self._why_unnamed(source, output)
+        )
+
+    def resumable(self) -> frozenset[str]:
+        """The web outputs of which the state notes each request that was taken."""
+        return frozenset(
+            output.name
+            for output in self.outputs.values()
+            if output.destination and output.destination.endpoint.capabilities.kind == "service"
+            if (source := self.inputs.get(output.root or "")) and (source.bursts or not self._bursts)
+            if not source.is_served and not (source.consumed and self.why_unreliable(source))
+        )
+
+    # What `explain` says
+
+    @cached_property
+    def settle_early(self) -> frozenset[str]:
+        """The inputs that the map lets commit before all their outputs have."""
+        return frozenset(
+            source.name
+            for source in self.inputs.values()
+            if source.commits and any(self._why_lossy(source, o) for o in self.outputs.values())
+        )
 
     def pairs(self, links: Sequence[Link]) -> tuple[Delivery, ...]:
         return tuple(
@@ -58,16 +231,14 @@ class Guarantees:
         if source.is_table:
             reason = f"{source.endpoint} is reference data, which is looked into and never delivered."
             return "at_least_once", reason, "A crash does nothing to it."
+        if early := self._written_back_early(output, end):
+            return "may_lose", early, f"A crash between the two can keep messages from {end} for good."
         if not source.commits:
             reason = f"{source.endpoint} is kept, so every run reads it from its start."
             return "at_least_once", reason, "After a crash, the next run writes again what had committed."
         if loss := self._why_lossy(source, output):
-            return (
-                "may_lose",
-                loss,
-                f"A crash or failure after {source.endpoint} commits loses its messages.",
-            )
-        repeats = _REPEATS.format(output=end, input=source.endpoint)
+            return "may_lose", loss, f"A crash or failure after {source.endpoint} commits loses its messages."
+        repeats, crash = _REPEATS.format(output=end, input=source.endpoint), _HARMLESS
         if any(source in link.inputs and end in link.destinations for link in links):
             reason = f'One transaction on "{end.endpoint.resource}" covers both.'
         elif not output.is_fed_by(source):
@@ -78,18 +249,27 @@ class Guarantees:
             return "at_least_once", obstacle, repeats
         elif output.service:
             reason = "The decision to commit is recorded with the messages that it covers."
-        else:
+            crash += _BY_RECORD
+        elif self._root(output) is source:
             reason = f"Commit markers in {end}'s own transaction record which messages it has."
+        else:
+            reason = f"The commit record holds its messages, and a commit marker in {end} names that record."
+            crash += _BY_RECORD
         if not source.consumed:
             reason += " That holds until a run reads the file to its end: the next reads it anew."
-        if self.delivery != "exactly_once":
-            ends = [source.endpoint] if output.service else [source.endpoint, end.endpoint]
-            doubts = [endpoint.capabilities.assumption for endpoint in ends]
-            if source.endpoint.capabilities.identity == "some" and not reason.startswith("One transaction"):
-                doubts.append("each message has an id. `delivery: exactly_once` rejects those without one")
-            if doubt := next(filter(None, doubts), None):
-                return "at_least_once", f"Exactly once only if {doubt.rstrip('.')}.", repeats
-        return "exactly_once", reason, _HARMLESS
+        ends = [source.endpoint] if output.service else [source.endpoint, end.endpoint]
+        doubts = [endpoint.capabilities.assumption for endpoint in ends if self.delivery != "exactly_once"]
+        if doubt := next(filter(None, doubts), None):
+            return "at_least_once", f"Exactly once only if {doubt.rstrip('.')}.", repeats
+        return "exactly_once", reason, crash
+
+    def _written_back_early(self, output: Output, end: Destination) -> str | None:
+        for other in self.outputs.values():
+            is_sooner = _LATEST_FIRST.index(other.scope) > _LATEST_FIRST.index(output.scope)
+            is_sooner = is_sooner or (other.scope == output.scope == "card" and other.place < output.place)
+            if is_sooner and other.destination and self.flow.depends_on(end, other.destination, surely=True):
+                return f'"{other.name}" changes what "{output.name}" reads, and has an earlier adapter_scope.'
+        return None
 
     def _why_lossy(self, source: Input, output: Output) -> str | None:
         name = f'"{source.name}"'
@@ -97,7 +277,7 @@ class Guarantees:
             return f"{name} has adapter_scope: card, so it commits as soon as it is fetched."
         if source.settings.on_failure == "commit":
             return f"{name} has on_failure: commit, so a failed run consumes its messages too."
-        if source.scope == "burst" and (output.scope == "map" or output.integral):
+        if source.scope == "burst" and ((output.scope == "map" and output.sends) or output.integral):
             return f'{name} commits after each burst, but "{output.name}" only when the run ends.'
         if source.scope == "burst" and not source.bursts and self._bursts:
             return f"{name} commits after the first burst, but every burst reads it."
@@ -106,43 +286,6 @@ class Guarantees:
     def _why_calls_repeat(self, source: Input, output: Output) -> str | None:
         if not output.joins_caller:
             return "The service commits each request before it replies."
-        return self._why_unnamed(source, output)
-
-    def _why_no_markers(self, source: Input, end: Destination) -> str | None:
-        target = end.endpoint.capabilities
-        if target.markers == "none":
-            return f'"{end.endpoint.resource}" has no transaction that could hold a commit marker.'
-        if end.card.on_success == "replace" and not source.marks_positions:
-            return "Each run replaces the file, so a repeated run must write every message again."
-        if obstacle := self._why_unnamed(source, None if end.is_error_queue else self.outputs[end.owner]):
-            return obstacle
-        if target.remote and self.delivery != "exactly_once":
-            return f'`delivery: exactly_once` would allow commit markers on "{end.endpoint.resource}".'
-        return None
-
-    def _why_unnamed(self, source: Input, output: Output | None) -> str | None:
-        """Why a record of a commit could not name the input messages behind it."""
-        if not source.commits or source.endpoint.capabilities.identity == "none":
-            return f"{source.endpoint} gives its messages no identity that a commit marker could name."
-        if output and self._root(output) is not source:
-            return (
-                f'The messages of "{output.name}" do not each come from one message of "{source.name}", '
-                "so only one native transaction over both could make it exactly once."
-            )
-        if output and self._bursts and not source.bursts and output.scope != "map" and not output.integral:
-            return f'Every burst builds from the same messages of "{source.name}".'
-        if self.delivery == "at_least_once":
-            return "The map states delivery: at_least_once."
-        if source.endpoint.capabilities.reuses_identities and self.delivery != "exactly_once":
-            return f"{source.endpoint} may reuse keys. If it does not, state `delivery: exactly_once`."
-        return None
-
-    def covered(self) -> frozenset[str]:
-        """The call cards whose decisions name the messages that they cover."""
-        return frozenset(
-            output.name
-            for output in self.outputs.values()
-            if (source := self._root(output))
-            and output.service
-            and not self._why_calls_repeat(source, output)
-        )
+        if self._root(output) is source:
+            return self._why_unnamed(source, output)
+        return self._why_not_covered(source)

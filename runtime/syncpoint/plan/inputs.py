@@ -5,10 +5,11 @@ from functools import partial
 
 from syncpoint.adapter import SourceCard, TargetCard
 from syncpoint.formats import FormatOptions, format_of, make_format
-from syncpoint.plan.model import Destination, Endpoint, Input
+from syncpoint.plan.model import Input
 from syncpoint.plan.review import CardReview
 from syncpoint.plan.verification import plan_checks
 from syncpoint.settings.models import InputCard, MapFile
+from syncpoint.transaction.model import Destination, Endpoint
 
 
 def plan_input(review: CardReview, settings: InputCard) -> Input | None:
@@ -37,7 +38,10 @@ def plan_input(review: CardReview, settings: InputCard) -> Input | None:
         name=endpoint.name,
         format=review.format(endpoint.name if is_file else None, settings.index_by, quietly=varies),
         format_for=partial(review.format, quietly=True) if varies else None,
-        consumer=review.source.name,
+        # A name that a server keeps is the one that the map states.
+        consumer=review.source.name
+        if capabilities.remote or capabilities.needs_map_name
+        else review.source.identity,
         keep=keep,
         resume=capabilities.work != "none"
         and (not keep or (not is_claimed and _can_resume(review, settings))),

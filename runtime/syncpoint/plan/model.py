@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from syncpoint.adapter import Capabilities, Format, SourceCard, TargetCard
+from syncpoint.adapter import Format, SourceCard
 from syncpoint.adapter.cards import Shape
 from syncpoint.plan.schedule import Schedule
 from syncpoint.plan.schemas import Schema
@@ -13,40 +13,12 @@ from syncpoint.rules import CompiledCard, Rule
 from syncpoint.settings.maps import MapSource
 from syncpoint.settings.models import InputCard, Limits, OutputCard, Scope
 from syncpoint.settings.project import Connector
+from syncpoint.transaction.model import Destination, Endpoint
 
 Guarantee = Literal["exactly_once", "at_least_once", "may_lose"]
+RecordReason = Literal["call", "total", "read back", "insert"]
+READING_METHODS = frozenset({"GET", "HEAD", "OPTIONS"})
 WEAKEST_FIRST: tuple[Guarantee, ...] = ("may_lose", "at_least_once", "exactly_once")
-
-
-@dataclass(frozen=True)
-class Endpoint:
-    connector: Connector
-    name: str
-
-    @property
-    def resource(self) -> str:
-        return self.connector.resource.name
-
-    @property
-    def capabilities(self) -> Capabilities:
-        return self.connector.capabilities
-
-    def __str__(self) -> str:
-        return f"{self.resource}:{self.name}"
-
-
-@dataclass(frozen=True, eq=False)
-class Destination:
-    """Where an output card or an error queue writes."""
-
-    endpoint: Endpoint
-    card: TargetCard
-    owner: str
-    """The output, or the input whose error queue this is."""
-    is_error_queue: bool = False
-
-    def __str__(self) -> str:
-        return f"{self.endpoint}…" if self.card.routed else str(self.endpoint)
 
 
 @dataclass(frozen=True)
@@ -128,6 +100,8 @@ class Input:
 @dataclass(frozen=True, eq=False)
 class Output:
     name: str
+    identity: str
+    """The name that it first had, which its messages' ids go by."""
     place: Place
     settings: OutputCard
     destination: Destination | None
@@ -166,6 +140,12 @@ class Output:
         settings = self.settings
         waits = settings.transactional and self.scope != "card" and settings.on_failure == "rollback"
         return waits and self.service is not None and self.service.endpoint.capabilities.carries_calls
+
+    @property
+    def only_fetches(self) -> bool:
+        """It is a call that plainly changes nothing. `Burst` knows of those whose method is a rule."""
+        method = self.settings.method.value if self.settings.method else None
+        return self.service is not None and isinstance(method, str) and method.upper() in READING_METHODS
 
     def is_fed_by(self, source: Input) -> bool:
         return source.is_served or source.name in self.needs
@@ -242,8 +222,26 @@ class Plan:
     transactions: tuple[CardGroup, ...]
     links: tuple[Link, ...]
     """In commit order."""
-    covered: frozenset[str]
-    """The call cards whose replies are kept, so that a message which returns is not called for again."""
+    recorded: Mapping[str, RecordReason]
+    """The outputs that need a commit record."""
+    covers: bool
+    """A message that a record covers is acknowledged without being run. Otherwise it is run again."""
+    replies_kept: frozenset[str]
+    """The call cards whose replies can be kept, so that a message which is run again is not called for."""
+    resumable: frozenset[str]
+    """The web outputs of which the state notes each request that was taken."""
+    continued: frozenset[str]
+    """The file outputs that a run goes on with if the one before it was interrupted."""
+    settle_early: frozenset[str]
+    """The inputs that the map lets commit before all their outputs have."""
+    totalled: frozenset[str]
+    """The inputs of which a part would give another result."""
+    joined: Mapping[str, frozenset[str]]
+    """The inputs that cards read only beside their `for`, each with the inputs that those go through."""
+    divisible: bool
+    """Any division of the messages among commits gives the same outputs."""
+    sized: frozenset[str]
+    """The inputs whose fetches the engine sizes."""
     delivery: tuple[Delivery, ...]
     schedule: Schedule | None
     cautions: tuple[Problem, ...]
@@ -252,6 +250,15 @@ class Plan:
     @property
     def bursts(self) -> bool:
         return any(card.bursts for card in self.inputs.values())
+
+    def repeats(self, card: Input) -> bool:
+        """Whether it is fetched for every burst."""
+        return card.bursts or card.name in self.sized
+
+    @property
+    def commits_in_parts(self) -> bool:
+        """The engine sizes what a run holds, so the map's scope ends after each burst."""
+        return not self.bursts and any(self.inputs[name].is_queue for name in self.sized)
 
     @property
     def streamed_shape(self) -> Shape:

@@ -9,7 +9,7 @@ from typing import Literal
 from syncpoint.adapter import Format, TargetCard
 from syncpoint.plan.addresses import BadAddress, resolve
 from syncpoint.plan.calls import check_call, check_role
-from syncpoint.plan.model import Destination, Input, Output
+from syncpoint.plan.model import Input, Output
 from syncpoint.plan.request_paths import PATH_FUNCTIONS, encoded_path
 from syncpoint.plan.review import CardReview
 from syncpoint.plan.templates import Templates, is_rule, visible_names
@@ -17,6 +17,7 @@ from syncpoint.problems import MapError, did_you_mean
 from syncpoint.rules import ABSENT, CardRules, CompiledCard, Rule, Template, compile_card
 from syncpoint.settings.binding import fill_variables
 from syncpoint.settings.models import OutputCard, Scope
+from syncpoint.transaction.model import Destination
 
 Kind = Literal["list", "index", "lookup"]
 _RESOURCE = re.compile(r"""(?:=\W*f?["']+)?([\w.-]+:)""")
@@ -72,6 +73,7 @@ def plan_output(
         _check_shared_file(review, destination, inputs, twins)
     return Output(
         name=review.name,
+        identity=review.source.card_identity(review.name),
         place=review.place(),
         settings=settings,
         destination=None if service else destination,

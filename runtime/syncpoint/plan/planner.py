@@ -5,13 +5,14 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from syncpoint.plan.calls import as_service, service_faults
 from syncpoint.plan.delivery import Guarantees
+from syncpoint.plan.flow import Flow
 from syncpoint.plan.inputs import plan_input
 from syncpoint.plan.model import CardGroup, Delivery, Input, Output, Plan
 from syncpoint.plan.ordering import contradictions
 from syncpoint.plan.outputs import plan_output
 from syncpoint.plan.review import CardReview
 from syncpoint.plan.schedule import plan_schedule
-from syncpoint.plan.transactions import blocked_writers, group, link
+from syncpoint.plan.transactions import blocked_writers, group, link, tell_twins_apart
 from syncpoint.problems import MapError, Problem
 from syncpoint.settings.maps import MapSource
 
@@ -19,9 +20,11 @@ from syncpoint.settings.maps import MapSource
 def make_plan(source: MapSource) -> Plan:
     """Raises MapError with every problem of the map."""
     inputs, outputs = _plan_cards(as_service(source))
+    outputs = tell_twins_apart(outputs)
     cards: dict[str, Input | Output] = {**inputs, **outputs}
-    guarantees = Guarantees(source.name, source.bound.settings.delivery, inputs, outputs)
-    links = tuple(map(guarantees.with_markers, link(inputs, outputs)))
+    flow = Flow(inputs, outputs, source.bound.settings.ordering)
+    guarantees = Guarantees(source.name, source.identity, source.bound.settings.delivery, flow)
+    links = guarantees.with_markers(link(flow))
     delivery = guarantees.pairs(links)
     problems = [
         *blocked_writers(links, cards),
@@ -57,7 +60,16 @@ def make_plan(source: MapSource) -> Plan:
         encoded_early=_encoded_early(outputs),
         transactions=transactions,
         links=links,
-        covered=guarantees.covered(),
+        recorded=guarantees.recorded(links),
+        covers=guarantees.covers,
+        replies_kept=guarantees.replies_kept(),
+        resumable=guarantees.resumable(),
+        continued=guarantees.continued,
+        settle_early=guarantees.settle_early,
+        totalled=flow.totalled,
+        joined=flow.joined,
+        divisible=flow.divisible,
+        sized=flow.sized,
         delivery=delivery,
         schedule=schedule,
         cautions=tuple(sorted(set(_cautions(inputs, outputs, transactions, delivery)))),

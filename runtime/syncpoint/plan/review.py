@@ -6,11 +6,11 @@ from typing import Any
 from syncpoint.adapter import Format, SourceCard, TargetCard
 from syncpoint.formats import format_of, make_format
 from syncpoint.plan.addresses import BadAddress, resolve
-from syncpoint.plan.model import Endpoint
 from syncpoint.plan.schemas import Schema
 from syncpoint.problems import MapError, Place, Problem
 from syncpoint.settings.maps import MapSource
 from syncpoint.settings.models import Card
+from syncpoint.transaction.model import Endpoint
 
 _ADAPTER_SETTINGS = {
     "inputs": (

@@ -6,10 +6,13 @@ the same scope and `on_failure` always settle alike, so on an atomic resource th
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
-from syncpoint.plan.model import CardGroup, Destination, Input, Link, Output
+from syncpoint.plan.flow import Flow
+from syncpoint.plan.model import CardGroup, Input, Link, Output
 from syncpoint.problems import Problem
+from syncpoint.transaction.model import Destination
 
 _EARLIEST_FIRST = ("card", "burst", "map")
 
@@ -41,13 +44,39 @@ def _joins(card: Input | Output, first: Input | Output) -> bool:
     )
 
 
-def link(inputs: Mapping[str, Input], outputs: Mapping[str, Output]) -> list[Link]:
+def tell_twins_apart(outputs: Mapping[str, Output]) -> dict[str, Output]:
+    """Markers name a destination by its address. That will do for two cards only if they commit as one."""
+
+    def commits_apart(one: Output, other: Output) -> bool:
+        mine, theirs = one.destination, other.destination
+        if one is other or not (mine and theirs and mine.endpoint.place == theirs.endpoint.place):
+            return False
+        ways = {(card.scope, card.settings.on_failure) for card in (one, other)}
+        is_one_session = (
+            mine.endpoint.capabilities.atomic and mine.endpoint.resource == theirs.endpoint.resource
+        )
+        return not (is_one_session and ways in ({("map", "rollback")}, {("burst", "rollback")}))
+
+    return {
+        name: replace(output, destination=replace(output.destination, twin=output.identity))
+        if output.destination and any(commits_apart(output, other) for other in outputs.values())
+        else output
+        for name, output in outputs.items()
+    }
+
+
+def link(flow: Flow) -> list[Link]:
     """The sessions, in commit order."""
+    inputs, outputs = flow.inputs, flow.outputs
     sessions: dict[Any, Link] = {}
 
     def add(card: Input | Output, end: Input | Destination) -> None:
         connector = end.endpoint.connector
-        shares = connector.capabilities.atomic and not (isinstance(end, Input) and not end.consumed)
+        # A joined input may have to stay while the others are consumed.
+        stays = isinstance(end, Input) and (
+            not end.consumed or (end.name in flow.joined and not connector.capabilities.partial_commit)
+        )
+        shares = connector.capabilities.atomic and not stays
         boundary = card.name if card.scope == "card" else (card.scope, card.settings.on_failure)
         key = (boundary, connector.resource.name) if shares else end
         known = sessions.get(key) or Link(connector, card.scope, card.settings.on_failure, (), ())
@@ -64,7 +93,13 @@ def link(inputs: Mapping[str, Input], outputs: Mapping[str, Output]) -> list[Lin
     for source in inputs.values():
         if source.error_queue:
             add(source, source.error_queue)
-    return sorted(_one_joint_a_boundary(list(sessions.values())), key=_commit_rank)
+    links = list(_one_joint_a_boundary(list(sessions.values()), flow))
+    return sorted(links, key=lambda session: _commit_rank(session, links, flow))
+
+
+def _depends_on(session: Link, other: Link, flow: Flow, surely: bool = False) -> bool:
+    pairs = product(session.destinations, other.destinations)
+    return session is not other and any(flow.depends_on(mine, theirs, surely) for mine, theirs in pairs)
 
 
 def _writes_for_others(session: Link) -> bool:
@@ -73,15 +108,15 @@ def _writes_for_others(session: Link) -> bool:
     return any(not (end.is_error_queue and end.owner in own) for end in session.destinations)
 
 
-def _one_joint_a_boundary(sessions: list[Link]) -> Iterator[Link]:
+def _one_joint_a_boundary(sessions: list[Link], flow: Flow) -> Iterator[Link]:
     """A session that reads and writes acknowledges as it commits, so it must follow every other write.
-    Only one can, and the others are split in two."""
+    Only one can, and the others are split in two. So is one that must write before another does."""
     taken: set[str] = set()
     # A failed run commits only the `commit` cards; the safe ones get the native transaction first.
     for session in sorted(sessions, key=lambda candidate: candidate.on_failure == "commit"):
         if not (session.inputs and _writes_for_others(session)):
             yield session
-        elif session.scope in taken:
+        elif session.scope in taken or any(_depends_on(session, s, flow, surely=True) for s in sessions):
             yield replace(session, inputs=())
             yield replace(session, destinations=())
         else:
@@ -89,12 +124,15 @@ def _one_joint_a_boundary(sessions: list[Link]) -> Iterator[Link]:
             yield session
 
 
-def _commit_rank(session: Link) -> tuple[int, bool]:
+def _commit_rank(session: Link, links: Sequence[Link], flow: Flow) -> tuple[int, bool]:
     """Writes before acknowledgements. Among writes, first those that cannot be prepared and so may still
-    fail, and first error queues, where a repeat does least harm."""
+    fail, and first error queues, where a repeat does least harm. Last, what the map reads back: with that
+    written first, a repeat might build nothing for the others."""
     capabilities = session.connector.capabilities
     if session.inputs:
-        return (3 if _writes_for_others(session) else 4), False
+        return (4 if _writes_for_others(session) else 5), False
+    if any(_depends_on(other, session, flow) for other in links):
+        return 3, any(_depends_on(other, session, flow, surely=True) for other in links)
     rank = 0 if not capabilities.transactional else 1 if capabilities.remote else 2
     return rank, not all(end.is_error_queue for end in session.destinations)
 

@@ -12,15 +12,15 @@ from dataclasses import dataclass
 from syncpoint.adapter import AdapterError, Message, OutcomeUnknown, Refused, Unavailable
 from syncpoint.adapter.errors import is_misconfigured
 from syncpoint.plan.addresses import BadAddress, resolve
-from syncpoint.plan.model import Endpoint
 from syncpoint.problems import MapError
 from syncpoint.rpc import wire
 from syncpoint.rpc.journal import Journal, RpcTransaction
 from syncpoint.rpc.lines import Line
-from syncpoint.rpc.presence import Presence
 from syncpoint.rpc.protocol import ROLLBACK_TOLD_FOR, Calling, Event, Outcome, at_caller, confirms
 from syncpoint.rpc.wire import Answer
 from syncpoint.settings.project import Project
+from syncpoint.state.presence import Presence
+from syncpoint.transaction.model import Endpoint
 
 _SLICE = 0.25
 _MOST_LINES = 32
@@ -274,7 +274,7 @@ class Caller:
 
     def recover(self, at_once: bool = False) -> list[RpcTransaction]:
         """Take over what dead processes have left, and tell of all that is due. Call it only when every
-        decision may be told. Returns those whose puts have yet to be written."""
+        decision may be told. Returns those that have `work`."""
         if at_once or time.monotonic() - self._recovered > _RECOVERY_SECONDS:
             self.presence.renew()
             for transaction in self.journal.adopt(self._mine.keys()):

@@ -1,14 +1,14 @@
-"""What a caller keeps: each transaction until its services confirm, and the inputs that it covers."""
+"""Whom a caller has called, and must tell of its decision until they confirm."""
 
 import time
 import uuid
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
-from syncpoint.rpc.packing import seal, unseal
-from syncpoint.rpc.presence import Presence
 from syncpoint.rpc.protocol import Calling, Event, at_caller
 from syncpoint.state.database import Database
+from syncpoint.state.presence import Presence
+from syncpoint.transaction.codec import seal, unseal
 
 _MOVE = "UPDATE syncpoint_calls SET state = ?, holder = ? WHERE txn = ?"
 
@@ -25,7 +25,7 @@ class RpcTransaction:
     services: list[str] = field(default_factory=list)
     """The addresses that may have work staged, and have not confirmed a decision."""
     work: bytes = b""
-    """What a program has put, until that is written."""
+    """Only from format version 1: a program's puts, until they have moved to a commit record."""
     due: float = 0
     """When to tell the services, or tell them again."""
     is_stored: bool = False
@@ -101,45 +101,13 @@ class Journal:
         with self._database.exclusively():
             for name, state, due, details in self._database.rows_in(sql, (self._owner,), free):
                 if name not in known and state != Calling.FOLLOWING:
-                    began, deadline, services, work = unseal(details)
+                    began, deadline, services, work = unseal(details)[1]
                     state = at_caller(Calling(state), Event.OWNER_DIED)
                     adopted.append(
                         RpcTransaction(name, state, "", began, deadline, services, work, due, True)
                     )
             self._move({t.id: t.state for t in adopted}, me)
         return sorted(adopted, key=lambda transaction: transaction.began)
-
-    # The inputs that a transaction covers
-
-    def cover(self, transaction: RpcTransaction, replies: Mapping[str, bytes], seconds: float) -> None:
-        """By item. They count once the transaction commits."""
-        expires = time.time() + seconds
-        rows = [(self._owner, item, transaction.id, expires, reply) for item, reply in replies.items()]
-        self._database.change(
-            ("INSERT INTO syncpoint_covered VALUES (?, ?, ?, 0, ?, ?) ON CONFLICT DO NOTHING", rows)
-        )
-
-    def recall(self, items: Collection[str]) -> dict[str, bytes]:
-        sql = "SELECT item, reply FROM syncpoint_covered WHERE owner = ? AND committed = 1 AND item IN ({})"
-        return dict(self._database.rows_in(sql, (self._owner,), items))
-
-    def uncover(
-        self, transactions: Iterable[str], items: Iterable[str], window: float, caught_up: float | None
-    ) -> None:
-        """The inputs are consumed, but may yet return within `window`. The source had nothing more to
-        redeliver at `caught_up`."""
-        if window:
-            change, first = "UPDATE syncpoint_covered SET expires = ?", [time.time() + window]
-        else:
-            change, first = "DELETE FROM syncpoint_covered", []
-        self._database.change(
-            (f"{change} WHERE txn = ?", [(*first, name) for name in transactions]),
-            (f"{change} WHERE owner = ? AND item = ?", [(*first, self._owner, item) for item in items]),
-            (
-                "DELETE FROM syncpoint_covered WHERE owner = ? AND expires < ?",
-                [(self._owner, caught_up or 0)],
-            ),
-        )
 
 
 def unconfirmed(database: Database, owner: str) -> int:

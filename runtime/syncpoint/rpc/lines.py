@@ -4,23 +4,9 @@ from collections.abc import Mapping, Sequence
 
 from syncpoint.adapter import AdapterError, Inbox, Message, Refused, Session, Target, TargetCard
 from syncpoint.formats import FormatOptions, make_format
-from syncpoint.plan.model import Endpoint
 from syncpoint.state.database import ensure_folder
-
-
-def _deliver(session: Session, target: Target, name: str, messages: Sequence[Message]) -> Mapping[int, str]:
-    """Send all that the target takes. Returns why, by index, for the others."""
-    try:
-        target.vet(name, messages)
-    except Refused as refusal:
-        rest = [message for index, message in enumerate(messages) if index not in refusal.reasons]
-        if rest:
-            _deliver(session, target, name, rest)
-        return refusal.reasons
-    target.put(name, messages)
-    session.prepare()
-    session.commit()
-    return {}
+from syncpoint.transaction.model import Endpoint
+from syncpoint.transaction.participant import send_at_once
 
 
 class Line:
@@ -39,7 +25,7 @@ class Line:
             raise
 
     def send(self, messages: Sequence[Message]) -> Mapping[int, str]:
-        return _deliver(self._session, self._target, self._name, messages)
+        return send_at_once(self._session, self._target, self._name, messages)
 
     def close(self) -> None:
         self._session.close()
@@ -82,7 +68,7 @@ class Replier:
         for _ in range(2):
             session, target = self._connect()
             try:
-                return _deliver(session, target, reply_to, messages)
+                return send_at_once(session, target, reply_to, messages)
             except AdapterError as error:
                 failure = str(error)
                 self.close()

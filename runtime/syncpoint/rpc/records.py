@@ -5,16 +5,6 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from syncpoint.rpc.journal import Journal, RpcTransaction
-from syncpoint.rpc.packing import (
-    Addressed,
-    pack_message,
-    pack_work,
-    seal,
-    unpack_message,
-    unpack_work,
-    unseal,
-)
-from syncpoint.rpc.presence import NOBODY, Presence
 from syncpoint.rpc.protocol import (
     REMEMBERED,
     Calling,
@@ -25,7 +15,10 @@ from syncpoint.rpc.protocol import (
     takes_requests,
 )
 from syncpoint.rpc.wire import Answer
+from syncpoint.rpc.work import Addressed, pack_work, unpack_work
 from syncpoint.state.database import Database
+from syncpoint.state.presence import NOBODY, Presence
+from syncpoint.transaction.codec import pack, seal, unpack, unseal
 
 Key = tuple[str, str]
 """A transaction, and a request in it."""
@@ -68,7 +61,7 @@ class Result:
     def of(
         cls, key: Key, caller: str, deadline: float, at_once: bool, answer: Answer, work: Sequence[Addressed]
     ) -> "Result":
-        packed = seal([answer.reply and pack_message(answer.reply), answer.error, answer.blame])
+        packed = seal([answer.reply and pack([answer.reply]), answer.error, answer.blame])
         return cls(
             key, caller, deadline, at_once, answer.reply is not None, packed, len(work), pack_work(work)
         )
@@ -82,6 +75,7 @@ class Records:
     def __init__(self, database: Database, service: str, presence: Presence) -> None:
         self._database, self._service, self._presence = database, service, presence
         self._journal = Journal(database, service, presence)
+        self._newly_due: set[str] = set()
 
     def shares(self, transactions: Collection[str]) -> dict[str, Share]:
         sql = (
@@ -105,8 +99,8 @@ class Records:
         found = {}
         for transaction, requests in by_transaction.items():
             for request, data in self._database.rows_in(sql, (self._service, transaction), requests):
-                reply, error, blame = unseal(data)
-                found[transaction, request] = Answer(reply and unpack_message(reply), error, blame)
+                reply, error, blame = unseal(data)[1]
+                found[transaction, request] = Answer(reply and unpack(reply)[0], error, blame)
         return found
 
     def stage(self, results: Sequence[Result], nested: Collection[RpcTransaction]) -> list[str]:
@@ -174,6 +168,7 @@ class Records:
                 [(b"", self._service, name) for name in gone],
             ),
         )
+        self._newly_due.update(due if holder != NOBODY else ())
         self._journal.step_followers(due, Event.COMMIT, holder)
         self._journal.step_followers(gone, Event.ROLLBACK, holder)
 
@@ -194,6 +189,11 @@ class Records:
             )
         )
         return [name for name, holder in self._database.rows(sql, first) if holder == me]
+
+    def may_be_written(self, transactions: Collection[str]) -> bool:
+        """Whether anyone may have begun to write the outputs of some of these."""
+        newly_due, self._newly_due = self._newly_due, set()
+        return not newly_due.issuperset(transactions)
 
     def work(self, transactions: Collection[str]) -> list[tuple[Key, int, list[Addressed]]]:
         """For each request, in the order in which they were run: its key, its turn and its outputs."""

@@ -71,8 +71,8 @@ def compile_card(
         one_per_row=writer.one_per_row,
         can_drain=(isinstance(rules.body, Mapping) or rules.set is not None)
         and not shared.calls_own_functions,
-        streams=not (shared.uses_source or shared.finds_items)
-        and _only_loops_over(program, shared.reads.get(writer.driver or "")),
+        only_loops=(only_loops := _only_loops_over(program, shared.reads.get(writer.driver or ""))),
+        streams=only_loops and not (shared.uses_source or shared.finds_items),
         shape=writer.shape,
         reads=frozenset(shared.reads),
         parses=frozenset(shared.parses),

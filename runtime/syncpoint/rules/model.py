@@ -131,6 +131,8 @@ class CompiledCard:
     """`for` has one clause, so a row gives at most one value."""
     can_drain: bool
     """Every value is a new mapping, not text to write as it is, and no user's function can change it."""
+    only_loops: bool
+    """It does nothing with the driver's list but go through it."""
     streams: bool
     """It needs each of the driver's items only during that item's row, so they can be made as it goes."""
     shape: Shape

@@ -25,6 +25,7 @@ log = logging.getLogger("syncpoint")
 _NAP = 0.2
 _LONGEST_BACKOFF = 5.0
 _SHORT_WAIT = 3.0
+_STALLED_SECONDS = 1.0
 _HANDOVER_SECONDS = 1.5
 
 
@@ -151,6 +152,7 @@ class Consumer:
             self._failures = 0
             self._said = None if did_work else self._said
             self._poll.count_off(report)
+            self._nap(_STALLED_SECONDS if report.is_stalled else 0)
         elif not self.leaving or report.setback.kind != "transient":
             self._after_failure(report, report.setback)
         if self._round:
@@ -215,13 +217,14 @@ class Consumer:
         self._nap(min(_NAP * self._failures, _LONGEST_BACKOFF))
 
     def _stop_for(self, reason: str, setback: Setback) -> None:
-        can_skip = bool(setback.messages or setback.work)
+        can_skip = bool(setback.messages or setback.work or setback.waiver)
         failed = statuses.Failed(
             since=time.time(),
             reason=reason,
             subject=setback.subject,
             messages=setback.messages,
             work=setback.work,
+            waiver=setback.waiver,
             can_skip=can_skip and all(self._plan.inputs[name].error_queue for name in setback.messages),
         )
         self._tell_stopped(reason)

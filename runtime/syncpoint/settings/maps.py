@@ -16,6 +16,7 @@ from syncpoint.settings.document import Node, read_document
 from syncpoint.settings.models import Limits, MapFile
 from syncpoint.settings.project import Project, shown_path
 from syncpoint.settings.snapshot import read_file
+from syncpoint.state.identities import Identity
 
 _FLAGS = {
     "-QTY": "quantity",
@@ -41,10 +42,20 @@ class MapSource:
     """By card."""
     problems: tuple[Problem, ...]
     """Faults found so far. The plan adds its own, so that one `check` shows them all."""
+    known_as: Identity | None = None
+    """Set by a run, if the state knows the map or its cards by other names."""
 
     @property
     def name(self) -> str:
         return self.bound.settings.map or self.path.stem
+
+    @property
+    def identity(self) -> str:
+        """What its stored work goes by."""
+        return self.known_as.name if self.known_as else self.name
+
+    def card_identity(self, card: str) -> str:
+        return self.known_as.cards[card][1] if self.known_as else card
 
     @property
     def limits(self) -> Limits:

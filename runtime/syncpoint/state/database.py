@@ -52,6 +52,17 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             answer BYTEA NOT NULL, messages INTEGER NOT NULL, work BYTEA NOT NULL,
             PRIMARY KEY (service, txn, request))""",
     ),
+    (
+        # The parts of commit records, their batches, and the markers that are kept here.
+        """CREATE TABLE syncpoint_parts (
+            id TEXT PRIMARY KEY, record TEXT NOT NULL, owner TEXT NOT NULL, holder TEXT NOT NULL,
+            state TEXT NOT NULL, began DOUBLE PRECISION NOT NULL, turn INTEGER NOT NULL, reason TEXT NOT NULL,
+            header BYTEA NOT NULL)""",
+        """CREATE TABLE syncpoint_staged (
+            part TEXT NOT NULL, number INTEGER NOT NULL, data BYTEA NOT NULL, PRIMARY KEY (part, number))""",
+        """CREATE TABLE syncpoint_markers (
+            log TEXT NOT NULL, id TEXT NOT NULL, data BYTEA NOT NULL, PRIMARY KEY (log, id))""",
+    ),
 )
 _SET_RECORD = (
     "INSERT INTO syncpoint_records VALUES (?, ?) ON CONFLICT (key) DO UPDATE SET value = excluded.value"
@@ -132,6 +143,12 @@ class Database(Store, ABC):
             for sql, rows in changes:
                 if listed := list(rows):
                     connection.cursor().executemany(self._dialect(sql), listed)
+
+    @contextmanager
+    def atomically(self) -> Iterator[None]:
+        """Makes the block's changes one transaction."""
+        with self._transaction(exclusive=False):
+            yield
 
     @contextmanager
     def exclusively(self) -> Iterator[None]:

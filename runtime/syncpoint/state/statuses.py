@@ -42,6 +42,8 @@ class Failed(Record):
     work: str | None = None
     """The id of a file or bundle that was set aside."""
     can_skip: bool = False
+    waiver: dict[str, int] = {}
+    """What a skip sets the map's counters to."""
 
 
 class Retry(Record):
@@ -71,7 +73,7 @@ def key_of(kind: type[Record], map_name: str, instance: str = "") -> str:
     return f"{kind.__name__.lower()}/{quote(map_name, safe='')}/{instance}"
 
 
-def _decode(kind: type[RecordT], data: bytes) -> RecordT:
+def decode(kind: type[RecordT], data: bytes) -> RecordT:
     if (version := msgspec.json.decode(data, type=Record).version) > VERSION:
         raise newer_format("a map's status", version)
     return msgspec.json.decode(data, type=kind)
@@ -79,7 +81,7 @@ def _decode(kind: type[RecordT], data: bytes) -> RecordT:
 
 def load(database: Database, kind: type[RecordT], map_name: str) -> RecordT | None:
     found = database.read(key_of(kind, map_name))
-    return _decode(kind, next(iter(found.values()))) if found else None
+    return decode(kind, next(iter(found.values()))) if found else None
 
 
 def save(database: Database, map_name: str, record: Record, instance: str = "") -> None:
@@ -100,7 +102,7 @@ def live_workers(database: Database, map_name: str) -> list[Worker]:
             database.write({key: None})
             lock.release()
         else:
-            workers.append(_decode(Worker, data))
+            workers.append(decode(Worker, data))
     return workers
 
 

@@ -10,7 +10,7 @@ from syncpoint.adapter.outbound import EntryStatus
 from syncpoint.admin.access import reading
 from syncpoint.engine.rejects import CARD, ERROR
 from syncpoint.formats import FormatOptions, make_format
-from syncpoint.plan.model import Destination, Endpoint, Input, Output
+from syncpoint.plan.model import Input, Output
 from syncpoint.rpc.wire import Answer, read_answer
 from syncpoint.settings.project import Project
 from syncpoint.testing.samples import JSON, Seen, encoding_of, seen_messages, seen_records
@@ -18,6 +18,7 @@ from syncpoint.testing.scratch import endpoints_of, path_of
 from syncpoint.testing.shapes import answered, shape_of
 from syncpoint.testing.stage import Stage
 from syncpoint.testing.stand_ins.tables import WRITTEN
+from syncpoint.transaction.model import Destination, Endpoint
 
 _TEXT = make_format(FormatOptions("text"))
 _REASON = ".reason"

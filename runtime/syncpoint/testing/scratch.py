@@ -8,7 +8,7 @@ from typing import Any
 
 from syncpoint.adapter import Adapter, Resource, Session
 from syncpoint.adapter.deferred import DeferredAdmin
-from syncpoint.plan.model import Endpoint, Plan
+from syncpoint.plan.model import Plan
 from syncpoint.settings.project import Connector, Project, installed_adapters
 from syncpoint.testing.cases import Case
 from syncpoint.testing.replies import canned_replies
@@ -18,6 +18,7 @@ from syncpoint.testing.stand_ins.queues import Queues, scratch_name
 from syncpoint.testing.stand_ins.relay import StandIn
 from syncpoint.testing.stand_ins.services import Service
 from syncpoint.testing.stand_ins.tables import Tables
+from syncpoint.transaction.model import Endpoint
 
 
 def endpoints_of(plan: Plan) -> Iterator[Endpoint]:

@@ -14,7 +14,7 @@ from syncpoint.adapter import AdapterError, Format, Message, Properties
 from syncpoint.adapter.deferred import DeferredAdmin
 from syncpoint.admin.access import writing
 from syncpoint.formats import format_of, to_json
-from syncpoint.plan.model import Endpoint, Input
+from syncpoint.plan.model import Input
 from syncpoint.problems import Place
 from syncpoint.settings.document import Node
 from syncpoint.settings.project import shown_path
@@ -31,6 +31,7 @@ from syncpoint.testing.samples import (
 from syncpoint.testing.scratch import path_of, real_folder
 from syncpoint.testing.shapes import shape_of
 from syncpoint.testing.stage import Stage
+from syncpoint.transaction.model import Endpoint
 
 
 def seed(stage: Stage) -> None:

@@ -16,9 +16,8 @@ from typing import TypeVar
 from syncpoint.adapter import AdapterError
 from syncpoint.admin.access import reading
 from syncpoint.engine.control import Observer
-from syncpoint.engine.report import ExitCode
+from syncpoint.exit_codes import ExitCode
 from syncpoint.failure import RunFailure
-from syncpoint.plan.model import Endpoint
 from syncpoint.testing.cases import Case
 from syncpoint.testing.children import Killed, apart
 from syncpoint.testing.results import Results
@@ -26,6 +25,7 @@ from syncpoint.testing.seeding import seed
 from syncpoint.testing.stage import Stage
 from syncpoint.testing.stand_ins.queues import Queues, scratch_name
 from syncpoint.testing.tally import Content, content_of
+from syncpoint.transaction.model import Endpoint
 
 T = TypeVar("T")
 
@@ -159,5 +159,5 @@ def _is_removed(stage: Stage, queues: Queues) -> bool:
         for name in queues.names():
             with reading(Endpoint(connector, name), stage.project, keep=False, quantity=None) as reader:
                 while reader.take(None):
-                    reader.session.commit()
+                    reader.commit()
     return False

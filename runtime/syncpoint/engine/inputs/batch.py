@@ -1,31 +1,43 @@
-"""One fetch of one input, and what becomes of each message in it."""
+"""One fetch of one input."""
 
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from enum import IntEnum
 from functools import cached_property
 from hashlib import blake2b
-from typing import Any, Literal, TypeVar
+from itertools import groupby
+from typing import Any, TypeVar
 
 from syncpoint.adapter import Format, Message, Source, Work
-from syncpoint.engine.markers import digests
+from syncpoint.engine.inputs.salts import Salts
 from syncpoint.engine.outputs.metadata import position_of
 from syncpoint.engine.report import InputCounts
 from syncpoint.plan.model import Input
+from syncpoint.transaction.markers import Origins
+from syncpoint.transaction.model import NOBODY, Destination
+from syncpoint.transaction.staging import SpillFile
 
 T = TypeVar("T")
 
-NOBODY = -1
-"""In place of a message's number, for an item that descends from no single message."""
+
+class Fate(IntEnum):
+    OPEN = 0
+    TAKEN = 1
+    """It is in an output."""
+    FILTERED = 2
+    REJECTED = 3
+    RETURNED = 4
+    """It stays on its source."""
+    PROTOCOL = 5
+    """It was a caller's decision on a service's queue, and counts as no message."""
 
 
 @dataclass
 class Rejection:
     reason: str
     attempts: int
-    partial: tuple[str, ...] = ()
-    """The outputs that had the message before it was rejected, and keep it."""
     staged: bool = False
     commanded: bool = False
     """By an operator or by the map's ordering, so it says nothing against the map."""
@@ -46,41 +58,101 @@ class Batch:
     """The decoded bodies; for an input that no rule looks into, the messages themselves."""
     unreadable: dict[int, str] = field(default_factory=dict)
     """For a streamed input, by number: why a message could not be decoded."""
-    rejected: dict[int, Rejection] = field(default_factory=dict)
     tries: Counter[int] = field(default_factory=Counter)
-    """Tries used, in earlier runs and in place. Like `rejected` and `taken`, by number."""
-    taken: set[int] = field(default_factory=set)
-    written_to: dict[int, list[str]] = field(default_factory=dict)
-    """For an input that readers several bursts: the outputs that took each message in earlier ones."""
-    judged: bool = False
-    """Every output has seen it, so what none took is filtered."""
-    state: Literal["held", "committed", "rolled_back"] = "held"
-    set_aside: int = 0
-    """How many went to the error queue while the rest rolled back."""
-    consumed_early: InputCounts = field(default_factory=InputCounts)
-    """Those that were committed or filtered while the rest rolled back."""
+    """Tries used, in earlier runs and in place. Like what follows, by number."""
+    reading: str | None = None
+    """For a file: what markers call this reading of it."""
+    salts: Salts | None = None
+    written_before: dict[Destination, set[int]] = field(default_factory=dict)
+    """What an interrupted run wrote of it, where that run's record is no reason to skip it."""
 
-    @property
-    def numbers(self) -> range:
-        return range(self.first, self.first + len(self.messages))
+    def __post_init__(self) -> None:
+        self.numbers = range(self.first, self.first + len(self.messages))
+        self._spilled: tuple[SpillFile, range] | None = None
+        # Only `Outcomes` changes these.
+        self.fates = bytearray(len(self.messages))
+        self.rejected: dict[int, Rejection] = {}
+        self.decided: set[int] = set()
+        """Those that had their fate before any rule saw them."""
+        self.written_to: dict[int, list[str]] = {}
+        """The outputs that have each message beyond recall."""
+        self.was_gone_through = self.is_closed = False
+        self.is_held = True
+
+    def __len__(self) -> int:
+        return len(self.numbers)
 
     @property
     def format(self) -> Format:
         return (self.work and self.work.format) or self.card.source_card.format
 
+    @property
+    def left_out(self) -> set[int]:
+        """Those that rules do not see."""
+        return self.decided.union(self.rejected)
+
     def live(self) -> Sequence[int]:
-        return [n for n in self.numbers if n not in self.rejected] if self.rejected else self.numbers
+        left_out = self.left_out
+        return [n for n in self.numbers if n not in left_out] if left_out else self.numbers
 
     def message(self, number: int) -> Message:
+        if self._spilled:
+            return self._spilled[0].read(self._spilled[1])[number - self.first]
         return self.messages[number - self.first]
+
+    def spill(self, file: SpillFile) -> None:
+        """From here on its messages are needed only one by one, for an error queue."""
+        self._spilled, self.messages, self.values = (file, file.write(self.messages)), [], []
+        for name in ("identities", "seeds"):
+            vars(self).pop(name, None)
+
+    def alone(self, number: int) -> "Batch":
+        at = slice(number - self.first, number - self.first + 1)
+        return Batch(self.card, self.source, self.messages[at], 0, number, 0, self.work, self.values[at])
+
+    def fate(self, number: int) -> Fate:
+        return Fate(self.fates[number - self.first])
+
+    def having(self, fate: Fate) -> list[int]:
+        return (
+            [n for n, own in enumerate(self.fates, self.first) if own == fate] if fate in self.fates else []
+        )
+
+    def consumed(self) -> list[Message]:
+        return [
+            message for message, fate in zip(self.messages, self.fates, strict=True) if fate != Fate.RETURNED
+        ]
+
+    def pick(self, entries: Sequence[T], numbers: Sequence[int]) -> Sequence[T]:
+        if isinstance(numbers, range):
+            return entries[numbers.start - self.first : numbers.stop - self.first]
+        return [entries[number - self.first] for number in numbers]
+
+    def origins(self, numbers: Sequence[int], by_content: bool = False, by_position: bool = True) -> Origins:
+        """As markers name them. A kept input loses nothing if it is taken for a repeat, so content does."""
+        card, source = self.card, self.card.endpoint
+        messages = list(map(self.message, numbers)) if self._spilled else self.pick(self.messages, numbers)
+        if self.reading and by_position:
+            return Origins(source, work=self.reading, positions=[message.position for message in messages])
+        names = self.source.identify(messages) if self._spilled else self.pick(self.identities, numbers)
+        if (by_content or not card.consumed) and None in names:
+            # Equal rows of a table are told apart by their places.
+            place = self.ordinal - self.first
+            names = [
+                name or f"{_content(message)}{'' if card.consumed else place + number}"
+                for name, message, number in zip(names, messages, numbers, strict=True)
+            ]
+        is_queue = card.is_queue and card.consumed
+        back = (
+            [at for at, message in enumerate(messages) if message.redelivered]
+            if is_queue
+            else range(len(names))
+        )
+        return Origins(source, names, back)
 
     @cached_property
     def identities(self) -> Sequence[str | None]:
         return self.source.identify(self.messages)
-
-    @cached_property
-    def digests(self) -> list[bytes | None]:
-        return digests(self.card, self.identities)
 
     @cached_property
     def seeds(self) -> list[bytes | None]:
@@ -89,16 +161,18 @@ class Batch:
         seeds = [None if m.id is None else b"%b\0%b" % (m.id.encode(), m.body or b"") for m in self.messages]
         if None not in seeds:
             return seeds
-        return [
-            seed or (name.encode() if name else None)
-            for seed, name in zip(seeds, self.identities, strict=True)
-        ]
+        names = [name.encode() if name else None for name in self.identities]
+        if self.salts:
+            names = [n and n + salt for n, salt in zip(names, self.salts.of(self.identities), strict=True)]
+        return [seed or name for seed, name in zip(seeds, names, strict=True)]
 
     def fingerprint(self, number: int) -> str:
         """Names a message across runs, by its content if it has no identity."""
-        message, identity = self.message(number), self.identities[number - self.first]
-        known = identity.encode() if identity else repr((message.key, message.body)).encode()
-        return blake2b(known, digest_size=16).hexdigest()
+        message = self.message(number)
+        [identity] = (
+            self.source.identify([message]) if self._spilled else self.pick(self.identities, [number])
+        )
+        return blake2b(identity.encode(), digest_size=16).hexdigest() if identity else _content(message)
 
     def describe(self, number: int) -> str:
         message, endpoint = self.message(number), self.card.endpoint
@@ -117,16 +191,14 @@ class Batch:
         return place
 
     def counts(self) -> InputCounts:
-        """As they stand, or for a held batch as they will if it commits."""
-        read = len(self.messages)
-        if self.state == "rolled_back":
-            early = self.consumed_early
-            back = read - self.set_aside - early.read
-            return InputCounts(read, early.committed, early.filtered, self.set_aside, back, self.size)
-        rejected = len(self.rejected)
-        taken = len(self.taken) - len(self.rejected.keys() & self.taken)
-        filtered = read - rejected - taken if self.judged and not self.card.is_table else 0
-        return InputCounts(read, read - rejected - filtered, filtered, rejected, bytes=self.size)
+        """A message still has no fate only while it is held, or if its map lets it settle early."""
+        unknown, taken, filtered, rejected, returned, _ = map(self.fates.count, Fate)
+        read = len(self.fates) - self.fates.count(Fate.PROTOCOL)
+        return InputCounts(read, unknown + taken, filtered, rejected, returned, self.size)
+
+
+def _content(message: Message) -> str:
+    return blake2b(repr((message.key, message.body)).encode(), digest_size=16).hexdigest()
 
 
 class Batches:
@@ -158,12 +230,34 @@ class Batches:
 
     def column(self, numbers: Sequence[int], of: Callable[[Batch], Sequence[T]]) -> list[T | None]:
         """One entry of each numbered message's batch; None for NOBODY."""
-        if isinstance(numbers, range) and numbers and numbers[-1] in (batch := self[numbers[0]]).numbers:
-            return list(of(batch)[numbers.start - batch.first : numbers.stop - batch.first])
-        if numbers and (lowest := min(numbers)) != NOBODY and max(numbers) in self[lowest].numbers:
-            entries, first = of(self[lowest]), self[lowest].first
-            return [entries[number - first] for number in numbers]
+        if batch := self._only(numbers):
+            return list(batch.pick(of(batch), numbers))
         return [None if n == NOBODY else of(self[n])[n - self[n].first] for n in numbers]
+
+    def _only(self, numbers: Sequence[int]) -> Batch | None:
+        """The one batch that has them all."""
+        if not numbers:
+            return None
+        low, high = (numbers[0], numbers[-1]) if isinstance(numbers, range) else (min(numbers), max(numbers))
+        return self[low] if low != NOBODY and high in self[low].numbers else None
+
+    def runs(self, numbers: Sequence[int]) -> Iterable[tuple[Batch, Sequence[int]]]:
+        """In their order, each stretch of them that is from one batch. NOBODY is left out."""
+        if batch := self._only(numbers):
+            return [(batch, numbers)]
+        known = (number for number in numbers if number != NOBODY)
+        return ((batch, list(own)) for batch, own in groupby(known, self.__getitem__))
+
+    def origins(self, numbers: Sequence[int], by_position: bool = True) -> Origins:
+        first, *rest = [batch.origins(own, by_position=by_position) for batch, own in self.runs(numbers)]
+        if not rest:
+            return first
+        names, back, positions = list(first.identities), list(first.redelivered), list(first.positions)
+        for each in rest:
+            back += [len(names) + index for index in each.redelivered]
+            names += each.identities
+            positions += each.positions
+        return Origins(first.source, names, back, first.work, positions)
 
     def split(self, numbers: Iterable[int]) -> Iterator[tuple[Batch, list[int]]]:
         by_batch: dict[Batch, list[int]] = {}

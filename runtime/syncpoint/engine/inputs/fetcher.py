@@ -6,16 +6,18 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from syncpoint.engine.committer import Committer
 from syncpoint.engine.control import SLICE, RunContext, log
 from syncpoint.engine.error_policy import ErrorPolicy
-from syncpoint.engine.inputs.batch import Batch, Batches
+from syncpoint.engine.inputs.batch import Batch
 from syncpoint.engine.inputs.inspection import inspect
 from syncpoint.engine.inputs.reader import InputReader
-from syncpoint.engine.inputs.redeliveries import recall
+from syncpoint.engine.inputs.redeliveries import Redeliveries
 from syncpoint.engine.inputs.tables import LookupTable, index
+from syncpoint.engine.outcomes import Outcomes
 from syncpoint.engine.outputs.burst import Blamed, Burst
 from syncpoint.engine.poison import PoisonDetector
-from syncpoint.engine.settling import Settler
+from syncpoint.engine.sizing import Sizer
 
 _DOZE_AFTER = 2.0
 
@@ -40,15 +42,22 @@ class Fetcher:
         self,
         context: RunContext,
         readers: Mapping[str, InputReader],
-        batches: Batches,
-        judge: ErrorPolicy,
-        settler: Settler,
+        outcomes: Outcomes,
+        policy: ErrorPolicy,
+        committer: Committer,
         poison: PoisonDetector,
+        redeliveries: Redeliveries,
+        sizer: Sizer,
         memory: Memory,
     ) -> None:
-        self._context, self._plan, self._readers, self._batches = context, context.plan, readers, batches
-        self._judge, self._settler, self._poison, self._memory = judge, settler, poison, memory
+        self._context, self._plan, self._readers, self._outcomes = context, context.plan, readers, outcomes
+        self._policy, self._committer, self._poison = policy, committer, poison
+        self._redeliveries, self._sizer, self._memory = redeliveries, sizer, memory
         self._driving = [reader for reader in readers.values() if reader.card.drives]
+        inputs, joined = self._plan.inputs, self._plan.joined
+        self._following = {name for name in joined if all(inputs[root].drives for root in joined[name])}
+        """The inputs that are fetched only when another, which they are joined to, has messages."""
+        self._has_totals = any(inputs[name].drives for name in self._plan.totalled)
         self.tables: dict[str, Any] = dict(memory.lookups)
         self.integral_inputs: dict[str, Batch] = {}
         self._stamps: dict[str, Hashable] = {}
@@ -60,13 +69,12 @@ class Fetcher:
         serving = self._context.mode.serving
         if triggers := [reader for reader in self._readers.values() if reader.card.settings.trigger]:
             return self._await_event(triggers)
-        awaited = [reader for reader in self._readers.values() if reader.awaits_first]
-        if awaited:
-            polled = awaited if serving else self._driving
-            most = 1 if self._poison.going_singly else None
+        leading = [reader for reader in self._driving if reader.card.name not in self._following]
+        if awaited := [reader for reader in leading if reader.awaits_first]:
+            polled = awaited if serving else leading
 
             def arrived(wait: float) -> bool:
-                return any(reader.poll(wait, most if reader.card.bursts else None) for reader in polled)
+                return any(reader.poll(wait, self._most(reader)) for reader in polled)
 
             return self._wait(awaited, len(polled), math.inf, arrived)
         for reader in self._driving:
@@ -93,7 +101,7 @@ class Fetcher:
         fired = self._wait(triggers, len(triggers), budget, happened)
         for reader, event in events.items():
             if fired and event and reader.card.settings.count_peeks and not self._context.dry:
-                self._judge.count_peek(event)
+                self._policy.count_peek(event)
         for reader in triggers:
             reader.give_back()
         return fired
@@ -130,41 +138,69 @@ class Fetcher:
     # Fetching
 
     def fetch(self, facts: Mapping[str, Any]) -> Burst | None:
-        is_first = not self._context.report.bursts
-        if not is_first and any(self._has_changed(name) for name in self._stamps):
+        plan, is_first = self._plan, not self._context.report.bursts
+        if not (is_first or self._has_totals) and any(self._has_changed(name) for name in self._stamps):
             self._context.winding_down = True
         fetched: dict[str, Batch] = {}
-        for name, reader in self._readers.items():
-            if reader.ended or name in self._memory.lookups:
+        for name, reader in sorted(self._readers.items(), key=lambda each: each[0] in self._following):
+            if reader.ended or name in self._memory.lookups or not self._is_wanted(name, fetched):
                 continue
             self._context.begin(name)
             if batch := self._cached(reader) or self._fetch_card(reader, fetched):
                 fetched[name] = batch
             if reader.card.drives and reader.card.scope == "card":
                 self._commit_input(reader, batch)
-        if not any(batch.card.drives for batch in fetched.values()) and (self._driving or not is_first):
+        has_work = any(batch.card.drives or name in plan.sized for name, batch in fetched.items())
+        if not has_work and (self._driving or not is_first):
             return None
         if is_first:
             self._keep_integral_inputs(fetched)
         for table in self._memory.lookups.values():
             table.next_burst()
         self._context.observer.progress(sum(reader.read for reader in self._driving), self._backlog)
-        run = {**facts, "burst": self._context.report.bursts + 1}
-        return Burst(self._plan, run, self.integral_inputs | fetched, self.tables, self._batches)
+        return self._burst(facts, self._context.report.bursts + 1, fetched)
+
+    def last_burst(self, facts: Mapping[str, Any]) -> Burst:
+        """With only the integral inputs."""
+        return self._burst(facts, self._context.report.bursts, {})
+
+    def _burst(self, facts: Mapping[str, Any], number: int, fetched: Mapping[str, Batch]) -> Burst:
+        # Rules do not see the bursts that the engine chooses.
+        run = {**facts, "burst": number if self._plan.bursts else 1}
+        return Burst(
+            self._plan, run, {**self.integral_inputs, **fetched}, self.tables, self._outcomes.batches, number
+        )
+
+    def _is_wanted(self, name: str, fetched: Mapping[str, Batch]) -> bool:
+        roots = self._plan.joined.get(name, frozenset())
+        if name in self._following and roots.isdisjoint([*fetched, *self.integral_inputs]):
+            return False
+        # What has gone back would only come again, unless there is something new to join it to.
+        card = self._plan.inputs[name]
+        has_returned = self._has_totals and card.scope != "map" and self._outcomes.counts(card).rolled_back
+        return not (has_returned and roots.isdisjoint(fetched))
+
+    def _most(self, reader: InputReader) -> int | None:
+        reader.bounds = self._sizer.bounds(reader.card)
+        # A smaller burst would change a total. Its messages are still rehearsed one by one.
+        return 1 if self._poison.going_singly and reader.card.bursts and not self._has_totals else None
 
     def _fetch_card(self, reader: InputReader, so_far: Mapping[str, Batch]) -> Batch | None:
-        batch = reader.fetch(1 if self._poison.going_singly and reader.card.bursts else None)
-        if batch is None:
+        work = [each for each in so_far.values() if each.card.drives]
+        if (batch := reader.fetch(self._most(reader), may_stop=not work)) is None:
             return None
-        self._poison.holding(
-            sum(len(each.messages) for each in (*so_far.values(), batch) if each.card.drives)
-        )
-        self._judge.receive(batch)
-        recall(batch, self._settler.writer)
+        self._poison.holding(sum(map(len, work)) + len(batch) * batch.card.drives)
+        self._redeliveries.recall(batch)
+        self._policy.receive(batch)
         while faults := inspect(batch, self._plan):
-            if not self._judge.hear(Blamed.at(batch.card.place, faults).complaints, ()):
+            if not self._policy.hear(Blamed.at(batch.card.place, faults).complaints, ()):
                 break
         return batch
+
+    @property
+    def is_exhausted(self) -> bool:
+        """No burst will follow this one."""
+        return not self._plan.bursts and all(self._readers[name].ended for name in self._plan.sized)
 
     @property
     def was_cut_short(self) -> bool:
@@ -179,7 +215,9 @@ class Fetcher:
         return None if None in counts else sum(filter(None, counts))
 
     def _keep_integral_inputs(self, fetched: Mapping[str, Batch]) -> None:
-        self.integral_inputs = {name: batch for name, batch in fetched.items() if not batch.card.bursts}
+        self.integral_inputs = {
+            name: batch for name, batch in fetched.items() if not self._plan.repeats(batch.card)
+        }
         for name, reader in self._readers.items():
             batch, cached = fetched.get(name), self._memory.files.get(name)
             if reader.card.settings.index_by:
@@ -191,8 +229,8 @@ class Fetcher:
 
     def _commit_input(self, reader: InputReader, batch: Batch | None) -> None:
         if batch and batch.rejected:
-            self._settler.stage_rejections(batch)
-        self._settler.commit_card(reader.card.name)
+            self._committer.stage_rejections(batch)
+        self._committer.commit_card(reader.card.name)
 
     # Kept files, between served runs
 

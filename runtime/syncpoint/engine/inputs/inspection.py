@@ -23,7 +23,7 @@ def inspect(batch: Batch, plan: Plan, always_decode: bool = False) -> dict[int, 
         batch.values = messages
     elif (
         card.name == plan.streamed
-        and not (faults or always_decode or batch.rejected)
+        and not (faults or always_decode or batch.left_out)
         and (values := batch.format.decode_on_demand(messages, plan.streamed_shape))
     ):
         batch.values = values
@@ -37,11 +37,13 @@ def inspect(batch: Batch, plan: Plan, always_decode: bool = False) -> dict[int, 
         and card.endpoint.capabilities.identity == "some"
         and (
             any(card.name in link.marked for link in plan.links)
-            or any(plan.outputs[name].root == card.name for name in plan.covered)
+            or any(plan.outputs[name].root == card.name for name in plan.replies_kept)
+            or (plan.covers and bool(plan.recorded))
         )
     ):
         faults = {i: _NO_IDENTITY for i, identity in enumerate(batch.identities) if identity is None} | faults
     found = {batch.first + index: why for index, why in faults.items()}
     if card.settings.index_by:
         found = rows_without_key(batch, batch.numbers) | found
-    return {number: why for number, why in sorted(found.items()) if number not in batch.rejected}
+    left_out = batch.left_out
+    return {number: why for number, why in sorted(found.items()) if number not in left_out}

@@ -1,4 +1,4 @@
-"""An input card during a run: fetching within its budgets and limits, and keeping count."""
+"""An input card during a run: fetching within its budgets and limits."""
 
 import math
 import time
@@ -8,11 +8,14 @@ from typing import TypeVar
 
 from syncpoint.adapter import AdapterError, Message, OutcomeUnknown, Source, Unavailable, Work, size_of
 from syncpoint.engine.control import SLICE, RunContext
-from syncpoint.engine.inputs.batch import Batch, Batches
+from syncpoint.engine.inputs.batch import Batch, Fate
+from syncpoint.engine.inputs.salts import Salts
+from syncpoint.engine.outcomes import Outcomes
 from syncpoint.engine.report import InputCounts
-from syncpoint.engine.session import LiveLink
-from syncpoint.failure import Blame, RunFailure
-from syncpoint.plan.model import Input
+from syncpoint.failure import Blame, CutShort, RunFailure
+from syncpoint.plan.model import Input, Plan
+from syncpoint.transaction.participant import Participant
+from syncpoint.transaction.staging import SpillFile
 
 T = TypeVar("T")
 
@@ -22,21 +25,32 @@ _REQUEUE_SECONDS = 3.0
 
 
 class InputReader:
-    def __init__(self, card: Input, link: LiveLink, context: RunContext, batches: Batches) -> None:
-        self.card, self.link, self._context, self._all_batches = card, link, context, batches
+    def __init__(self, card: Input, link: Participant, context: RunContext, outcomes: Outcomes) -> None:
+        self.card, self.link, self._context, self._outcomes = card, link, context, outcomes
+        plan, capabilities = context.plan, card.endpoint.capabilities
         self.siblings: list[InputReader] = [self]
         """The readers of its transaction, which share the limits."""
-        self.batches: list[Batch] = []
+        self.bounds: tuple[int | None, float] = (None, math.inf)
+        """The most messages and bytes in one fetch, where the engine chooses."""
         self.read = self.held = self.held_size = 0
         self.ended = self.was_cut_short = False
         self.work: Work | None = None
+        self.reached: tuple[str, int] | None = None
+        """For a file: what markers call this reading of it, and the last position read."""
+        self.empty_at: float | None = None
         self._due_back = 0
-        self.caught_up: float | None = None
-        """When the source last showed that it had nothing more to redeliver."""
         self._ahead: list[Message] = []
-        self._settled = InputCounts()
-        self._passed = InputCounts()
-        """Records of a file or query that the run is done with, but whose transaction is still open."""
+        self._listens_until: float | None = None
+        self._is_totalled = card.name in plan.totalled and not card.is_served
+        self._is_retained = any(output.integral for output in plan.outputs.values())
+        is_reused = (
+            capabilities.reuses_identities and card.consumed and not (plan.demands_once or context.dry)
+        )
+        self._salts = Salts(plan, card) if is_reused and _makes_ids(plan) else None
+        is_refused_late = any(
+            end.endpoint.capabilities.remote for link in plan.links for end in link.destinations
+        )
+        self._spill = SpillFile(plan.source.project.state) if card.error_queue and is_refused_late else None
 
     @property
     def awaits_first(self) -> bool:
@@ -57,11 +71,6 @@ class InputReader:
         """How many messages a poll or a peek holds, ahead of the next fetch."""
         return len(self._ahead)
 
-    @property
-    def is_open(self) -> bool:
-        """It has read messages that have not settled."""
-        return bool(self._passed.read) or any(batch.state == "held" for batch in self.batches[-1:])
-
     def claim(self, wait: float) -> bool:
         if self.work is None:
             self.work = self.link.ask(self.card.name, lambda source: source.claim(wait))
@@ -74,7 +83,8 @@ class InputReader:
             return self.claim(wait)
         if not self._ahead:
             count_room, size_room = self._room()
-            self._ahead = self._read(int(min(self._wanted(most), count_room, _CHUNK)), wait, size_room)
+            wanted = int(min(self._wanted(most), count_room, _CHUNK))
+            self._ahead = self._read(wanted, wait, int(min(size_room, self.bounds[1])))
         return bool(self._ahead)
 
     def peek(self, wait: float) -> Batch | None:
@@ -101,8 +111,8 @@ class InputReader:
         else:
             messages = self.read_work(lambda source: source.fetch(limit, wait, room))
             self.link.holding = self.link.holding or bool(messages)
-        if not messages or not messages[-1].redelivered:
-            self.caught_up = time.time()
+        if not messages:
+            self.empty_at = time.time()
         return messages
 
     def read_work(self, reading: Callable[[Source], T]) -> T:
@@ -123,7 +133,7 @@ class InputReader:
     def _wanted(self, most: int | None) -> float:
         settings = self.card.settings
         left = settings.quantity - self.read if settings.quantity else math.inf
-        return min(left, settings.fetch_unit or math.inf, most or math.inf)
+        return min(left, settings.fetch_unit or math.inf, most or math.inf, self.bounds[0] or math.inf)
 
     def _room(self) -> tuple[float, int]:
         """How many more messages, and how many more bytes, the limits allow."""
@@ -140,20 +150,33 @@ class InputReader:
             return 0
         return 0 if settings.listen == math.inf and settings.quantity is None else settings.listen
 
-    def fetch(self, most: int | None = None, waits: bool = True) -> Batch | None:
-        """The next batch, if the card has any more. `most` overrides a larger fetch_unit."""
-        if self.ended or (self.card.claims and self.work is None) or (not self._ahead and self._finishing()):
+    def fetch(self, most: int | None = None, waits: bool = True, may_stop: bool = True) -> Batch | None:
+        """The next batch, if the card has any more. `most` overrides a larger fetch_unit. Unless it
+        `may_stop`, the burst has begun, and a total must get all that belongs to it."""
+        card, plan = self.card, self._context.plan
+        is_bound = self._is_totalled and (not may_stop or (self._is_retained and self.read > 0))
+        if (
+            self.ended
+            or (card.claims and self.work is None)
+            or (not (self._ahead or is_bound) and self._finishing())
+        ):
             self.was_cut_short, self.ended = not self.ended and self.work is not None, True
             return None
         wanted, (count_room, size_room) = self._wanted(most), self._room()
+        size_room = int(min(size_room, self.bounds[1]))
+        if self._is_totalled and card.bursts and self.held and count_room < wanted:
+            count_room = 0
+        if card.bursts or self._listens_until is None:
+            self._listens_until = time.monotonic() + (self._budget() if waits else 0)
         messages, self._ahead = self._ahead, []
-        size, until = size_of(messages), time.monotonic() + (self._budget() if waits else 0)
-        back_by = time.monotonic() + _REQUEUE_SECONDS
-        batch = None
+        size, back_by, batch = size_of(messages), time.monotonic() + _REQUEUE_SECONDS, None
         try:
             while len(messages) < min(wanted, count_room) and size < size_room:
-                if self.card.is_queue and self._finishing():
-                    break
+                until = self._listens_until
+                if card.is_queue and self._finishing():
+                    if not self._is_totalled:
+                        break
+                    until = 0
                 asked = int(min(min(wanted, count_room) - len(messages), _CHUNK))
                 deadline = max(until, back_by) if self.read + len(messages) < self._due_back else until
                 more = self._read(asked, min(SLICE, max(0.0, deadline - time.monotonic())), size_room - size)
@@ -161,16 +184,20 @@ class InputReader:
                 size += size_of(more)
                 self._context.check()
                 if not more and time.monotonic() >= deadline:
+                    if self._listens_until == math.inf and (messages or is_bound):
+                        raise CutShort
                     break
         finally:
             # Also on failure, so that the report accounts for what was fetched.
             if messages:
-                batch = self._hold(messages, size, self.link.sources[self.card.name])
+                batch = self._hold(messages, size, self.link.sources[card.name])
         at_limit = len(messages) < wanted and (len(messages) >= count_room or size >= size_room)
-        self.ended = not self.card.bursts or not messages or self.read == self.card.settings.quantity
-        if at_limit:
-            self._meet_limit()
-        elif not self.card.bursts and len(messages) == self.card.settings.fetch_unit:
+        self.ended = not card.bursts or not messages or self.read == card.settings.quantity
+        if card.name in plan.sized:
+            self.ended = not (at_limit or len(messages) == wanted or (card.bursts and messages))
+        elif at_limit:
+            self._meet_limit(bool(messages))
+        elif not card.bursts and len(messages) == card.settings.fetch_unit:
             self._note_leftovers()
         return batch
 
@@ -190,9 +217,14 @@ class InputReader:
         return batch
 
     def _hold(self, messages: list[Message], size: int, source: Source) -> Batch:
-        batch = Batch(self.card, source, messages, size, self._all_batches.next_number, self.read, self.work)
-        self.batches.append(batch)
-        self._all_batches.add(batch)
+        first = self._outcomes.batches.next_number
+        batch = Batch(self.card, source, messages, size, first, self.read, self.work, salts=self._salts)
+        if self.card.marks_positions and not self.card.is_table:
+            # A file that is read with no claim is known by its first record.
+            named = self.reached[0] if self.reached else self.work.id if self.work else None
+            batch.reading = named or source.identify(messages[:1])[0]
+            self.reached = (batch.reading, messages[-1].position) if batch.reading else None
+        self._outcomes.hold(batch)
         self.read += len(messages)
         self.held += len(messages) if self.card.is_queue else 0
         self.held_size += size
@@ -215,26 +247,32 @@ class InputReader:
         quantity = self.card.settings.quantity
         return min(quantity - self.read, waiting) if quantity and waiting is not None else waiting
 
-    def _meet_limit(self) -> None:
+    def _meet_limit(self, has_fetched: bool) -> None:
         card, plan = self.card, self._context.plan
-        retained = any(output.integral for output in plan.outputs.values())
-        freed_by_burst = card.scope != "map" and card.consumed and not self._context.dry
-        if card.bursts and not retained and (freed_by_burst or not card.is_queue):
+        is_freed = (card.scope != "map" and card.consumed and not self._context.dry) or not card.is_queue
+        goes_on = card.bursts and not self._is_retained and is_freed
+        if goes_on and not self._is_totalled:
             # An empty fetch here says only that the card's siblings took all the room.
             self.ended = self.read == card.settings.quantity
             return
-        self.ended = True
-        limit = f"{plan.limits.held_size:,} bytes" if self._room()[1] <= 0 else f"{self.held:,} messages"
-        way_out = 'Use "card_mode: burst" with "adapter_scope: burst", or raise "limits".'
+        self.ended, room = True, self._room()
+        limit = f"held_size, {plan.limits.held_size:,} bytes"
+        if room[1] > 0:
+            limit = f"held_messages, {min(plan.limits.held_messages, card.source_card.most_held):,} messages"
+        way_out = 'Use "card_mode: burst", "adapter_scope: burst" and a "fetch_unit", or raise "limits".'
+        too_much = f"than one transaction can hold ({limit})."
         if not card.is_queue or card.is_table:
             if self.link.fetch(card.name, 1, 0, 1):
-                raise RunFailure(
-                    f"{card.endpoint} is larger than one transaction can hold ({limit}). {way_out}"
-                )
+                raise RunFailure(f"{card.endpoint} is larger {too_much} {way_out}")
         elif self._left() != 0:
             if card.settings.quantity:
-                raise RunFailure(f'the quantity of "{card.name}" cannot be held in {limit}. {way_out}')
-            message = f"The transaction is full at {limit}; the rest stays on {card.endpoint}. {way_out}"
+                raise RunFailure(f'the quantity of "{card.name}" is more {too_much} {way_out}')
+            if self._is_totalled and (has_fetched or self._is_retained or is_freed or not card.bursts):
+                raise RunFailure(
+                    f'{card.place}: an output needs all of "{card.name}" at once, and {card.endpoint} has '
+                    f"more {too_much} A part would give a wrong total, so none was consumed. {way_out}"
+                )
+            message = f"The transaction is full ({limit}); the rest stays on {card.endpoint}. {way_out}"
             self._context.warn("left-on-queue", card.name, message)
 
     def _note_leftovers(self) -> None:
@@ -245,42 +283,38 @@ class InputReader:
             )
             self._context.warn("left-on-queue", self.card.name, message)
 
-    def held_batches(self) -> list[Batch]:
-        return [batch for batch in self.batches if batch.state == "held"]
+    def forget_salts(self) -> None:
+        if self._salts:
+            held = self._outcomes.held(self.card)
+            pairs = (pair for batch in held for pair in zip(batch.identities, batch.fates, strict=True))
+            self._salts.forget(identity for identity, fate in pairs if fate != Fate.RETURNED)
 
-    def settle(self, committed: bool) -> None:
-        for batch in self.held_batches():
-            batch.state = "committed" if committed else "rolled_back"
-        passed = self._passed
-        self._settled.add(passed if committed else InputCounts(passed.read, rolled_back=passed.read))
-        self._passed = InputCounts()
-        if committed and not (self.card.is_queue and not self.card.consumed):
+    def settled(self, committed: bool) -> None:
+        if not committed or self.card.consumed:
+            self._ahead = []
+        if self.card.consumed or not self.card.is_queue:
             self.held = 0
-            if not any(output.integral for output in self._context.plan.outputs.values()):
-                self.held_size = 0
+            self.held_size = self.held_size if self._is_retained else 0
 
     def let_go(self, batch: Batch) -> None:
-        """No output needs the batch any more. Keep only its counts, unless it may yet be blamed."""
-        if batch.state == "held" and self.card.is_queue:
+        """No output needs the batch any more. It stays in hand only while a target may yet refuse it."""
+        if batch.is_held and self.card.is_queue:
             batch.values = []
             return
-        if batch.state == "held":
-            self.held_size -= batch.size
-        elif not self.card.is_queue:
-            self.held_size = 0
-        (self._passed if batch.state == "held" else self._settled).add(batch.counts())
-        self.batches.remove(batch)
-        self._all_batches.remove(batch)
-
-    def forget(self) -> None:
-        """The run has no burst, so reference data that was read counts for nothing."""
-        self.batches, self.read = [], 0
+        self.held_size = max(0, self.held_size - batch.size) if batch.is_held else self.held_size
+        if batch.is_held and self._spill:
+            batch.spill(self._spill)
+        else:
+            self._outcomes.let_go(batch)
 
     def settled_counts(self) -> InputCounts:
-        return replace(self._settled, read=self.read)
+        return replace(self._outcomes.settled_counts(self.card), read=self.read)
 
-    def counts(self) -> InputCounts:
-        total = InputCounts()
-        for part in (self._settled, *(batch.counts() for batch in self.batches)):
-            total.add(part)
-        return total
+    def close(self) -> None:
+        if self._spill:
+            self._spill.close()
+
+
+def _makes_ids(plan: Plan) -> bool:
+    ends = [output.end for output in plan.outputs.values() if output.end]
+    return any(end.endpoint.capabilities.kind in ("queue", "service") for end in ends)

@@ -1,41 +1,166 @@
-"""Holding a redelivered message to what an interrupted run did with it.
+"""Holding a message that comes again to what an interrupted run did with it.
 
-The map, or a table that it reads, may have changed since. Judged afresh, a message could then end both in
-the error queue and in an output, and its redrive would double it.
+If a commit record covers it, its work is done and it is only acknowledged. Otherwise the map, or a table
+that it reads, may have changed since. Judged afresh, the message could then end both in the error queue and
+in an output, and its redrive would double it.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Sequence
 
-from syncpoint.engine.inputs.batch import Batch, Rejection
-from syncpoint.engine.markers import Ledger, marks_for
-from syncpoint.engine.session import LiveLink
-from syncpoint.plan.model import Destination
+from syncpoint.adapter import size_of
+from syncpoint.engine.control import RunContext
+from syncpoint.engine.inputs.batch import Batch, Fate, Rejection
+from syncpoint.engine.outcomes import Outcomes
+from syncpoint.engine.recovery import MapRecoverer, keeps_work
+from syncpoint.engine.sessions import Sessions
+from syncpoint.failure import RunFailure
+from syncpoint.plan.model import Input
+from syncpoint.transaction.markers import Marks
+from syncpoint.transaction.model import Destination, MessagesRefused
+from syncpoint.transaction.participant import Participant
+from syncpoint.transaction.record import Anchors, StoredBatch
+from syncpoint.transaction.staging import OutputBatch
+
+_COVERS = {Fate.TAKEN: "*", Fate.FILTERED: "*filtered", Fate.REJECTED: "*rejected"}
+"""In place of a destination, for a message that needs nothing more."""
 
 
-def recall(batch: Batch, writers: Mapping[Destination, LiveLink]) -> None:
-    """Reject again what the error queue has, and note which outputs have the rest, should it be rejected."""
-    card = batch.card
-    if card.error_queue is None or not (card.marks_positions or any(m.redelivered for m in batch.messages)):
-        return
-    ledgers = {live: live.current_ledger() for live in set(writers.values()) if card.name in live.link.marked}
-    for end, live in writers.items():
-        for number in _covered(batch, end, ledger) if (ledger := ledgers.get(live)) else ():
-            if end is card.error_queue:
+def _doubted(end: Destination) -> str:
+    return f"?{end.full_key}"
+
+
+class Redeliveries:
+    def __init__(
+        self, context: RunContext, sessions: Sessions, outcomes: Outcomes, recoverer: MapRecoverer
+    ) -> None:
+        self._context, self._plan, self._sessions = context, context.plan, sessions
+        self._outcomes, self._recoverer, self._log = outcomes, recoverer, recoverer.log
+        self._waiting: dict[str, list[StoredBatch]] = {}
+
+    # As a commit is recorded
+
+    def covers(self, card: Input, reached: tuple[str, int] | None) -> Iterator[Marks]:
+        """`reached` is a file's work and the last position read."""
+        is_done = self._plan.covers and card.commits
+        keys = [
+            _doubted(end)
+            for end, writer in self._sessions.writer.items()
+            if not end.is_error_queue and writer.buffer and writer.refuses_repeats(end)
+            if self._plan.outputs[end.owner].root == card.name
+        ]
+        if reached:
+            for key in [_COVERS[Fate.TAKEN]] if is_done else keys:
+                yield Marks(card.endpoint, key, (), work=reached[0], floor=reached[1])
+        for batch in () if reached else self._outcomes.held(card):
+            for fate, key in _COVERS.items() if is_done else ((Fate.TAKEN, key) for key in keys):
+                if numbers := batch.numbers if batch.fates.count(fate) == len(batch) else batch.having(fate):
+                    yield Marks.of(batch.origins(numbers, by_content=not is_done), key)
+
+    def anchors(self, participant: Participant) -> Anchors:
+        """What descends from none of the participant's own messages waits for the first of them."""
+        own = [
+            batch for card in self._sessions.link[participant].inputs for batch in self._outcomes.held(card)
+        ]
+        names = {n: name for batch in own for n, name in _names(batch) if batch.fate(n) is not Fate.RETURNED}
+        first = next(iter(names.values()))
+        return lambda numbers: [names.get(number, first) for number in numbers]
+
+    def rule_out_rivals(self, card: Input) -> None:
+        """A worker that has lost its messages must not record them beside the one that has them now."""
+        for batch in self._outcomes.held(card) if self._plan.covers and self._plan.ordering == "none" else ():
+            origins = batch.origins([n for n in batch.numbers if n not in batch.decided])
+            if origins.redelivered and any(
+                self._log.refresh().known(origins, key) for key in _COVERS.values()
+            ):
+                raise RunFailure("another worker has committed some of these messages.", transient=True)
+
+    # As messages are fetched
+
+    def recall(self, batch: Batch) -> None:
+        card, mode = batch.card, self._context.mode
+        if mode.dry or card.is_table or not keeps_work(self._plan):
+            return
+        if card.consumed and not card.marks_positions and not any(m.redelivered for m in batch.messages):
+            return
+        if self._log.refresh().markers:
+            self._recall_records(batch)
+        if card.error_queue:
+            self._recall_markers(batch)
+
+    def _recall_records(self, batch: Batch) -> None:
+        ledger, card = self._log.ledger, batch.card
+        if self._context.mode.restart and not card.consumed:
+            ledger.retire([name for name, marker in ledger.markers.items() if marker.is_from(card.endpoint)])
+            self._log.mark()
+        origins, records = batch.origins(batch.numbers), set[str]()
+        for fate, key in _COVERS.items():
+            if known := ledger.known(origins, key):
+                self._outcomes.decide(batch, [batch.first + index for index in known], fate)
+                markers = ledger.of_work(origins.work, key).values() if origins.work else known.values()
+                records.update(marker.record for marker in markers if marker and marker.record)
+        for record in sorted(records):
+            self._finish(record, batch)
+        doubted = {marker.destination for marker in ledger.markers.values()}
+        for end in (end for end in self._sessions.writer if _doubted(end) in doubted):
+            known = ledger.known(batch.origins(batch.numbers, by_content=True), _doubted(end))
+            batch.written_before[end] = {batch.first + index for index in known}
+
+    def _finish(self, record: str, batch: Batch) -> None:
+        if self._log.is_under_way(record):
+            raise RunFailure("another worker was committing some of these messages.", transient=True)
+        message = "Some redelivered messages had been committed already, and were only acknowledged."
+        self._context.warn("repeats-skipped", batch.card.name, message, may_fail=False)
+        if record not in self._waiting:
+            self._waiting[record] = [
+                stored.only(progress)
+                for part in self._log.waiting(record)
+                for stored, progress in zip(self._log.batches(part), part.header.batches, strict=True)
+            ]
+        numbers = {name: number for number, name in _names(batch) if number in batch.decided}
+        for stored in self._waiting[record]:
+            if mine := [index for index, name in enumerate(stored.anchors) if name in numbers]:
+                self._stage(stored.picked(mine), [numbers[stored.anchors[index]] for index in mine])
+
+    def _stage(self, stored: StoredBatch, numbers: Sequence[int]) -> None:
+        """They commit with the acknowledgement, as they would have."""
+        end = self._recoverer.current(stored.address)
+        if end is None:
+            return self._recoverer.hand_over(stored)
+        writer = self._sessions.writer[end]
+        try:
+            writer.stage(OutputBatch(end, stored.name, stored.messages, numbers, size_of(stored.messages)))
+        except MessagesRefused as refusal:
+            bad = [index for index, number in enumerate(numbers) if number in refusal.reasons]
+            rest = [index for index, number in enumerate(numbers) if number not in refusal.reasons]
+            self._recoverer.park([stored.picked(bad)], str(refusal))
+            self._stage(stored.picked(rest), [numbers[index] for index in rest])
+        return writer.accept()
+
+    def _recall_markers(self, batch: Batch) -> None:
+        """Reject again what the error queue has, and note which outputs have the rest."""
+        card, sessions = batch.card, self._sessions
+        marking = {writer for writer in sessions if card.name in sessions.link[writer].marked}
+        ledgers = {writer: writer.current_ledger() for writer in marking}
+        for end, writer in sessions.writer.items():
+            if not (ledger := ledgers.get(writer)) or not ledger.markers:
+                continue
+            origins = batch.origins(batch.numbers)
+            if origins.work:
+                # Not by the floor, which says that a record had settled, and not how.
+                earlier = ledger.positions(origins.work, end.key)
+                known = [index for index, at in enumerate(origins.positions) if at in earlier]
+            else:
+                known = list(ledger.known(origins, end.key))
+            numbers = [batch.first + index for index in known if batch.first + index not in batch.decided]
+            if not end.is_error_queue:
+                self._outcomes.note_written(numbers, end.owner)
+            for number in numbers if end is card.error_queue else ():
                 reason = f"{card.place}: an interrupted run had rejected it ({batch.describe(number)})."
-                batch.rejected[number] = Rejection(reason, 1, commanded=True)
-            elif not end.is_error_queue:
-                batch.written_to.setdefault(number, []).append(end.owner)
+                self._outcomes.reject(batch, number, Rejection(reason, 1, commanded=True))
 
 
-def _covered(batch: Batch, end: Destination, ledger: Ledger) -> list[int]:
-    if ledger.is_empty:
-        return []
-    numbered = zip(batch.numbers, batch.messages, strict=True)
-    if batch.card.marks_positions:
-        earlier = ledger.earlier_positions(batch.card.name, end.owner)
-        return [number for number, message in numbered if message.position in earlier] if earlier else []
-    marks = marks_for(end, batch.digests)
-    again = {
-        mark: n for (n, message), mark in zip(numbered, marks, strict=True) if mark and message.redelivered
-    }
-    return sorted(again[mark] for mark in ledger.known(again.keys()))
+def _names(batch: Batch) -> Iterator[tuple[int, str]]:
+    queue = batch.card.endpoint.name
+    return (
+        (number, f"{queue}\0{name}") for number, name in zip(batch.numbers, batch.identities, strict=True)
+    )

@@ -5,11 +5,11 @@ from collections.abc import Hashable, Iterable
 from typing import Any
 
 from syncpoint.engine.inputs.batch import Batch
-from syncpoint.engine.session import LiveLink
 from syncpoint.failure import RunFailure
 from syncpoint.plan.model import Input
 from syncpoint.problems import did_you_mean
 from syncpoint.rules import Interrupt
+from syncpoint.transaction.participant import Participant
 
 _MAX_CACHED = 100_000
 _NO_ROW: Any = object()
@@ -55,7 +55,7 @@ class FailedInRule(Interrupt):
 class LookupTable:
     """A card with `lookup_by`. Within a burst, a key always gives the same answer."""
 
-    def __init__(self, card: Input, link: LiveLink) -> None:
+    def __init__(self, card: Input, link: Participant) -> None:
         self._card, self._link = card, link
         self._rows: dict[Any, tuple[float, Any]] = {}
         """Oldest first, each with the time at which it was fetched."""

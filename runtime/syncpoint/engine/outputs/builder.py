@@ -1,34 +1,38 @@
-"""The writing half of a run: building and staging outputs until no message is left to blame."""
+"""Building and staging outputs until no message is left to blame."""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from syncpoint.engine.committer import Committer
 from syncpoint.engine.control import RunContext
 from syncpoint.engine.error_policy import ErrorPolicy
-from syncpoint.engine.inputs.batch import NOBODY, Batch
+from syncpoint.engine.inputs.batch import Batch, Fate
+from syncpoint.engine.outcomes import Outcomes
 from syncpoint.engine.outputs.burst import Blamed, Burst, Complaint
 from syncpoint.engine.outputs.calls import Calls
-from syncpoint.engine.outputs.messages import output_parcels
+from syncpoint.engine.outputs.messages import output_batches
 from syncpoint.engine.poison import PoisonDetector
-from syncpoint.engine.session import LiveLink, MessagesRefused
-from syncpoint.engine.settling import Settler
+from syncpoint.engine.sessions import Sessions
+from syncpoint.failure import RunFailure
 from syncpoint.plan.model import Output
+from syncpoint.transaction.model import MessagesRefused
 
 
 class Builder:
     def __init__(
         self,
         context: RunContext,
-        links: Sequence[LiveLink],
-        judge: ErrorPolicy,
-        settler: Settler,
+        sessions: Sessions,
+        outcomes: Outcomes,
+        policy: ErrorPolicy,
+        committer: Committer,
         poison: PoisonDetector,
         calls: Calls,
     ) -> None:
-        self._context, self._plan, self._links = context, context.plan, links
-        self._judge, self._settler, self._poison, self._calls = judge, settler, poison, calls
+        self._context, self._plan, self._sessions, self._outcomes = context, context.plan, sessions, outcomes
+        self._policy, self._committer, self._poison, self._calls = policy, committer, poison, calls
         self._each_burst = [output for output in self._plan.outputs.values() if not output.integral]
         self._at_end = [output for output in self._plan.outputs.values() if output.integral]
         # An integral output may yet reject a message, which must then leave no trace in these.
@@ -45,30 +49,34 @@ class Builder:
         self._started_files: set[str] = set()
         self._escaped: Counter[str] = Counter()
 
-    def build(self, burst: Burst) -> None:
+    def build(self, burst: Burst, ends_scope: bool) -> None:
+        """`ends_scope` if the map's scope commits after this burst."""
         if self._poison.going_singly:
             self._rehearse(burst)
+        plan = self._plan
         staged = [output for output in self._each_burst if output not in self._held_back]
-        final = [
-            b for b in burst.batches.values() if not self._at_end and (b.card.bursts or not self._plan.bursts)
-        ]
+        is_only = not (plan.bursts or plan.sized)
+        final = [b for b in burst.batches.values() if not self._at_end and (is_only or plan.repeats(b.card))]
 
         def attempt() -> None:
             self._build_outputs(burst, self._each_burst if burst.has_work() else (), staged)
 
-        due_now = [output for output in staged if output.scope == "burst" or not self._plan.bursts]
+        due_now = [output for output in staged if output.scope == "burst" or ends_scope]
         self._until_it_stands([burst], attempt, final, due_now)
         burst.irreversible.update(o.name for o in staged if o.end and o.name in burst.lists)
         if self._at_end:
             self.retained.append(burst)
-        else:
-            self._calls.accept(burst)
-            self._note_outputs_of_integral_inputs(burst)
+            return
+        self._calls.accept(burst)
+        # A later burst may reject a message of an integral input, when this one can no longer forget it.
+        for batch in burst.batches.values():
+            if batch not in final and batch.card.error_queue and not batch.card.is_table:
+                burst.note_written(self._outcomes, set(batch.numbers))
 
     def finish(self, last: Burst) -> None:
-        """Build the integral outputs, and judge what no burst could. `last` has the integral inputs."""
+        """Build the integral outputs, and close what no burst could. `last` has the integral inputs."""
         bursts = self.retained or [last]
-        whole = Burst(self._plan, last.run, {}, last.tables, last.everything)
+        whole = Burst(self._plan, last.run, {}, last.tables, last.everything, last.number)
 
         def attempt() -> None:
             for burst in self.retained:
@@ -77,9 +85,9 @@ class Builder:
                 whole.join(self.retained)
                 self._build_outputs(whole, self._at_end, self._at_end)
 
-        unjudged = dict.fromkeys(b for burst in bursts for b in burst.batches.values() if not b.judged)
-        if unjudged or self.retained:
-            self._until_it_stands([*bursts, whole], attempt, unjudged, [*self._held_back, *self._at_end])
+        unclosed = dict.fromkeys(b for burst in bursts for b in burst.batches.values() if not b.is_closed)
+        if unclosed or self.retained:
+            self._until_it_stands([*bursts, whole], attempt, unclosed, [*self._held_back, *self._at_end])
 
     def _build_outputs(self, burst: Burst, built: Iterable[Output], staged: Sequence[Output]) -> None:
         for output in built:
@@ -87,44 +95,42 @@ class Builder:
                 continue
             self._context.begin(output.name)
             if output.name not in burst.lists:
-                burst.build(output, self._needs_only_bodies(output))
+                burst.build(
+                    output, output.name in self._plan.encoded_early and not self._takes_values(output)
+                )
                 if output.service:
                     self._calls.make(burst, output)
             self._context.check()
             if output in staged and output.destination:
                 self._stage(burst, output)
                 if output.scope == "card":
-                    self._settler.commit_card(output.name)
+                    self._committer.commit_card(output.name)
                     burst.irreversible.add(output.name)
             elif output.scope == "card":
                 self._context.end([output.name])
 
-    def _needs_only_bodies(self, output: Output) -> bool:
-        return output.name in self._plan.encoded_early and not self._takes_values(output)
-
     def _takes_values(self, output: Output) -> bool:
         end = output.destination
-        return end is not None and not self._context.dry and self._settler.writer[end].takes_values(end)
+        return end is not None and self._sessions.writer[end].takes_values(end)
 
     def _stage(self, burst: Burst, output: Output) -> None:
         end = output.destination
         assert end is not None
-        live = self._settler.writer[end]
-        as_values = self._takes_values(output)
+        writer = self._sessions.writer[end]
         # A file is created even when there is nothing to put in it.
         starts_file = end.endpoint.capabilities.kind == "file" and output.name not in self._started_files
         reasons: dict[int, str] = {}
         count = size = 0
-        for parcel in output_parcels(burst, output, end, live.link, as_values):
-            count, size = count + len(parcel.messages), size + parcel.size
+        for batch in output_batches(burst, output, self._sessions.link[writer], self._takes_values(output)):
+            count, size = count + len(batch.messages), size + batch.size
             try:
-                if parcel.messages or starts_file:
-                    live.stage(parcel)
+                if batch.messages or starts_file:
+                    writer.stage(batch)
             except MessagesRefused as refused:
                 reasons |= refused.reasons
         if reasons:
             # Half a card must not be there for `on_failure: commit` to find.
-            live.take_back()
+            writer.take_back()
             raise Blamed.at(output.place, reasons)
         burst.staged[output.name] = (count, size)
         items = burst.lists[output.name]
@@ -144,36 +150,36 @@ class Builder:
         """Build and stage again without the messages that were blamed, until none is. Each pass finds all
         of a card's bad messages, so the passes number with the cards and retries, not with the messages."""
         batches = list(dict.fromkeys(batch for burst in bursts for batch in burst.batches.values()))
+        before = self._outcomes.snapshot(batches)
         while True:
             known = sum(len(batch.rejected) for batch in batches)
             blamed: Collection[int] = ()
             try:
                 attempt()
-                taken = self._taken(bursts)
-                self._refuse_filtered(final, taken)
-                self._deliver_to_services(bursts, due_now)
+                for burst in bursts:
+                    burst.account(self._outcomes, batches)
+                self._refuse_filtered(final)
+                self._deliver_to_services(bursts, due_now, final)
                 if known == sum(len(batch.rejected) for batch in batches):
                     break
             except Blamed as error:
-                self._judge.hear(error.complaints, bursts)
+                self._policy.hear(error.complaints, bursts)
                 blamed = error.complaints.keys()
             rejected = {number for batch in batches for number in batch.rejected}
-            for live in self._links:
-                live.take_back()
+            self._sessions.take_back()
+            self._outcomes.restore(before)
             for burst in bursts:
-                if len(bursts) == 1 or burst.is_touched_by(rejected.union(blamed)):
+                if len(bursts) == 1 or not blamed or burst.is_touched_by(rejected.union(blamed)):
                     burst.leave_out(rejected)
                     self._calls.abandon(burst)
         for burst in bursts:
             self._count_escaped(burst)
         for batch in batches:
-            if not batch.card.is_table:
-                batch.taken |= taken.intersection(batch.numbers)
-            batch.judged = batch.judged or batch in final
+            if batch in final:
+                self._outcomes.close(batch)
             if batch.rejected or batch in final:
-                self._settler.stage_rejections(batch)
-        for live in self._links:
-            live.accept()
+                self._committer.stage_rejections(batch)
+        self._sessions.accept()
         self._started_files.update(name for burst in bursts for name in burst.lists)
 
     def _count_escaped(self, burst: Burst) -> None:
@@ -187,64 +193,45 @@ class Builder:
                 )
                 self._context.warn("formulas-escaped", name, message)
 
-    def _deliver_to_services(self, bursts: Sequence[Burst], outputs: Sequence[Output]) -> None:
-        """A service shows what it refuses only when it is sent. So when its scope ends here, it is sent to
-        last of all that is built, but while the other outputs can still leave those messages out."""
-        for output in () if self._context.mode.hosted else outputs:
-            end = output.destination
-            is_service = end and end.endpoint.capabilities.kind == "service"
-            # What it builds from replies is true only once their calls have committed.
-            if (
-                end
-                and is_service
-                and not self._reads_calls(output)
-                and self._settler.writer[end].outbox.fresh
-            ):
-                refused = self._settler.deliver(self._settler.writer[end])
-                for burst in bursts:
-                    if output.name in burst.lists and (output.integral or burst.batches or len(bursts) == 1):
-                        burst.irreversible.add(output.name)
-                if refused:
-                    return
-
-    def _reads_calls(self, output: Output) -> bool:
-        read = [self._plan.outputs[card] for card in output.cards.values() if card in self._plan.outputs]
-        return any(other.joins_caller or self._reads_calls(other) for other in read)
-
-    def _taken(self, bursts: Iterable[Burst]) -> set[int]:
-        taken: set[int] = set()
-        for burst in bursts:
-            for name, items in burst.lists.items():
-                if name in self._plan.outputs and self._plan.outputs[name].end:
-                    taken.update(*items.behind())
-        taken.discard(NOBODY)
-        return taken
-
-    def _refuse_filtered(self, batches: Iterable[Batch], taken: set[int]) -> None:
+    def _refuse_filtered(self, batches: Iterable[Batch]) -> None:
         complaints = {
             number: Complaint(batch.card.place, "no output took it, and the card has on_filtered: reject")
             for batch in batches
-            if batch.card.settings.on_filtered == "reject"
-            for number in batch.live()
-            if number not in taken and number not in batch.taken
+            if batch.card.settings.on_filtered == "reject" and self._outcomes.would_filter(batch)
+            for number in batch.having(Fate.OPEN)
         }
         if complaints:
             raise Blamed(complaints)
 
-    def _note_outputs_of_integral_inputs(self, burst: Burst) -> None:
-        """A later burst may reject such a message, when this burst's outputs can no longer forget it."""
-        for batch in burst.batches.values():
-            if (
-                self._plan.bursts
-                and batch.card.error_queue
-                and not (batch.card.bursts or batch.card.is_table)
-            ):
-                for output in sorted(burst.irreversible):
-                    for number in set(batch.numbers).intersection(
-                        n for p in burst.lists[output].behind() for n in p
-                    ):
-                        if output not in batch.written_to.setdefault(number, []):
-                            batch.written_to[number].append(output)
+    def _deliver_to_services(
+        self, bursts: Sequence[Burst], outputs: Sequence[Output], final: Iterable[Batch]
+    ) -> None:
+        """A service shows what it refuses only when it is sent. So when its scope ends here, it is sent to
+        last of all that is built, but while the other outputs can still leave those messages out."""
+        for output in () if self._context.mode.hosted or self._context.dry else outputs:
+            writer = self._sessions.writer[output.destination] if output.destination else None
+            if not (writer and writer.is_service and writer.buffer) or writer.buffer.accepted:
+                continue
+            # A total waits for its record. What is built from replies is true only once their calls commit.
+            if output.name in self._plan.recorded or self._reads_calls(output):
+                continue
+            known = sum(len(batch.rejected) for burst in bursts for batch in burst.batches.values())
+            try:
+                self._committer.deliver(writer)
+            except RunFailure:
+                # What it has taken is committed as the run fails.
+                for batch in final:
+                    self._outcomes.close(batch)
+                raise
+            for burst in bursts:
+                if output.name in burst.lists and (output.integral or burst.batches or len(bursts) == 1):
+                    burst.irreversible.add(output.name)
+            if known < sum(len(batch.rejected) for burst in bursts for batch in burst.batches.values()):
+                return
+
+    def _reads_calls(self, output: Output) -> bool:
+        read = [self._plan.outputs[card] for card in output.cards.values() if card in self._plan.outputs]
+        return any(other.joins_caller or self._reads_calls(other) for other in read)
 
     def _rehearse(self, burst: Burst) -> None:
         """Build each message alone and throw the result away, so that a death points at one message."""
@@ -253,18 +240,13 @@ class Builder:
         reference = {name: batch for name, batch in burst.batches.items() if not batch.card.drives}
         for name, batch in burst.batches.items():
             for number in batch.live() if batch.card.drives else ():
-                at = slice(number - batch.first, number - batch.first + 1)
-                one = replace(
-                    batch, messages=batch.messages[at], values=batch.values[at], first=number, rejected={}
-                )
-                alone = Burst(self._plan, burst.run, reference | {name: one}, burst.tables, burst.everything)
                 with self._poison.suspecting(name, batch.fingerprint(number)):
+                    alone = replace(
+                        burst, batches=reference | {name: batch.alone(number)}, lists={}, routes={}
+                    )
                     for output in self._plan.outputs.values():
                         with suppress(Blamed):
-                            if all(
-                                card in alone.lists or card in self._plan.inputs
-                                for card in output.cards.values()
-                            ):
+                            if all(c in alone.lists or c in self._plan.inputs for c in output.cards.values()):
                                 alone.build(output)
                                 if output.service:
                                     del alone.lists[output.name]

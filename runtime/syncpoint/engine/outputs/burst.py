@@ -1,13 +1,15 @@
 """Building the output cards of one burst, and tracing what they built, or broke on, to its message."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from collections.abc import Set as AbstractSet
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 from syncpoint.adapter import Message
-from syncpoint.engine.inputs.batch import NOBODY, Batch, Batches
+from syncpoint.engine.inputs.batch import Batch, Batches
 from syncpoint.engine.inputs.tables import LookupTable
+from syncpoint.engine.outcomes import Outcomes
 from syncpoint.engine.outputs.encoding import EarlyEncoder
 from syncpoint.engine.outputs.items import NO_ENVELOPE, Items
 from syncpoint.engine.outputs.metadata import (
@@ -19,9 +21,10 @@ from syncpoint.engine.outputs.metadata import (
     trace_of,
 )
 from syncpoint.formats import Verbatim
-from syncpoint.plan.model import Output, Plan
+from syncpoint.plan.model import READING_METHODS, Output, Plan
 from syncpoint.problems import Place
 from syncpoint.rules import Built
+from syncpoint.transaction.model import NOBODY
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,7 @@ class Burst:
     """By input. One that is exhausted has none."""
     tables: Mapping[str, Any]
     everything: Batches
+    number: int
     lists: dict[str, Items] = field(default_factory=dict)
     irreversible: set[str] = field(default_factory=set)
     """The outputs whose messages can no longer be taken back."""
@@ -67,8 +71,16 @@ class Burst:
     """For each output, how many messages and bytes it staged."""
     escaped: dict[str, int] = field(default_factory=dict)
     """For each output, how many of its staged cells were kept from being formulas."""
-    _places: dict[int, tuple[str, int]] = field(default_factory=dict)
-    _placed: set[str] = field(default_factory=set)
+    fetching: set[str] = field(default_factory=set)
+    """The call cards that only fetch data, and so are no outputs."""
+    uncalled: list[Sequence[int]] = field(default_factory=list)
+    """The messages for which a dry run would have called."""
+
+    def __post_init__(self) -> None:
+        self._lineage: dict[str, set[str]] = {}
+        """For each output, the cards whose items its `for` went through."""
+        self._places: dict[int, tuple[str, int]] = {}
+        self._placed: set[str] = set()
 
     def items(self, card: str) -> Items:
         if card not in self.lists:
@@ -76,12 +88,52 @@ class Burst:
         return self.lists[card]
 
     def has_work(self) -> bool:
-        """False if every message that the burst was for has been rejected."""
-        driving = [batch for batch in self.batches.values() if batch.card.drives]
-        return not driving or any(len(batch.rejected) < len(batch.messages) for batch in driving)
+        """False if every message that the burst was for has been rejected, or needs nothing more."""
+        work = [batch for batch in self.batches.values() if batch.card.drives]
+        work = work or [batch for batch in self.batches.values() if batch.decided]
+        return not work or any(len(batch.left_out) < len(batch) for batch in work)
+
+    def account(self, outcomes: Outcomes, everything: Iterable[Batch]) -> None:
+        """Say which messages the outputs have taken, and which inputs they have gone through."""
+        sending = [
+            o
+            for o in self.plan.outputs.values()
+            if o.sends and o.name in self._lineage and o.name in self.lists
+        ]
+        taken = [self.lists[o.name].behind() for o in sending if o.end and o.name not in self.fetching]
+        for numbers in chain(*taken, self.uncalled):
+            outcomes.take(numbers)
+        inputs = {name for output in sending for name in self._gone_through(output.name)}
+        for batch in self.batches.values() or everything:
+            if batch.card.name in inputs:
+                outcomes.note_gone_through(batch)
+
+    def _gone_through(self, card: str) -> AbstractSet[str]:
+        """The inputs of which the rules have decided every message, for a card's part."""
+        if card in self.plan.inputs:
+            return {card}
+        output = self.plan.outputs[card]
+        if card in self.lists and self.lists[card].values:
+            return output.needs
+        if not (lineage := self._lineage.get(card)):
+            # A total decides nothing while one of the inputs that it joins has nothing.
+            if all(self.items(name).values for name in output.needs if self.plan.inputs[name].consumed):
+                return output.needs
+            lineage = {
+                read
+                for read in output.cards.values()
+                if self._lineage.get(read) and not self.lists[read].values
+            }
+        return {name for read in lineage for name in self._gone_through(read)}
+
+    def note_written(self, outcomes: Outcomes, numbers: AbstractSet[int]) -> None:
+        """Of these messages, say which outputs have them beyond recall."""
+        for name in sorted(self.irreversible - self.fetching):
+            outcomes.note_written(numbers & set(chain(*self.lists[name].behind())), name)
 
     def leave_out(self, rejected: Collection[int]) -> None:
         """Forget all that can be built again."""
+        self.uncalled = []
         self.lists = {name: self.lists[name].without(rejected) for name in self.irreversible}
         self.staged = {name: staged for name, staged in self.staged.items() if name in self.irreversible}
         self._places, self._placed = {}, set()
@@ -98,6 +150,8 @@ class Burst:
             )
         for name, output in self.plan.outputs.items():
             if not output.integral:
+                self._lineage[name] = {card for burst in bursts for card in burst._lineage.get(name, ())}
+                self.fetching |= {name for burst in bursts if name in burst.fetching}
                 self.lists[name] = Items.joined([b.lists.get(name) or Items([], [], []) for b in bursts])
 
     def build(self, output: Output, as_bodies: bool = False) -> Items:
@@ -105,7 +159,7 @@ class Burst:
         self._output = output
         encoder = EarlyEncoder(output.format) if as_bodies else None
         streamed = self.batches.get(output.driver or "") if output.driver == self.plan.streamed else None
-        if streamed and (streamed.rejected or streamed.unreadable):
+        if streamed and (streamed.left_out or streamed.unreadable):
             self._decode_in_full(streamed)
         names = {
             name: self.tables[card] if card in self.tables else self.items(card).values
@@ -136,6 +190,9 @@ class Burst:
             encoder.drain(built.values)
             built.values = encoder.bodies
         items = self.lists[output.name] = self._assemble(output, built, origins)
+        methods = (str((envelope.request or {}).get("method")).upper() for envelope in items.envelopes)
+        if output.service and "method" in built.extras and READING_METHODS.issuperset(methods):
+            self.fetching.add(output.name)
         items.encoding_faults = encoder.faults if encoder else None
         if output.schema and (faults := output.schema.faults(items.values)):
             reasons = {
@@ -151,7 +208,8 @@ class Burst:
             batch.values, faults = batch.format.decode(batch.messages)
             batch.unreadable = {batch.first + index: why for index, why in faults.items()}
             self.lists.pop(batch.card.name, None)
-        if standing := {n: why for n, why in batch.unreadable.items() if n not in batch.rejected}:
+        left_out = batch.left_out
+        if standing := {n: why for n, why in batch.unreadable.items() if n not in left_out}:
             raise Blamed.at(batch.card.place, standing)
 
     def _trace(self, output: Output, built: Built) -> Items:
@@ -170,6 +228,7 @@ class Burst:
                 intact=lists[0].intact if len(lists) == 1 else None,
                 covers=[cover for items in lists for cover in items.covers],
             )
+        self._lineage[output.name] = lineage
         others = [card for card in output.cards.values() if card not in lineage and card not in self.tables]
         covers = [*origins.covers, *(numbers for card in others for numbers in self.items(card).behind())]
         return Items(origins.values, origins.numbers, origins.envelopes, None, origins.intact, covers)

@@ -37,7 +37,7 @@ class Items:
         if batch is None:
             return cls([], [], [], intact=card)
         whole = cls(batch.values, batch.numbers, batch.messages, intact=card)
-        return whole.without(batch.rejected) if batch.rejected else whole
+        return whole.without(left_out) if (left_out := batch.left_out) else whole
 
     @classmethod
     def joined(cls, parts: Sequence["Items"]) -> "Items":

@@ -10,24 +10,39 @@ from typing import Any
 from msgspec.structs import replace
 
 from syncpoint.adapter import UNPARSED, Message, Properties, size_of
-from syncpoint.engine.inputs.batch import Batch, Batches
-from syncpoint.engine.markers import marks_for
+from syncpoint.engine.inputs.batch import Batch
 from syncpoint.engine.outputs.burst import Blamed, Burst
 from syncpoint.engine.outputs.items import Items
 from syncpoint.engine.rejects import rejected_message
-from syncpoint.engine.spool import Parcel
 from syncpoint.formats import Verbatim
-from syncpoint.plan.model import Destination, Link, Output
+from syncpoint.plan.model import Link, Output
+from syncpoint.transaction.model import Destination
+from syncpoint.transaction.staging import OutputBatch
 
 
-def output_parcels(
-    burst: Burst, output: Output, end: Destination, link: Link, as_values: bool
-) -> Iterator[Parcel]:
-    numbers = burst.lists[output.name].numbers
-    source = output.root if output.root in link.marked else None
+def output_batches(burst: Burst, output: Output, link: Link, as_values: bool) -> Iterator[OutputBatch]:
+    numbers, end = burst.lists[output.name].numbers, output.destination
+    assert end is not None
+    written_before = {n for batch in burst.batches.values() for n in batch.written_before.get(end, ())}
+    seen: Counter[int] = Counter()
     for name, indexes, messages in named_messages(burst, output, end, as_values):
         own = [numbers[index] for index in indexes] if end.card.routed else numbers
-        yield _parcel(end, name, messages, own, source, burst.everything)
+        batch = OutputBatch(end, name, messages, own, size_of(messages), written_before=written_before)
+        if own and output.root in link.marked:
+            batch.origins = burst.everything.origins(own)
+        elif own and output.name in burst.plan.resumable:
+            # A service takes requests one by one, so each of a message's has a name of its own.
+            origins = batch.origins = burst.everything.origins(own, by_position=False)
+            origins.identities = [
+                identity and f"{identity}\0{_next(seen, number)}"
+                for identity, number in zip(origins.identities, own, strict=True)
+            ]
+        yield batch
+
+
+def _next(seen: Counter[int], number: int) -> int:
+    seen[number] += 1
+    return seen[number]
 
 
 def named_messages(
@@ -55,36 +70,19 @@ def reply_messages(burst: Burst, output: Output) -> Sequence[Message]:
     return _messages(burst, output, burst.lists[output.name], to_queue=True)
 
 
-def error_parcel(batch: Batch, numbers: Sequence[int], link: Link, map_name: str, batches: Batches) -> Parcel:
-    end, now = batch.card.error_queue, datetime.now(UTC)
-    assert end is not None
+def error_batch(batch: Batch, numbers: Sequence[int], link: Link, map_name: str) -> OutputBatch:
+    card, now = batch.card, datetime.now(UTC)
+    assert card.error_queue is not None
     messages = [
-        rejected_message(batch.message(n), batch.rejected[n], batch.card, map_name, now) for n in numbers
+        rejected_message(
+            batch.message(n), batch.rejected[n], batch.written_to.get(n, ()), card, map_name, now
+        )
+        for n in numbers
     ]
-    source = batch.card.name if batch.card.name in link.marked else None
-    return _parcel(end, end.card.name, messages, numbers, source, batches)
-
-
-def _parcel(
-    end: Destination,
-    name: str,
-    messages: Sequence[Message],
-    numbers: Sequence[int],
-    source: str | None,
-    batches: Batches,
-) -> Parcel:
-    parcel = Parcel(end, name, messages, numbers, size_of(messages))
-    if not source or not numbers:
-        return parcel
-    parcel.source = source
-    origins: list[Any] = batches.column(numbers, lambda batch: batch.messages)
-    if batches[numbers[0]].card.marks_positions:
-        parcel.positions = [origin.position for origin in origins]
-    else:
-        parcel.marks = marks_for(end, batches.column(numbers, lambda batch: batch.digests))
-        again = [mark for mark, origin in zip(parcel.marks, origins, strict=True) if origin.redelivered]
-        parcel.redelivered = frozenset(filter(None, again))
-    return parcel
+    origins = batch.origins(numbers) if card.name in link.marked else None
+    return OutputBatch(
+        card.error_queue, card.error_queue.card.name, messages, numbers, size_of(messages), origins
+    )
 
 
 def _messages(burst: Burst, output: Output, items: Items, to_queue: bool) -> Sequence[Message]:
@@ -148,7 +146,7 @@ def _encode(burst: Burst, output: Output, items: Items) -> Sequence[bytes]:
 def _ids(burst: Burst, output: Output, items: Items) -> Sequence[str | None]:
     """The same on every repeat of the input message, so that a receiver can de-duplicate."""
     seeds: list[Any] = burst.everything.column(items.numbers, lambda batch: batch.seeds)
-    prefix = f"{burst.plan.name}\0{output.name}\0".encode()
+    prefix = f"{burst.plan.source.identity}\0{output.identity}\0".encode()
     if output.root and not burst.plan.inputs[output.root].bursts and not output.integral:
         # An integral input readers every burst, and each builds other messages from it.
         prefix += b"%d\0" % burst.run["burst"]
@@ -163,7 +161,7 @@ def _ids(burst: Burst, output: Output, items: Items) -> Sequence[str | None]:
         bundles = [
             b.work.id for b in burst.everything if b.work and b.card.endpoint.capabilities.counts_tries
         ]
-        stem = f"{bundles[0] if bundles else burst.run['id']}\0{burst.run['burst']}\0".encode()
+        stem = f"{bundles[0] if bundles else burst.run['id']}\0{burst.number}\0".encode()
         seeds = [seed or b"%b%d" % (stem, index) for index, seed in enumerate(seeds)]
     return _hashed(prefix, seeds)
 

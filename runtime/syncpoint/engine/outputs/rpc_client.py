@@ -7,21 +7,23 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from syncpoint.adapter import AdapterError, Message, Unavailable
+from syncpoint.engine.backoff import keep_trying
 from syncpoint.engine.control import RunContext
 from syncpoint.engine.outputs.burst import Blamed, Burst
 from syncpoint.engine.outputs.items import Items
 from syncpoint.engine.outputs.messages import named_messages
-from syncpoint.engine.reconnect import keep_trying
-from syncpoint.engine.session import LiveLink
+from syncpoint.engine.sessions import LinkHost
 from syncpoint.failure import resource_failure
-from syncpoint.plan.model import Destination, Endpoint, Link, Output
+from syncpoint.plan.model import Link, Output
 from syncpoint.rpc.caller import Caller, Hooks, Request
 from syncpoint.rpc.journal import RpcTransaction
 from syncpoint.rpc.protocol import DEFAULT_TIMEOUT
 from syncpoint.rpc.wire import Answer
+from syncpoint.transaction.model import Destination, Endpoint, SessionPlan
+from syncpoint.transaction.participant import Participant
 
-_IN_FLIGHT = 5000
-"""Requests go in rounds of so many, each with a timeout of its own, so that any burst can finish."""
+_FIRST_ROUND, _LARGEST_ROUND = 16, 5000
+"""Requests go in rounds, each with a timeout of its own and sized by how long the last one took."""
 
 
 @dataclass(slots=True)
@@ -39,10 +41,14 @@ class RpcClient:
     def __init__(self, context: RunContext) -> None:
         self._context, plan = context, context.plan
         hooks = Hooks(context.pause, self._warn, lambda name: context.observer.step(name))
-        self.caller = Caller(plan.source.project, plan.name, hooks)
+        self.caller = Caller(plan.source.project, plan.source.identity, hooks)
         self._cards = [output for output in plan.outputs.values() if output.service]
+        self._rounds = dict.fromkeys(plan.outputs, _FIRST_ROUND)
         self._web = {
-            output.name: LiveLink(Link(end.endpoint.connector, output.scope, "rollback", (), (end,)), context)
+            output.name: Participant(
+                SessionPlan(end.endpoint.connector, {}, [end]),
+                LinkHost(Link(end.endpoint.connector, output.scope, "rollback", (), (end,)), context, {}),
+            )
             for output in self._cards
             if (end := output.service) and not end.endpoint.capabilities.carries_calls
         }
@@ -61,43 +67,48 @@ class RpcClient:
             lambda: self.caller.connect(str(service)), service, output.settings.reconnect, self._context
         )
 
-    def dial(self, output: Output, calls: Sequence[Call]) -> list[Answer]:
-        end, answers = output.service, dict[int, Answer]()
+    def call(self, output: Output, calls: Mapping[int, Call], answers: dict[int, Answer]) -> bool:
+        """Adds each answer under its call's key, as it comes. Returns whether time ran out while the
+        service was answering, so that smaller rounds may do."""
+        end = output.service
         assert end is not None
         by_name: dict[str, list[int]] = {}
-        for index, call in enumerate(calls):
+        for index, call in calls.items():
             by_name.setdefault(call.name, []).append(index)
         for name, indexes in by_name.items():
-            service = Endpoint(end.endpoint.connector, name)
-            for start in range(0, len(indexes), _IN_FLIGHT):
-                part = indexes[start : start + _IN_FLIGHT]
-                theirs = [calls[index] for index in part]
+            service, start = Endpoint(end.endpoint.connector, name), 0
+            while part := indexes[
+                start : start + (1 if output.name in self._web else self._rounds[output.name])
+            ]:
+                start += len(part)
                 if output.name in self._web:
-                    heard = [self._ask_web(output, end, call) for call in theirs]
+                    heard = [self._ask_web(output, end, calls[part[0]])]
                 else:
-                    heard = self._ask_queue(output, service, theirs)
+                    heard = self._ask_queue(output, service, [calls[index] for index in part])
                 for index, answer in zip(part, heard, strict=True):
                     said = "refused it" if answer.blame == "request" else "could not be called"
-                    answers[index] = (
-                        answer
-                        if answer.reply
-                        else Answer(None, f"{service} {said}: {answer.error}", answer.blame)
-                    )
-                stuck = next((answers[i] for i in part if answers[i].blame == "nobody"), None)
-                # A client's run fails with it, but a service has other callers to answer.
+                    error = Answer(None, f"{service} {said}: {answer.error}", answer.blame)
+                    answers[index] = answer if answer.reply else error
+                stuck = [answers[index] for index in part if answers[index].blame == "nobody"]
+                # A client's run cannot go on with it, but a service has other callers to answer.
                 if stuck and not self._context.plan.requests:
-                    return [answers.get(index, stuck) for index in range(len(calls))]
-        return [answers[index] for index in range(len(calls))]
+                    answers |= {index: stuck[0] for index in calls if index not in answers}
+                    self._rounds[output.name] = max(1, (len(part) - len(stuck) or len(part)) // 2)
+                    return len(stuck) < len(part)
+        return False
 
     def _ask_web(self, output: Output, end: Destination, call: Call) -> Answer:
-        self._context.check()
+        plan = self._context.plan
+        self._context.before_send(
+            (output.name in plan.replies_kept or output.only_fetches) and not plan.requests
+        )
         heard = self._web[output.name].call(end, call.name, call.message)
         return Answer(None, heard) if isinstance(heard, str) else Answer(heard)
 
     def _ask_queue(self, output: Output, service: Endpoint, calls: Sequence[Call]) -> list[Answer]:
         assert output.service is not None
-        limits = [output.settings.timeout, self._context.time_left(output.name)]
-        deadline = time.time() + min((s for s in limits if s is not None), default=DEFAULT_TIMEOUT)
+        limits, started = [output.settings.timeout, self._context.time_left(output.name)], time.time()
+        deadline = started + min((s for s in limits if s is not None), default=DEFAULT_TIMEOUT)
         requests = [Request(c.message, c.transaction, min(deadline, c.deadline or deadline)) for c in calls]
         try:
             answers = self.caller.call(service, requests)
@@ -107,12 +118,17 @@ class RpcClient:
                 return [Answer(None, str(error))] * len(calls)
             raise resource_failure(service, error) from error
         self._context.check()
+        share, size = (time.time() - started) / max(deadline - started, 1e-9), self._rounds[output.name]
+        if len(calls) == size and not 1 / 4 < share < 1 / 2:
+            self._rounds[output.name] = max(
+                1, min(int(size / 3 / max(share, 1e-9)), 16 * size, _LARGEST_ROUND)
+            )
         return answers
 
     def disconnect(self) -> None:
         self.caller.disconnect()
-        for live in self._web.values():
-            live.close()
+        for participant in self._web.values():
+            participant.close()
 
     def close(self) -> None:
         self.disconnect()

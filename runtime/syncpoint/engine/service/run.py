@@ -4,16 +4,15 @@ import time
 import uuid
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
-from dataclasses import replace
 
 from syncpoint.adapter import Message
 from syncpoint.engine.control import SLICE
-from syncpoint.engine.inputs.batch import Batch, Rejection
-from syncpoint.engine.inputs.fetcher import Fetcher
+from syncpoint.engine.inputs.batch import Batch, Fate, Rejection
 from syncpoint.engine.inputs.inspection import inspect
 from syncpoint.engine.outputs.burst import Burst
-from syncpoint.engine.report import SHOWN_REJECTIONS, InputCounts, Rejected
-from syncpoint.engine.run import Run, Setting
+from syncpoint.engine.poison import PoisonDetector
+from syncpoint.engine.report import SHOWN_REJECTIONS, Rejected
+from syncpoint.engine.run import Equipment, Run
 from syncpoint.engine.service.releasing import Releasing
 from syncpoint.engine.service.working import Job, Working
 from syncpoint.failure import RunFailure
@@ -31,31 +30,27 @@ _SURELY_FITS = 32_768
 
 
 class ServiceRun(Run):
-    def __init__(self, setting: Setting, replier: Replier) -> None:
-        super().__init__(setting)
-        card = self._plan.requests
+    def __init__(self, equipment: Equipment, poison: PoisonDetector, replier: Replier) -> None:
+        super().__init__(equipment, poison)
+        card, source = self._plan.requests, self._plan.source
         assert card is not None
         if self._context.dry:
             raise RunFailure("a service has no dry run, as it would answer its callers. Use syncpoint test.")
         self._card, self._reader, self._replier = card, self._readers[card.name], replier
-        self._rpc, self._poison = setting.rpc, setting.poison
-        self._records = Records(
-            self._plan.source.project.database, self._plan.name, self._rpc.caller.presence
-        )
-        self._releasing = Releasing(self._context, card, self._records, self._settler)
-        references = {name: reader for name, reader in self._readers.items() if reader is not self._reader}
-        self._references = Fetcher(
-            self._context, references, self._batches, self._judge, self._settler, self._poison, self._memory
-        )
-        self._counts = InputCounts()
-        self._in_hand = 0
+        self._rpc = equipment.rpc
+        self._records = Records(source.project.database, source.identity, self._rpc.caller.presence)
+        self._releasing = Releasing(self._context, card, self._records, self._sessions, self.committer)
+        self._references = self._fetcher_of({n: r for n, r in self._readers.items() if r is not self._reader})
         self._mere_answers: list[Result] = []
         self._chores_due = 0.0
 
     def execute(self) -> None:
         self._context.on_idle = self._do_chores
+        self._sessions.open_first()
+        if not self._context.mode.serving:
+            self._open_outputs()
         self._do_chores()
-        if self._intake.await_work():
+        if self._fetcher.await_work():
             facts, shared, started = self._begin(), None, time.monotonic()
             # Just what has arrived: waiting for more would delay its callers.
             while self._has_more(started) and (batch := self._reader.fetch(self._reader.peeked, waits=False)):
@@ -63,15 +58,15 @@ class ServiceRun(Run):
                 assert shared is not None
                 self._report.bursts += 1
                 self._serve(batch, shared)
-        self._settler.release()
-        self._settler.tidy()
+        self.committer.release()
+        self.committer.tidy()
         self._calls.collect(is_last=True)
         if not self._report.bursts:
             self._find_nothing()
 
     def catch_up(self) -> None:
         self._do_chores()
-        self._settler.tidy()
+        self.committer.tidy()
         self._calls.collect(is_last=True)
 
     def _has_more(self, started: float) -> bool:
@@ -108,12 +103,12 @@ class ServiceRun(Run):
             for n, arrival in zip(batch.numbers, arrivals, strict=True)
             if arrival.verb == "call"
         ]
-        self._in_hand = len(jobs)
+        self._outcomes.decide(batch, set(batch.numbers) - {job.number for job in jobs}, Fate.PROTOCOL)
         self._poison.holding(len(originals))
-        context.observer.progress(self._counts.read + len(jobs), self._reader.waiting)
+        context.observer.progress(self._outcomes.counts(self._card).read, self._reader.waiting)
         outgoing = self._heed([arrival for arrival in arrivals if arrival.verb != "call"])
         if jobs:
-            self._judge.receive(batch)
+            self._policy.receive(batch)
             batch.messages = [arrival.message for arrival in arrivals]
             self._answer(jobs, batch, shared)
             batch.messages = originals
@@ -122,12 +117,9 @@ class ServiceRun(Run):
             self._rpc.caller.collect(_INNER_PATIENCE)
         self._send(outgoing, jobs, batch)
         self._record_mere_answers()
-        self._settler.commit(lambda live: live.link.scope != "map")
-        failed = sum(not (job.answer and job.answer.reply) for job in jobs)
-        self._counts.add(InputCounts(len(jobs), len(jobs) - failed, rejected=failed, bytes=batch.size))
-        self._in_hand = 0
+        self.committer.commit(["burst"])
         self._reader.let_go(batch)
-        self._report.inputs[self._card.name] = replace(self._counts)
+        self._report.inputs[self._card.name] = self._outcomes.counts(self._card)
         context.observer.burst_ended(self._report)
 
     def _heed(self, decisions: Sequence[Arrival]) -> list[tuple[Arrival, Message]]:
@@ -159,7 +151,7 @@ class ServiceRun(Run):
         first = {job.key: job for job in reversed(jobs)}
         unique = [job for job in jobs if first[job.key] is job]
         while True:
-            working = Working(self._context, self._rpc, self._settler.writer, batch, shared)
+            working = Working(self._context, self._rpc, self._sessions, batch, shared)
             try:
                 due = self._try(self._new(unique), faults, working, batch)
                 break
@@ -278,27 +270,21 @@ class ServiceRun(Run):
     def _keep_failures(self, jobs: Sequence[Job], unheard: set[int], batch: Batch) -> None:
         """A failed request is kept if the card names an error queue, or if nobody else knows of it."""
         keeps_all = bool(self._plan.source.bound.settings.inputs[self._card.name].error_queue)
-        batch.rejected = {}
+        self._outcomes.pardon(batch, list(batch.rejected), Fate.OPEN)
         for job in jobs:
             arrival, answer = job.arrival, job.answer
             assert answer is not None
             # A caller that set a deadline takes silence for an error.
             is_unknown = arrival.deadline is None and (not arrival.reply_to or id(arrival) in unheard)
+            self._outcomes.decide(batch, [job.number], Fate.TAKEN if answer.reply else Fate.REJECTED)
             if answer.reply is None and (is_unknown or (keeps_all and answer.blame == "request")):
-                batch.rejected[job.number] = Rejection(
-                    answer.error, batch.tries[job.number] + 1, commanded=True
-                )
+                rejection = Rejection(answer.error, batch.tries[job.number] + 1, commanded=True)
+                self._outcomes.reject(batch, job.number, rejection)
             elif answer.reply is None and len(self._report.rejections) < SHOWN_REJECTIONS:
                 self._report.rejections.append(Rejected(self._card.name, answer.error, None))
         if batch.rejected:
-            self._settler.stage_rejections(batch)
-            for live in self._links:
-                live.accept()
-
-    def count(self) -> None:
-        super().count()
-        self._counts.add(InputCounts(self._in_hand, rolled_back=self._in_hand))
-        self._report.inputs[self._card.name] = self._counts
+            self.committer.stage_rejections(batch)
+            self._sessions.accept()
 
 
 def _job(arrival: Arrival, number: int) -> Job:

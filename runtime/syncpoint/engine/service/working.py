@@ -10,14 +10,17 @@ from syncpoint.engine.inputs.tables import FailedInRule
 from syncpoint.engine.outputs.burst import Blamed, Burst
 from syncpoint.engine.outputs.messages import named_messages, reply_messages
 from syncpoint.engine.outputs.rpc_client import RpcClient, calls_of, take_replies
-from syncpoint.engine.session import LiveLink, MessagesRefused
-from syncpoint.engine.spool import Parcel
-from syncpoint.plan.model import Destination, Output
+from syncpoint.engine.sessions import Sessions
+from syncpoint.plan.model import Output, Plan
 from syncpoint.rpc.journal import RpcTransaction
-from syncpoint.rpc.packing import Addressed
 from syncpoint.rpc.protocol import Event
 from syncpoint.rpc.records import Key
 from syncpoint.rpc.wire import Answer, Arrival, Blame
+from syncpoint.rpc.work import Addressed
+from syncpoint.transaction.coordinator import Client, Coordinator, Share
+from syncpoint.transaction.model import MessagesRefused
+from syncpoint.transaction.participant import Participant
+from syncpoint.transaction.staging import OutputBatch
 
 NO_REPLY = Message(b"null", properties={"content_type": "application/json"})
 
@@ -39,20 +42,21 @@ class Job:
         self.answer, self.work, self.replied_by = Answer(None, reason, blame), [], None
 
 
-class Working:
+class Working(Client):
     """One try at some requests of a batch."""
 
     def __init__(
         self,
         context: RunContext,
         rpc: RpcClient,
-        writers: Mapping[Destination, LiveLink],
+        sessions: Sessions,
         batch: Batch,
         shared: Burst,
     ) -> None:
         """`shared` has the reference inputs."""
         self._context, self._plan, self._rpc = context, context.plan, rpc
-        self._writers, self._batch, self._shared = writers, batch, shared
+        self._offered: dict[int, Job] = {}
+        self._sessions, self._batch, self._shared = sessions, batch, shared
         self.nested: dict[str, RpcTransaction] = {}
         """By the transaction that is being served: the one in which other services are called for it."""
 
@@ -61,7 +65,8 @@ class Working:
         bursts = {job: self._burst(job) for job in jobs}
         for output in self._plan.outputs.values():
             as_values = bool(
-                output.destination and self._writers[output.destination].takes_values(output.destination)
+                output.destination
+                and self._sessions.writer[output.destination].takes_values(output.destination)
             )
             for job, burst in bursts.items():
                 if job.answer is None:
@@ -77,27 +82,25 @@ class Working:
             if output.service:
                 self._call({job: burst for job, burst in bursts.items() if job.answer is None}, output)
             self._context.check()
-        while self._find_refusals([job for job in jobs if job.answer is None]):
-            pass
+        self._find_refusals([job for job in jobs if job.answer is None])
         for job in jobs:
             if job.answer is None:
                 self._answer(job)
 
     def _burst(self, job: Job) -> Burst:
         batch, shared = self._batch, self._shared
-        at = job.number - batch.first
         job.answer, job.work, job.replies, job.is_taken = None, [], [], False
-        alone = Batch(
-            batch.card, batch.source, [batch.messages[at]], 0, job.number, 0, None, [batch.values[at]]
-        )
-        facts = {**shared.run, "burst": batch.ordinal + at + 1}
+        number = batch.ordinal + job.number - batch.first + 1
+        batches = {**shared.batches, batch.card.name: batch.alone(job.number)}
         return Burst(
-            self._plan, facts, {**shared.batches, batch.card.name: alone}, shared.tables, shared.everything
+            self._plan, {**shared.run, "burst": number}, batches, shared.tables, shared.everything, number
         )
 
     def _build(self, job: Job, burst: Burst, output: Output, as_values: bool) -> None:
         items = burst.build(output)
-        job.is_taken = job.is_taken or bool(items.values and output.sends)
+        job.is_taken = job.is_taken or bool(
+            items.values and output.sends and output.name not in burst.fetching
+        )
         if output.settings.reply:
             job.replies += reply_messages(burst, output)
             job.replied_by = output.name if items.values else job.replied_by
@@ -124,7 +127,9 @@ class Working:
             for i, call in enumerate(own)
             if (output.name, i) not in job.heard
         ]
-        answers = iter(self._rpc.dial(output, new))
+        answered: dict[int, Answer] = {}
+        self._rpc.call(output, dict(enumerate(new)), answered)
+        answers = (answered[index] for index in range(len(new)))
         for job, own in calls.items():
             heard = [job.heard.get((output.name, index)) or next(answers) for index in range(len(own))]
             if not output.joins_caller:
@@ -147,24 +152,19 @@ class Working:
             self._rpc.caller.decide(nested, Event.ROLLBACK)
             self._rpc.caller.tell()
 
-    def _find_refusals(self, jobs: Sequence[Job]) -> bool:
+    def _find_refusals(self, jobs: Sequence[Job]) -> None:
         """Offer the work to its targets and take it back, so that a refusal reaches the caller in time."""
-        by_number = {job.number: job for job in jobs}
-        entries = [(job.number, entry) for job in jobs for entry in job.work]
-        try:
-            for output in self._plan.outputs.values():
-                try:
-                    for parcel in parcels_for(output, entries):
-                        self._writers[parcel.destination].stage(parcel)
-                except MessagesRefused as refused:
-                    for number, reason in refused.reasons.items():
-                        by_number[number].refuse(f"{output.place}: {reason}.")
-                    return True
-        finally:
-            for live in set(self._writers.values()) if entries else ():
-                live.take_back()
-                live.rollback()
-        return False
+        self._offered = {job.number: job for job in jobs}
+        for batch in batches_for(self._plan, [(job.number, entry) for job in jobs for entry in job.work]):
+            self._sessions.writer[batch.destination].add(batch)
+        Coordinator(Share(self, [writer for writer in self._sessions if writer.buffer])).try_out()
+
+    def refused(self, participant: Participant, refusal: MessagesRefused, share: Share) -> None:
+        batch = next(batch for batch in participant.buffer.batches if batch.indexes_of(refusal.reasons))
+        for number, reason in refusal.reasons.items():
+            self._offered[number].refuse(f"{self._plan.card(batch.destination.owner).place}: {reason}.")
+        for writer in share.participants:
+            writer.leave_out(refusal.reasons)
 
     def _answer(self, job: Job) -> None:
         card = self._batch.card
@@ -181,16 +181,16 @@ def reason_of(blamed: Blamed) -> str:
     return f"{complaint.place}: {complaint.what.rstrip('.')}.{complaint.hint}"
 
 
-def parcels_for(output: Output, entries: Sequence[tuple[int, Addressed]]) -> list[Parcel]:
-    """The card's share of these numbered messages."""
-    by_address: dict[str, tuple[list[int], list[Message]]] = {}
+def batches_for(plan: Plan, entries: Sequence[tuple[int, Addressed]]) -> list[OutputBatch]:
+    """Of these numbered messages, in the order of the cards."""
+    grouped: dict[str, dict[str, tuple[list[int], list[Message]]]] = {name: {} for name in plan.outputs}
     for number, (card, address, message) in entries:
-        if card == output.name:
-            numbers, messages = by_address.setdefault(address, ([], []))
-            numbers.append(number)
-            messages.append(message)
+        numbers, messages = grouped[card].setdefault(address, ([], []))
+        numbers.append(number)
+        messages.append(message)
     return [
-        Parcel(output.destination, address.partition(":")[2], messages, numbers, size_of(messages))
+        OutputBatch(end, address.partition(":")[2], messages, numbers, size_of(messages))
+        for card, by_address in grouped.items()
+        if (end := plan.outputs[card].destination)
         for address, (numbers, messages) in by_address.items()
-        if output.destination
     ]

@@ -17,12 +17,13 @@ from syncpoint.admin import errors
 from syncpoint.admin.access import endpoint_for, reading
 from syncpoint.engine import rejects
 from syncpoint.plan.addresses import BadAddress
-from syncpoint.plan.model import Endpoint, Plan
+from syncpoint.plan.model import Plan
 from syncpoint.server.console.guard import Refusal
 from syncpoint.server.console.maps import AboutCard, Count, plan_named
 from syncpoint.server.console.showing import reaching, shown
 from syncpoint.server.supervisor import Supervisor
 from syncpoint.settings.project import Project
+from syncpoint.transaction.model import Endpoint
 
 _ROOM = 16 * 2**20
 _MOST_HEADERS = 100
@@ -119,11 +120,11 @@ def peek(supervisor: Supervisor, asked: Peek) -> dict[str, Any]:
     with _taking_turns(queue, project) as queue, reading(queue, project, True, asked.count) as reader:
         reader.room = min(reader.room, _ROOM)
         messages = reader.take(asked.count)
-        reader.session.rollback()
+        warnings = reader.give_back()
         seen = {
             "messages": list(map(_described, messages)),
             "more": reader.is_full or len(messages) == asked.count,
-            "warnings": [warning for _, warning in reader.session.take_warnings()],
+            "warnings": warnings,
         }
     return dict(shown(seen, project))
 

@@ -14,12 +14,11 @@ _INTERVAL = 1.0
 _LONGEST_INTERVAL = 5.0
 
 
-class Patience:
+class Backoff:
     """The tries left for one piece of work."""
 
-    def __init__(self, stated: Reconnect | None, context: RunContext) -> None:
-        self._stated, self._context = stated, context
-        self._started = time.monotonic()
+    def __init__(self, stated: Reconnect | None, context: RunContext, started: float) -> None:
+        self._stated, self._context, self._started = stated, context, started
         self._tries = 0
 
     def wait_or_give_up(self, failure: RunFailure, at_least: float = 0) -> bool:
@@ -53,13 +52,13 @@ def keep_trying(
     action: Callable[[], object], where: object, stated: Reconnect | None, context: RunContext
 ) -> None:
     """For what is safe to repeat. Raises RunFailure."""
-    patience = Patience(stated, context)
+    backoff = Backoff(stated, context, time.monotonic())
     while True:
         try:
             action()
-            return patience.rewarded()
+            return backoff.rewarded()
         except AdapterError as error:
             failure = resource_failure(where, error)
             may_pass = isinstance(error, Unavailable) and not is_misconfigured(error)
-            if context.finishing or not (may_pass and patience.wait_or_give_up(failure)):
+            if context.finishing or not (may_pass and backoff.wait_or_give_up(failure)):
                 raise failure from error

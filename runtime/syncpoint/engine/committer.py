@@ -1,0 +1,341 @@
+"""A map as a client of the coordinator: what goes into a commit, and what comes of it."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+from syncpoint.adapter import AdapterError
+from syncpoint.engine.control import RunContext, log
+from syncpoint.engine.error_policy import ErrorPolicy
+from syncpoint.engine.inputs.batch import Batch, Fate
+from syncpoint.engine.inputs.reader import InputReader
+from syncpoint.engine.inputs.redeliveries import Redeliveries
+from syncpoint.engine.outcomes import Outcomes
+from syncpoint.engine.outputs.burst import Blamed
+from syncpoint.engine.outputs.calls import Calls
+from syncpoint.engine.outputs.messages import error_batch
+from syncpoint.engine.poison import PoisonDetector
+from syncpoint.engine.report import SHOWN_REJECTIONS, Rejected
+from syncpoint.engine.sessions import Sessions, verify_held
+from syncpoint.failure import RunFailure
+from syncpoint.plan.model import Input
+from syncpoint.transaction.coordinator import Client, Coordinator, Share
+from syncpoint.transaction.model import MessagesRefused
+from syncpoint.transaction.participant import Participant, Receipt
+from syncpoint.transaction.record import CommitLog, CommitRecord
+from syncpoint.transaction.states import Commit
+
+
+class Committer(Client):
+    def __init__(
+        self,
+        context: RunContext,
+        sessions: Sessions,
+        readers: Mapping[str, InputReader],
+        outcomes: Outcomes,
+        policy: ErrorPolicy,
+        poison: PoisonDetector,
+        calls: Calls,
+        redeliveries: Redeliveries,
+        commit_log: CommitLog,
+    ) -> None:
+        self._context, self._plan, self._sessions, self._readers = context, context.plan, sessions, readers
+        self._outcomes, self._policy, self._poison, self._calls = outcomes, policy, poison, calls
+        self._redeliveries, self._log = redeliveries, commit_log
+        self._scopes: Collection[str] = ()
+        self._is_early = False
+        self._unsettled: list[Participant] = []
+        self._shown: dict[str, list[Rejected]] = {name: [] for name in readers}
+        """Rejections for the report, once their input commits."""
+        self.committed_through: dict[str, int] = {}
+        """The last burst that each card has committed."""
+        self.ahead_of_inputs: dict[str, None] = {}
+        """Where messages were written that would be written again if their inputs returned."""
+        self.is_recorded = False
+        """A commit has failed, and its record stands."""
+
+    # Committing
+
+    def commit(self, scopes: Collection[str], participants: Sequence[Participant] | None = None) -> None:
+        """Commit these scopes' calls and participants, whose staged output must have been accepted."""
+        share = self.share(scopes, participants)
+        coordinator = Coordinator(share)
+        try:
+            coordinator.commit()
+        finally:
+            self.is_recorded = bool(share.record) and coordinator.state is Commit.UNFINISHED
+        self.end(share)
+
+    def commit_card(self, name: str) -> None:
+        """For a card whose scope is `card`."""
+        sessions = self._sessions
+        own = [
+            each for each in sessions if sessions.link[each].scope == "card" and name in sessions.cards[each]
+        ]
+        for participant in own:
+            participant.accept()
+        self.commit((), own)
+
+    def deliver(self, service: Participant) -> None:
+        """Send a web output ahead of its scope's end, while the other outputs can still be built again."""
+        service.accept()
+        self._is_early = True
+        try:
+            Coordinator(Share(self, [service], log=self._log)).commit()
+        finally:
+            self._is_early = False
+        self._context.is_ahead = not self._context.dry
+
+    def share(
+        self,
+        scopes: Collection[str],
+        participants: Sequence[Participant] | None = None,
+        recorded: bool = False,
+    ) -> Share:
+        if participants is None:
+            participants = [each for each in self._sessions if self._sessions.link[each].scope in scopes]
+        self._scopes, self._unsettled = scopes, list(participants)
+        for participant in participants:
+            participant.pass_on_warnings()
+        if self._context.dry:
+            self._calls.roll_back(scopes)
+            return Share(self, [])
+        for participant in participants:
+            if participant.consumes:
+                self._keep_back(participant)
+        needs_record = recorded or self._calls.are_open(scopes) or self._needs_record(participants)
+        return Share(
+            self, list(participants), self._record(participants) if needs_record else None, self._log
+        )
+
+    def end(self, share: Share) -> None:
+        """After the coordinator's commit."""
+        for participant in [] if self._context.dry else list(self._unsettled):
+            self.settle(participant, committed=True)
+        cards = [o.name for o in self._plan.outputs.values() if o.service and o.scope in self._scopes]
+        cards += [
+            card for each in (*share.participants, *self._unsettled) for card in self._sessions.cards[each]
+        ]
+        self.committed_through |= dict.fromkeys(
+            () if self._context.dry else cards, self._context.report.bursts
+        )
+        self._context.end(cards)
+        if not any(self._outcomes.is_open(card) for card in self._plan.inputs.values() if card.drives):
+            self.ahead_of_inputs.clear()
+
+    def _keep_back(self, participant: Participant) -> None:
+        """Make sure that its commit consumes only messages whose fate is that."""
+        cards = self._sessions.link[participant].inputs
+        for card in cards:
+            self._outcomes.require_fates(card)
+        held = [batch for card in cards for batch in self._outcomes.held(card)]
+        if not any(Fate.RETURNED in b.fates for b in held) and not any(
+            self._readers[c.name].peeked for c in cards
+        ):
+            return
+        chosen = {card.name: [m for b in held if b.card is card for m in b.consumed()] for card in cards}
+        if participant.capabilities.partial_commit and (participant.buffer or any(chosen.values())):
+            for name, messages in chosen.items():
+                participant.narrow(name, messages)
+        else:
+            participant.release_inputs()
+            self.settle(participant, committed=False)
+
+    def _needs_record(self, participants: Sequence[Participant]) -> bool:
+        reasons = self._plan.recorded
+        for participant in participants if reasons else ():
+            ends = {batch.destination for batch in participant.buffer.batches if batch.numbers}
+            is_last = not any(other.is_due for other in self._sessions if other is not participant)
+            for end in () if is_last else (end for end in ends if end.owner in reasons):
+                if reasons[end.owner] != "insert" or participant.refuses_repeats(end):
+                    return True
+        return False
+
+    def _record(self, participants: Sequence[Participant]) -> CommitRecord:
+        covers = [
+            marks
+            for reader in self._readers.values()
+            if self._outcomes.is_open(reader.card) and not reader.card.is_table
+            for marks in self._redeliveries.covers(reader.card, reader.reached)
+        ]
+        joint = {
+            each: self._redeliveries.anchors(each) if self._plan.covers else None
+            for each in participants
+            if each.consumes and each.buffer and not (self._plan.covers and each.ledger)
+        }
+        return CommitRecord(self._log, covers, joint)
+
+    # What the coordinator asks
+
+    def step(self, name: str) -> None:
+        self._context.observer.step(name)
+
+    def warn(self, code: str, message: str, may_fail: bool) -> None:
+        self._context.warn(code, None, message, may_fail)
+
+    def check(self) -> None:
+        self._context.check()
+
+    def decide(self) -> None:
+        committing = [card for card in self._plan.inputs.values() if card.commits]
+        verify_held({card.name: self._sessions.reader[card.name] for card in committing})
+        for card in committing:
+            self._redeliveries.rule_out_rivals(card)
+        self._calls.decide(self._scopes)
+
+    def withdraw(self) -> None:
+        self._calls.withdraw()
+
+    def announce(self) -> None:
+        self._calls.tell()
+
+    def before_commit(self, participant: Participant) -> None:
+        for card in self._sessions.link[participant].inputs if participant.consumes else ():
+            self._readers[card.name].forget_salts()
+
+    def committed(self, participant: Participant, receipt: Receipt, seconds: float) -> None:
+        self._context.count_written(participant, receipt, seconds)
+        for end, count in receipt.messages.items():
+            if count and self.may_repeat(participant, end.owner):
+                self.ahead_of_inputs[str(end)] = None
+        if receipt.repeats:
+            message = f"{participant} already had some redelivered messages, which were not written again."
+            participant.host.warn("repeats-skipped", message, False)
+        participant.pass_on_warnings(may_fail=False)
+        self.settle(participant, committed=True)
+
+    def may_repeat(self, participant: Participant, output: str) -> bool:
+        return participant.ledger is None and output not in self._plan.resumable and not self._plan.requests
+
+    def refused(self, participant: Participant, refusal: MessagesRefused, share: Share) -> None:
+        """A target refused messages only as it was given them. Those with no try left are rejected."""
+        batches, card = self._outcomes.batches, self._sessions.cards[participant][-1]
+        place, known = (
+            self._plan.card(card).place,
+            [number for number in refusal.reasons if number in batches],
+        )
+        in_hand = [number for number in known if number not in batches[number].rejected]
+        if len(in_hand) < len(refusal.reasons) or not participant.leave_out(()):
+            # They use a try, and are rejected as the run fails or when they return.
+            reason = refusal.reasons[known[0]] if known else str(refusal)
+            subject = f" ({batches[known[0]].describe(known[0])})" if known else ""
+            raise RunFailure(f"{place}: {reason}{subject}.", "work", tried=in_hand, culprits=known)
+        self._policy.hear(Blamed.at(place, refusal.reasons).complaints, ())
+        rejected = {number for number in known if number in batches[number].rejected}
+        participant.leave_out(rejected)
+        self._outcomes.note_written(participant.buffer.delivered_among(rejected), card)
+        for batch, numbers in () if self._is_early else batches.split(rejected):
+            self._leave_out_elsewhere(batch, numbers, participant, share)
+            self._policy.count_late(batch, numbers)
+            self.stage_errors(batch, numbers)
+            self._sessions.accept()
+
+    def _leave_out_elsewhere(
+        self, batch: Batch, numbers: Sequence[int], refuser: Participant, share: Share
+    ) -> None:
+        for output in self._plan.outputs.values():
+            writer = self._sessions.writer[output.destination] if output.destination else None
+            if (
+                output.end
+                and batch.card.name in output.needs
+                and writer is not refuser
+                and not output.only_fetches
+            ):
+                is_open = (
+                    writer and (writer.buffer or writer in self._unsettled) and output.root == batch.card.name
+                )
+                is_open = is_open and not (writer and writer.buffer.delivered_among(set(numbers)))
+                if not (writer and is_open and writer.leave_out(numbers)):
+                    self._outcomes.note_written(numbers, output.name)
+
+    # Rejections
+
+    def stage_rejections(self, batch: Batch) -> None:
+        new = {number for number, rejection in batch.rejected.items() if not rejection.staged}
+        self._policy.count_streak(batch, new)
+        if new:
+            self.stage_errors(batch, sorted(new))
+
+    def stage_errors(self, batch: Batch, numbers: Sequence[int]) -> None:
+        end = batch.card.error_queue
+        assert end is not None
+        writer = self._sessions.writer[end]
+        try:
+            writer.stage(error_batch(batch, numbers, self._sessions.link[writer], self._plan.name))
+        except MessagesRefused as refused:
+            number, why = next(iter(refused.reasons.items()))
+            reason = batch.rejected[number].reason
+            raise RunFailure(f"{reason}\n    It stays on its source, since the error queue {why}.") from None
+        shown = self._context.report.rejections if self._context.dry else self._shown[batch.card.name]
+        for number in numbers:
+            batch.rejected[number].staged = True
+            if len(shown) < SHOWN_REJECTIONS:
+                shown.append(Rejected(batch.card.name, batch.rejected[number].reason, str(end)))
+
+    def unshow(self, card: Input) -> None:
+        self._shown[card.name] = []
+
+    # Inputs
+
+    def settle(self, participant: Participant, committed: bool) -> None:
+        """Its inputs have been consumed, as far as their fates say so, or have gone back."""
+        if participant in self._unsettled:
+            self._unsettled.remove(participant)
+        for card in self._sessions.link[participant].inputs:
+            reader, held = self._readers[card.name], list(self._outcomes.held(card))
+            is_whole = committed and not any(Fate.RETURNED in batch.fates for batch in held)
+            self._outcomes.settle(card, committed)
+            reader.settled(committed)
+            self._calls.input_settled(reader, is_whole)
+            if card.commits and not card.is_served:
+                self._tell_ledgers(reader, is_whole)
+            if committed:
+                self._record_progress(card, held)
+        self._poison.holding(
+            sum(r.held for r in self._readers.values() if r.card.drives and self._outcomes.is_open(r.card))
+        )
+
+    def _tell_ledgers(self, reader: InputReader, is_consumed: bool) -> None:
+        card, sessions = reader.card, self._sessions
+        ledgers = [
+            each.ledger for each in sessions if each.ledger and card.name in sessions.link[each].marked
+        ]
+        floor = reader.reached[1] if reader.reached else None
+        for ledger in [*ledgers, self._log.ledger]:
+            if ledger.markers:
+                ledger.source_settled(
+                    card.endpoint, is_consumed, reader.link.sessions_opened, reader.empty_at, floor
+                )
+
+    def _record_progress(self, card: Input, batches: Sequence[Batch]) -> None:
+        rejections = self._context.report.rejections
+        rejections += self._shown[card.name][: SHOWN_REJECTIONS - len(rejections)]
+        self.unshow(card)
+        try:
+            self._log.mark()
+            self._policy.input_committed(card, batches)
+            self._poison.progressed(
+                sum(len(b) - b.fates.count(Fate.RETURNED) for b in batches if card.drives)
+            )
+        except AdapterError as error:
+            # The commit stands, and these only decide how soon something is forgotten or set aside.
+            self._context.warn("state", None, str(error), may_fail=False)
+
+    def release(self) -> None:
+        """Roll back whatever is still open, as a kept queue is after every run."""
+        for participant in self._sessions:
+            for batch in (batch for batch in participant.buffer.batches if batch.delivered):
+                end = batch.destination
+                if self.may_repeat(participant, end.owner):
+                    self.ahead_of_inputs[str(end)] = None
+                if not end.is_error_queue:
+                    self._context.report.outputs[end.owner].written += len(batch.delivered)
+            participant.rollback()
+            participant.pass_on_warnings(may_fail=False)
+            self.settle(participant, committed=False)
+
+    def tidy(self) -> None:
+        """Drop the markers that the last commit made needless. If that fails, a later run does it."""
+        for participant in self._sessions:
+            try:
+                participant.tidy()
+            except RunFailure as failure:
+                log.debug("Markers were not dropped: %s", failure)

@@ -1,0 +1,145 @@
+"""What is still committed when a run fails, before all else rolls back."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from syncpoint.adapter import AdapterError
+from syncpoint.engine.committer import Committer
+from syncpoint.engine.control import RunContext
+from syncpoint.engine.error_policy import ErrorPolicy
+from syncpoint.engine.inputs.batch import Batch, Fate
+from syncpoint.engine.inputs.reader import InputReader
+from syncpoint.engine.outcomes import Outcomes
+from syncpoint.engine.sessions import Sessions
+from syncpoint.failure import RunFailure, Stopped
+from syncpoint.transaction.participant import Participant
+
+
+@dataclass
+class Failing:
+    context: RunContext
+    sessions: Sessions
+    readers: Mapping[str, InputReader]
+    outcomes: Outcomes
+    policy: ErrorPolicy
+    committer: Committer
+
+    def settle(self, failure: RunFailure) -> list[str]:
+        """Returns what the user should know beyond the failure itself."""
+        notes, committer, plan = [], self.committer, self.context.plan
+        is_recorded = committer.is_recorded
+        try:
+            if not (self.context.dry or self.context.mode.hosted or is_recorded):
+                self._commit_delivered(failure)
+                self._commit_despite(failure)
+                self._set_aside(failure)
+        except (RunFailure, AdapterError) as second:
+            notes.append(f"Then, while settling: {second}")
+        finally:
+            committer.release()
+        is_repeated = not (is_recorded and plan.covers)
+        if is_recorded:
+            notes.append("The commit is recorded in the state, and the next run finishes it.")
+        has_returned = any(self.outcomes.counts(card).rolled_back for card in plan.inputs.values())
+        if is_repeated and has_returned and committer.ahead_of_inputs:
+            notes.append(
+                "Messages that were rolled back had already been committed to "
+                f"{', '.join(committer.ahead_of_inputs)}, so the next run repeats them there."
+            )
+        if self.policy.at_error_limit:
+            notes.append(
+                "The input has reached its error_limit, so the map may be at fault and nothing was moved."
+            )
+        return notes
+
+    def _held(self, participants: Sequence[Participant]) -> list[Batch]:
+        cards = [card for each in participants for card in self.sessions.link[each].inputs]
+        return [batch for card in cards for batch in self.outcomes.held(card)]
+
+    def _commit_delivered(self, failure: RunFailure) -> None:
+        """What a target without a transaction has taken cannot be recalled. So the input messages up to the
+        first that it has not taken are committed, with their share of the other outputs."""
+        plan, sessions = self.context.plan, self.sessions
+        stuck = [each for each in sessions if each.has_failed]
+        sources = [each for each in sessions if each.consumes]
+        if not (plan.divisible and sources and any(each.buffer.has_delivered for each in stuck)):
+            return
+        if any(o.joins_caller for o in plan.outputs.values()) or not all(
+            s.capabilities.partial_commit for s in sources
+        ):
+            return
+        if isinstance(failure, Stopped) and any(
+            e.is_service and e.buffer for e in sessions if e not in stuck
+        ):
+            return
+        bound = min((number for each in stuck for number in each.buffer.unsent_numbers()), default=None)
+        held = self._held(sources)
+        if bound is None or bound <= min(batch.first for batch in held) or not all(b.is_closed for b in held):
+            return
+        back = {number for batch in held for number in batch.numbers if number >= bound}
+        unstaged = {
+            batch: [n for n, r in batch.rejected.items() if not r.staged and n < bound] for batch in held
+        }
+        sessions.accept()
+        if not all(each.leave_out(back.union(*unstaged.values())) for each in sessions):
+            return
+        for batch in held:
+            self.outcomes.give_back(batch, back.intersection(batch.numbers))
+            self.outcomes.pardon(batch, back.intersection(batch.rejected), Fate.RETURNED)
+            self.committer.stage_rejections(batch)
+        sessions.accept()
+        self.committer.commit(("burst", "map"))
+
+    def _commit_despite(self, failure: RunFailure) -> None:
+        sessions = self.sessions
+        by_choice = [
+            e for e in sessions if failure.blame == "work" and sessions.link[e].on_failure == "commit"
+        ]
+        rescues = []
+        for reader in self.readers.values():
+            card = reader.card
+            for batch in self.outcomes.in_hand(card):
+                unstaged = [number for number, rejection in batch.rejected.items() if not rejection.staged]
+                # An input that is consumed whatever happens must not take its rejects with it.
+                is_gone = reader.link in by_choice or (not batch.is_held and card.scope == "card")
+                if is_gone and card.error_queue and unstaged:
+                    self.committer.stage_errors(batch, unstaged)
+                    rescues.append(sessions.writer[card.error_queue])
+                else:
+                    self.outcomes.pardon(batch, unstaged, Fate.OPEN)
+        if participants := [each for each in sessions if each in by_choice or each in rescues]:
+            for participant in participants:
+                participant.accept()
+            self.committer.commit((), participants)
+
+    def _set_aside(self, failure: RunFailure) -> None:
+        """Move the messages that have used their last try, and only those. Where the source cannot consume
+        just some of what it holds, they go back, and are rejected when they next arrive."""
+        exhausted, sessions = self.policy.use_tries(failure), self.sessions
+        for source in {sessions.reader[batch.card.name] for batch in exhausted}:
+            cards, held = sessions.link[source].inputs, self._held([source])
+            is_all = all(len(exhausted.get(batch, ())) == len(batch) for batch in held)
+            is_all = is_all and not any(self.readers[card.name].peeked for card in cards)
+            writers = {
+                sessions.writer[b.card.error_queue] for b in held if b in exhausted and b.card.error_queue
+            }
+            if not source.holding or not (is_all or source.capabilities.partial_commit):
+                continue
+            if any(each.holding for each in writers - {source}):
+                continue
+            if not all(each.discard_writes() for each in {source, *writers}):
+                continue
+            for card in cards:
+                self.committer.unshow(card)
+            for batch in held:
+                self.outcomes.give_back(batch, batch.numbers)
+                for number, rejection in exhausted.get(batch, {}).items():
+                    self.outcomes.reject(batch, number, rejection)
+                if batch in exhausted:
+                    self.committer.stage_errors(batch, list(exhausted[batch]))
+            moving = [*(each for each in sessions if each in writers - {source}), source]
+            for participant in moving:
+                participant.accept()
+            ahead = dict(self.committer.ahead_of_inputs)
+            self.committer.commit((), moving)
+            self.committer.ahead_of_inputs = ahead

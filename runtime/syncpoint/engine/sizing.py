@@ -1,0 +1,55 @@
+"""How much to fetch at a time, where the map does not say."""
+
+import math
+
+from syncpoint.plan.model import Input, Plan
+from syncpoint.state.tries import Tries
+
+_RECORDS, _RECORD_BYTES = 10_000, 8 * 2**20
+"""Of a file or a query. Those stream through one transaction, so this only bounds memory."""
+_QUEUE_BYTES = 64 * 2**20
+_FIRST_IF_SLOW = 100
+_SECONDS = 5.0
+_COUNTER = "fetch size"
+
+
+class Sizer:
+    """It outlives a run. A size that had to be halved is kept in the state, until a backlog is gone."""
+
+    def __init__(self, plan: Plan, tries: Tries) -> None:
+        self._plan, self._tries = plan, tries
+        self._has_queues = any(plan.inputs[name].is_queue for name in plan.sized)
+        ends = [output.end for output in plan.outputs.values() if output.end]
+        self._is_slow = any(o.service for o in plan.outputs.values()) or any(
+            end.endpoint.capabilities.kind == "service" for end in ends
+        )
+        timeouts = [transaction.timeout for transaction in plan.transactions if transaction.timeout]
+        self._seconds = min([_SECONDS, *(timeout / 4 for timeout in timeouts)])
+        self._stored = tries.counters().get(_COUNTER, 0) if self._has_queues else 0
+        self._size = self._stored or (_FIRST_IF_SLOW if self._is_slow else plan.limits.held_messages)
+
+    def bounds(self, card: Input) -> tuple[int | None, float]:
+        """The most messages, and the most bytes."""
+        if card.name not in self._plan.sized:
+            return None, math.inf
+        return (self._size, _QUEUE_BYTES) if card.is_queue else (_RECORDS, _RECORD_BYTES)
+
+    def committed(self, count: int, seconds: float) -> None:
+        if not self._has_queues:
+            return
+        if count < self._size:
+            self._store(0)
+        elif seconds < self._seconds / 2:
+            self._size = min(self._size * 2, self._plan.limits.held_messages)
+        elif seconds > self._seconds * 2 and self._is_slow:
+            self._size = max(1, count // 2)
+
+    def halve(self, held: int) -> None:
+        if self._has_queues and held > 1:
+            self._size = min(self._size, held) // 2 or 1
+            self._store(self._size)
+
+    def _store(self, size: int) -> None:
+        if size != self._stored:
+            self._stored = size
+            self._tries.set_counters({_COUNTER: size})

@@ -1,0 +1,121 @@
+"""Messages as bytes, with every field and every type kept. All that stores a staged message uses this."""
+
+from collections.abc import Callable, Sequence
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from itertools import repeat
+from operator import attrgetter
+from typing import Any
+
+import msgspec
+
+from syncpoint.adapter import UNPARSED, AdapterError, Message, Repeated
+from syncpoint.formats import Verbatim
+
+_VERSION = 2
+# A new field of Message is stored without a change here. A receipt means nothing outside its session.
+_FIELDS = [name for name in Message.__struct_fields__ if name != "receipt"]
+_DEFAULTS = msgspec.structs.asdict(Message(None))
+_PLAIN = frozenset({type(None), bool, float, str, bytes})
+_READERS: dict[str, Callable[[Any], Any]] = {
+    "list": lambda items: list(map(_restored, items)),
+    "repeated": lambda items: Repeated(map(_restored, items)),
+    "map": lambda items: {_restored(name): _restored(value) for name, value in items},
+    "integer": lambda digits: int(digits, 16),
+    "decimal": Decimal,
+    "datetime": datetime.fromisoformat,
+    "date": date.fromisoformat,
+    "time": time.fromisoformat,
+    "duration": lambda parts: timedelta(*parts),
+    "verbatim": Verbatim,
+    "unparsed": lambda _: UNPARSED,
+}
+
+
+def _tagged(value: Any) -> Any:
+    """A plain value stays as it is. Any other is a pair: its kind, and its content."""
+    if type(value) in _PLAIN:
+        return value
+    match value:
+        case int():
+            return int(value) if abs(value) < 2**63 else ("integer", hex(value))
+        case Decimal():
+            return "decimal", str(value)
+        case dict() if set(map(type, value)) <= {str}:
+            return {name: item if type(item) in _PLAIN else _tagged(item) for name, item in value.items()}
+        case dict():
+            return "map", [(_tagged(name), _tagged(item)) for name, item in value.items()]
+        case list() | tuple():
+            return "repeated" if isinstance(value, Repeated) else "list", list(map(_tagged, value))
+        case Verbatim():
+            return "verbatim", str.__str__(value)
+        case str():
+            return str.__str__(value)
+        case bytes():
+            return bytes(value)
+        case float():
+            return float(value)
+        case datetime():
+            return "datetime", value.isoformat()
+        case date() | time():
+            return "date" if isinstance(value, date) else "time", value.isoformat()
+        case timedelta():
+            return "duration", (value.days, value.seconds, value.microseconds)
+        case msgspec.Struct():
+            return _tagged(msgspec.structs.asdict(value))
+        case msgspec.UnsetType():
+            return "unparsed", None
+    raise ValueError(f"a {type(value).__name__} cannot be stored")
+
+
+def _restored(value: Any) -> Any:
+    if type(value) is dict:
+        return {name: item if type(item) in _PLAIN else _restored(item) for name, item in value.items()}
+    return _READERS[value[0]](value[1]) if type(value) is list else value
+
+
+def seal(content: Any) -> bytes:
+    return msgspec.msgpack.encode((_VERSION, content))
+
+
+def unseal(data: bytes) -> tuple[int, Any]:
+    """The version, and the content."""
+    version, content = msgspec.msgpack.decode(data)
+    if version > _VERSION:
+        raise AdapterError("the state holds staged work from a newer Syncpoint. Upgrade this one.")
+    return version, content
+
+
+def pack(messages: Sequence[Message]) -> bytes:
+    """Field by field, since most fields are plain or the same in all messages. Raises ValueError."""
+    columns: dict[str, tuple[str, Any]] = {}
+    for name in _FIELDS if messages else ():
+        column = list(map(attrgetter(name), messages))
+        if len(set(map(id, column))) == 1:
+            if column[0] is not _DEFAULTS[name]:
+                columns[name] = "same", _tagged(column[0])
+        elif _PLAIN.issuperset(map(type, column)):
+            columns[name] = "plain", column
+        else:
+            columns[name] = "tagged", list(map(_tagged, column))
+    return seal((len(messages), columns))
+
+
+def unpack(data: bytes) -> list[Message]:
+    version, content = unseal(data)
+    if version == 1:
+        return [from_version_1(content)]
+    count, columns = content
+
+    def column(name: str) -> Any:
+        form, stored = columns.get(name, (None, None))
+        if form in ("plain", "tagged"):
+            return stored if form == "plain" else map(_restored, stored)
+        return repeat(_restored(stored) if form else _DEFAULTS[name], count)
+
+    return list(map(Message, *map(column, Message.__struct_fields__)))
+
+
+def from_version_1(parts: Sequence[Any]) -> Message:
+    body, id, key, headers, properties, request, *value = map(_restored, parts)
+    return Message(body, None, value[0] if value else UNPARSED, id, key, headers, properties, request=request)

@@ -1,0 +1,305 @@
+"""The commit order, the one loop for refusals, and recovery.
+
+A client lists its participants so that all that only write come first, then the one that both writes and
+consumes, and then those that only consume. So no input is acknowledged before every output is durable.
+`Coordinator.commit` says what a crash does at each point.
+"""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+
+from syncpoint.adapter import AdapterError, TargetCard, size_of
+from syncpoint.failure import RunFailure, resource_failure
+from syncpoint.transaction import markers
+from syncpoint.transaction.markers import Marks
+from syncpoint.transaction.model import Destination, Host, MessagesRefused, SessionPlan
+from syncpoint.transaction.participant import Participant, Receipt
+from syncpoint.transaction.record import Address, CommitLog, CommitRecord, Part, PartState, StoredBatch
+from syncpoint.transaction.staging import OutputBatch
+from syncpoint.transaction.states import COMMIT, Commit, Event
+
+
+class Client(Host):
+    """Whoever commits: a map, a service, a program or a command."""
+
+    def refused(self, participant: Participant, refusal: MessagesRefused, share: "Share") -> None:
+        """Leave these messages out and stage them elsewhere, let them be tried again, or raise RunFailure."""
+        raise RunFailure(f"{refusal}.", "work", culprits=list(refusal.reasons)) from refusal
+
+    def check(self) -> None:
+        """The last chance to raise RunFailure and have nothing show."""
+
+    def decide(self) -> None:
+        """Add to the state's transaction that writes the record."""
+
+    def may_withdraw(self, failure: BaseException) -> bool:
+        return True
+
+    def withdraw(self) -> None:
+        """Undo `decide`, in the transaction that deletes the record."""
+
+    def announce(self) -> None:
+        """The commit stands, so others may be told of it."""
+
+    def before_commit(self, participant: Participant) -> None: ...
+
+    def committed(self, participant: Participant, receipt: Receipt, seconds: float) -> None: ...
+
+
+@dataclass(eq=False)
+class Share:
+    """One client's participants in a commit."""
+
+    client: Client
+    participants: list[Participant]
+    record: CommitRecord | None = None
+    log: CommitLog | None = None
+    """Where to note what a service has taken."""
+
+
+class Coordinator:
+    """One commit. Methods raise RunFailure, after which the clients roll back what is left."""
+
+    def __init__(self, *shares: Share) -> None:
+        self._shares = shares
+        self.state = Commit.OPEN
+
+    def commit(self) -> None:
+        try:
+            # A crash in here leaves nothing: the inputs return, and are run again.
+            self._for_each(lambda share, participant: participant.prepare())
+            for share in self._shares:
+                share.client.check()
+            self._decide()
+            # With a record, a crash in here is finished from it. Without one the inputs return, and an
+            # output that has committed skips them by its markers, or else gets them again.
+            self._for_each(self._commit)
+            self._show()
+            self._move(Event.FINISHED)
+        except Exception as failure:
+            self._fail(failure)
+            raise
+        for _, participant in self._in_order():
+            # One that was left with nothing to write must not keep its locks.
+            if not participant.holding:
+                participant.rollback()
+
+    def try_out(self) -> None:
+        """Only learn what the targets would refuse."""
+        try:
+            self._for_each(lambda share, participant: participant.try_out())
+        finally:
+            for _, participant in self._in_order():
+                participant.take_back()
+
+    def _move(self, event: Event) -> None:
+        self.state = COMMIT[self.state, event]
+
+    def _in_order(self) -> list[tuple[Share, Participant]]:
+        listed = [(share, participant) for share in self._shares for participant in share.participants]
+        if len(self._shares) > 1:
+            listed.sort(key=lambda pair: (pair[1].consumes, pair[1].consumes and not pair[1].buffer))
+        return listed
+
+    def _for_each(self, action: Callable[[Share, Participant], None]) -> None:
+        """The refusal loop. A refusal can change what any participant has staged, so it starts over."""
+        done: set[Participant] = set()
+        while due := next(
+            (pair for pair in self._in_order() if pair[1].is_due and pair[1] not in done), None
+        ):
+            share, participant = due
+            try:
+                action(share, participant)
+                done.add(participant)
+            except MessagesRefused as refusal:
+                share.client.refused(participant, refusal, share)
+                self._note(share)
+                done.clear()
+
+    def _records(self) -> list[CommitRecord]:
+        return [share.record for share in self._shares if share.record]
+
+    def _decide(self) -> None:
+        if self.state is not Commit.OPEN or not (records := self._records()):
+            return
+        step = self._shares[0].client.step
+        step("before the decision")
+        self._move(Event.RECORDING)
+        with _in_the_state(), records[0].log.database.exclusively():
+            for share in self._shares:
+                share.client.decide()
+                if share.record:
+                    share.record.write(share.participants)
+        self._move(Event.RECORDED)
+        step("after the decision")
+        if not any(record.parts for record in records):
+            self._show()
+
+    def _commit(self, share: Share, participant: Participant) -> None:
+        client = share.client
+        only_rejects = not participant.consumes and all(
+            batch.destination.is_error_queue for batch in participant.buffer.batches
+        )
+        client.step(f"before commit of {participant}")
+        client.before_commit(participant)
+        started = time.monotonic()
+        receipt = participant.commit(lambda marks: self._note(share, marks))
+        seconds = time.monotonic() - started
+        shows = not only_rejects or not any(set(r.parts) - {participant} for r in self._records())
+        if shows:
+            self._move(Event.SHOWN)
+        client.step(f"after commit of {participant}")
+        if share.record:
+            with self._noting(share):
+                share.record.committed(participant)
+        if shows:
+            self._show()
+        client.committed(participant, receipt, seconds)
+
+    def _show(self) -> None:
+        self._move(Event.SHOWN)
+        for share in self._shares:
+            share.client.announce()
+
+    def _note(self, share: Share, taken: Sequence[Marks] = ()) -> None:
+        """Keep the state up with a commit that is under way, so that less is repeated after a crash."""
+        record = share.record if self.state is not Commit.OPEN else None
+        if log := record.log if record else share.log if taken else None:
+            with self._noting(share), log.database.unsynced():
+                log.mark(taken)
+                if record:
+                    record.update(share.participants)
+
+    @contextmanager
+    def _noting(self, share: Share) -> Iterator[None]:
+        try:
+            yield
+        except AdapterError as error:
+            share.client.warn("state", f"A commit's progress is not noted, so it may repeat: {error}", False)
+
+    def _fail(self, failure: Exception) -> None:
+        has_shown = self.state is Commit.STANDING or any(p.may_have_shown for _, p in self._in_order())
+        if self.state is Commit.DECIDED and not all(s.client.may_withdraw(failure) for s in self._shares):
+            has_shown = True
+        if has_shown:
+            with suppress(AdapterError, RunFailure):
+                self._show()
+            for share in self._shares:
+                if share.record:
+                    self._note(share)
+                    with suppress(AdapterError):
+                        share.record.abandon()
+        elif self.state is not Commit.OPEN and not self._withdraw():
+            # Nobody is told: recovery goes by what the state turns out to hold.
+            self._move(Event.SHOWN)
+        self._move(Event.FAILED)
+
+    def _withdraw(self) -> bool:
+        records = self._records()
+        try:
+            with records[0].log.database.exclusively():
+                for share in self._shares:
+                    share.client.withdraw()
+                for record in records:
+                    record.withdraw()
+        except AdapterError:
+            return False
+        return True
+
+
+@contextmanager
+def _in_the_state() -> Iterator[None]:
+    try:
+        yield
+    except AdapterError as error:
+        raise resource_failure("the state", error) from error
+    except ValueError as error:
+        raise RunFailure(f"the output cannot be recorded in the state: {error}.") from None
+
+
+def _adding(end: Destination) -> TargetCard:
+    """By the time that parked records are written, their file has the rest."""
+    return replace(end.card, on_success="append") if end.endpoint.capabilities.kind == "file" else end.card
+
+
+class Recoverer(Client):
+    """Finishes the commits that its owner's processes have left. It writes the recorded bytes."""
+
+    def __init__(self, log: CommitLog) -> None:
+        self.log = log
+
+    def locate(self, address: Address) -> Destination | None:
+        """Where it is today, with the card that `Address.card` gives. None if it is gone."""
+
+    def refused(self, participant: Participant, refusal: MessagesRefused, share: Share) -> None:
+        parked = [
+            StoredBatch(
+                Address.of(batch.destination, _adding(batch.destination)),
+                batch.name,
+                list(participant.buffer.messages(batch, indexes)),
+            )
+            for batch in participant.buffer.batches
+            if (indexes := batch.indexes_of(refusal.reasons))
+        ]
+        participant.leave_out(refusal.reasons)
+        with _in_the_state(), self.log.database.exclusively():
+            self.park(parked, str(refusal))
+            if share.record:
+                share.record.update(share.participants)
+
+    def park(self, batches: Sequence[StoredBatch], reason: str) -> None:
+        self.log.add(batches, PartState.PARKED, reason)
+        self._tell_parked(reason)
+
+    def _tell_parked(self, reason: str) -> None:
+        self.warn(
+            "parked", f"Output of an interrupted commit is parked: {reason}. See: syncpoint status", False
+        )
+
+    def finish(self, part: Part) -> None:
+        """A part whose commit had landed is known by its marker. Without one it is written again."""
+        with _in_the_state():
+            participant = self._restore(part)
+        if participant is None:
+            return
+        record = CommitRecord(self.log)
+        record.parts[participant] = part
+        share = Share(self, [participant], record)
+        coordinator = Coordinator(share)
+        coordinator.state = Commit.STANDING
+        try:
+            coordinator.commit()
+            with suppress(RunFailure):
+                self.finished(participant)
+                for each in share.participants:
+                    each.tidy()
+        finally:
+            for each in share.participants:
+                each.close()
+
+    def finished(self, participant: Participant) -> None:
+        """Its part is gone from the record, and its session is still open."""
+
+    def _restore(self, part: Part) -> Participant | None:
+        header = part.header
+        found = [self.locate(address) for address in header.addresses]
+        ends = [end for end in found if end]
+        if len(ends) < len(found):
+            gone = header.addresses[found.index(None)]
+            part.state, part.reason = PartState.PARKED, f"nothing writes to {gone} any more"
+            self.log.store(part, ())
+            self._tell_parked(part.reason)
+            return None
+        plan = SessionPlan(ends[0].endpoint.connector, {}, ends, header.log, is_concurrent=True)
+        participant, first = Participant(plan, self), 0
+        participant.part, participant.may_have_committed = header.marker, True
+        participant.extra_markers = {name: markers.decode(data) for name, data in header.markers.items()}
+        for stored, (count, start, skipped) in zip(self.log.batches(part), header.batches, strict=True):
+            end, numbers = ends[header.addresses.index(stored.address)], range(first, first := first + count)
+            batch = OutputBatch(end, stored.name, stored.messages, numbers, size_of(stored.messages))
+            batch.left_out = {*range(start), *skipped}
+            participant.add(batch)
+            participant.accept()
+        return participant

@@ -1,0 +1,124 @@
+"""What a client tells the transaction core: where messages go, through which sessions, and whom to ask."""
+
+import hashlib
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Protocol
+
+from syncpoint.adapter import Capabilities, SourceCard, TargetCard
+from syncpoint.failure import RunFailure
+from syncpoint.settings.project import Connector
+
+NOBODY = -1
+"""In place of an input message's number, for output that descends from no single message."""
+
+_LOGIN_AND_OPTIONS = re.compile(r"(?<=://).*@|\?.*")
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    connector: Connector
+    name: str
+
+    @property
+    def resource(self) -> str:
+        return self.connector.resource.name
+
+    @property
+    def capabilities(self) -> Capabilities:
+        return self.connector.capabilities
+
+    @cached_property
+    def server(self) -> str:
+        """The same whatever the project calls the resource, and whoever logs in to it."""
+        options = self.connector.resource.options
+        where = f"{_LOGIN_AND_OPTIONS.sub('', options.url)}\0{options.prefix}"
+        return hashlib.sha256(where.encode(errors="replace")).hexdigest()[:16]
+
+    @property
+    def place(self) -> str:
+        return f"{self.server}:{self.name}"
+
+    def __str__(self) -> str:
+        return f"{self.resource}:{self.name}"
+
+
+@dataclass(frozen=True, eq=False)
+class Destination:
+    """Where an output card or an error queue writes."""
+
+    endpoint: Endpoint
+    card: TargetCard
+    owner: str
+    """The output, or the input whose error queue this is."""
+    is_error_queue: bool = False
+    twin: str = ""
+    """Tells it from another destination with the same address, where the two can commit apart."""
+
+    @property
+    def key(self) -> str:
+        """What commit markers call it. No name of a card or of a resource is part of it."""
+        return f"{'!' * self.is_error_queue}{self.card.name}{self.twin and '#'}{self.twin}"
+
+    @property
+    def full_key(self) -> str:
+        """For markers that are kept in the state, beside those of other resources."""
+        return f"{self.endpoint.server}:{self.key}"
+
+    def __str__(self) -> str:
+        return f"{self.endpoint}…" if self.card.routed else str(self.endpoint)
+
+
+@dataclass
+class SessionPlan:
+    connector: Connector
+    sources: dict[str, SourceCard] = field(default_factory=dict)
+    destinations: list[Destination] = field(default_factory=list)
+    markers: str | None = None
+    """The name of its marker log."""
+    is_concurrent: bool = False
+    """Other processes may write that log at the same time."""
+    keeps_copy: bool = True
+    """False lets a local session with savepoints do without: it is never given its output twice."""
+
+    def __str__(self) -> str:
+        resource = self.connector.resource.name
+        sources = (f"{resource}:{card.name}" for card in self.sources.values())
+        return ", ".join([*sources, *map(str, self.destinations)])
+
+
+class Backoff(Protocol):
+    def wait_or_give_up(self, failure: RunFailure, at_least: float = 0) -> bool: ...
+    def rewarded(self) -> None: ...
+
+
+class Host:
+    """What a participant asks of its client. The defaults suit a command, which tries everything once."""
+
+    def step(self, name: str) -> None:
+        """A crash here is worth testing."""
+
+    def warn(self, code: str, message: str, may_fail: bool) -> None:
+        """`may_fail` is false once it is too late to fail."""
+
+    def backoff(self, started: float) -> Backoff | None:
+        """How to go on after an outage, if at all."""
+
+    def before_send(self) -> None:
+        """Called before each request to a service. Raise RunFailure to send no more."""
+
+    def verify_sources(self) -> None:
+        """Raise RunFailure if the input messages behind the staged output have gone to another worker."""
+
+    def target_card(self, end: Destination) -> TargetCard:
+        return end.card
+
+
+class MessagesRefused(Exception):
+    def __init__(self, where: object, causes: Mapping[int, str]) -> None:
+        self.causes = causes
+        """In the target's own words, by the number of the input message."""
+        self.reasons = {number: f"{where} refused it: {why.rstrip('.')}" for number, why in causes.items()}
+        super().__init__(next(iter(self.reasons.values())))

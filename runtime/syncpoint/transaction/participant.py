@@ -1,0 +1,565 @@
+"""One session, and everything about making its commit happen. Nothing else calls `Session.commit`.
+
+A session that holds no input messages can be lost and opened again without its client noticing: what it was
+to write is still staged. One that holds messages cannot, since they have gone back to their source.
+"""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import TypeVar
+
+from syncpoint.adapter import (
+    AdapterError,
+    MarkerLog,
+    Message,
+    OutcomeUnknown,
+    Refused,
+    Session,
+    Source,
+    SourceCard,
+    Target,
+    Unavailable,
+)
+from syncpoint.adapter.errors import is_misconfigured
+from syncpoint.failure import RunFailure, resource_failure
+from syncpoint.transaction import states
+from syncpoint.transaction.markers import Marker, MarkerLedger, Marks
+from syncpoint.transaction.model import Backoff, Destination, Host, MessagesRefused, SessionPlan
+from syncpoint.transaction.staging import OutputBatch, StagingBuffer
+from syncpoint.transaction.states import Event, Verdict
+
+T = TypeVar("T")
+
+_NOTE_EVERY = 0.05
+"""Seconds between notes of what a service has taken. A kill repeats only the requests since the last."""
+
+
+@dataclass
+class Receipt:
+    """What one commit wrote."""
+
+    messages: Counter[Destination] = field(default_factory=Counter)
+    size: Counter[Destination] = field(default_factory=Counter)
+    repeats: int = 0
+
+
+class Participant:
+    """Methods raise RunFailure, and those that write also MessagesRefused."""
+
+    def __init__(self, plan: SessionPlan, host: Host, state_markers: MarkerLedger | None = None) -> None:
+        """A service has no place for markers, so it goes by `state_markers`."""
+        self.plan, self.host, self.capabilities = plan, host, plan.connector.capabilities
+        self.is_service = self.capabilities.kind == "service"
+        self.ledger = MarkerLedger(plan.is_concurrent) if plan.markers else None
+        self._state_markers = state_markers if self.is_service else None
+        keeps_copy = plan.keeps_copy or self.capabilities.remote or not self.capabilities.savepoints
+        self.buffer = StagingBuffer(plan.connector.resource.state, keeps_copy)
+        self.sources: dict[str, Source] = {}
+        self.targets: dict[Destination, Target] = {}
+        self.state, self.sessions_opened = states.Session.CLOSED, 0
+        self.claimed = self._is_prepared = self._is_new = False
+        self._session: Session | None = None
+        self._log: MarkerLog | None = None
+        self._reset()
+
+    def _reset(self) -> None:
+        self.buffer.clear()
+        self.holding = self.has_failed = False
+        self.part: str | None = None
+        """Its share of a commit record."""
+        self.extra_markers: dict[str, Marker] = {}
+        self.may_have_committed = False
+        """Another process was committing this very output when it died."""
+        self._given: list[tuple[OutputBatch, Sequence[int]]] = []
+        """What the session has of each batch, in order."""
+        self._savepoint: int | None = None
+        """How many batches it had then."""
+        self._doubt: OutcomeUnknown | None = None
+        self._doubted: dict[OutputBatch, Sequence[int]] = {}
+
+    def _move(self, event: Event) -> None:
+        self.state, self._is_prepared = states.SESSION[self.state, event], False
+        if event in (Event.UNDONE, Event.COMMITTED, Event.LOST):
+            self._given, self._savepoint = [], None
+
+    def __str__(self) -> str:
+        return str(self.plan)
+
+    # Reaching the resource
+
+    @property
+    def is_open(self) -> bool:
+        return self._session is not None
+
+    def open(self) -> None:
+        self._attempt(lambda _: None)
+
+    def _connect(self) -> Session:
+        plan = self.plan
+        session = self._session = plan.connector.adapter.open(plan.connector.resource)
+        self.sessions_opened, self._is_new = self.sessions_opened + 1, True
+        self._move(Event.OPENED)
+        self.sources = {name: session.source(card) for name, card in plan.sources.items()}
+        self.targets = {end: session.target(self.host.target_card(end)) for end in plan.destinations}
+        if plan.markers and self.ledger:
+            self._log = session.markers(plan.markers)
+            self.ledger.read(self._log, everything=True)
+        return session
+
+    def add_source(self, name: str, card: SourceCard) -> None:
+        self.sources[name] = self._attempt(lambda session: session.source(card))
+        self.plan.sources[name] = card
+
+    def add_destination(self, end: Destination) -> None:
+        self.targets[end] = self._attempt(lambda session: session.target(self.host.target_card(end)))
+        self.plan.destinations.append(end)
+
+    def _attempt(self, action: Callable[[Session], T]) -> T:
+        """Do something on the session, opening another and trying again while that is safe."""
+        started, backoff = time.monotonic(), None
+        while True:
+            connected = self._session is not None
+            try:
+                session = self._session or self._connect()
+                connected = True
+                result = action(session)
+            except Refused as refusal:
+                raise self._refusal(refusal) from None
+            except AdapterError as error:
+                backoff = backoff or self.host.backoff(started)
+                self._wait_or_fail(error, connected, backoff)
+            else:
+                if backoff:
+                    backoff.rewarded()
+                return result
+
+    def _wait_or_fail(self, error: AdapterError, connected: bool, backoff: Backoff | None) -> None:
+        self._note_delivered(error.delivered)
+        if isinstance(error, OutcomeUnknown):
+            self._doubt, self._doubted = error, self._doubted | dict(self._given)
+        needs_person = is_misconfigured(error) and not connected and not self.buffer
+        may_pass = isinstance(error, Unavailable | OutcomeUnknown) and not needs_person
+        can_retry = may_pass and self.capabilities.remote and not (self.holding or self.claimed)
+        self._disconnect()
+        failure = resource_failure(self, self._doubt or error)
+        try:
+            if can_retry and backoff and backoff.wait_or_give_up(failure, getattr(error, "retry_after", 0)):
+                return
+        except RunFailure:
+            # A stop or a timeout must not hide that a commit's outcome is unknown.
+            if not self._doubt:
+                raise
+        raise failure from error
+
+    def _disconnect(self) -> None:
+        if self._session is not None:
+            self._session.close()
+            self.pass_on_warnings(may_fail=False)
+        self._session = self._log = None
+        self._move(Event.LOST)
+
+    def pass_on_warnings(self, may_fail: bool = True) -> None:
+        for code, message in self._session.take_warnings() if self._session else ():
+            self.host.warn(code, message, may_fail)
+
+    def close(self) -> None:
+        self.claimed = False
+        self._disconnect()
+        self._reset()
+
+    # Reading
+
+    def fetch(self, source: str, limit: int, wait: float, room: int) -> list[Message]:
+        messages = self._attempt(lambda _: self.sources[source].fetch(limit, wait, room))
+        self.holding = self.holding or bool(messages)
+        return messages
+
+    def ask(self, source: str, question: Callable[[Source], T]) -> T:
+        return self._attempt(lambda _: question(self.sources[source]))
+
+    def narrow(self, source: str, messages: Sequence[Message]) -> None:
+        """Make the commit consume only these of the source's messages."""
+        self.ask(source, lambda each: each.narrow(messages))
+
+    def release_inputs(self) -> None:
+        """Give back all that it holds. What is staged stays."""
+        self.holding = False
+        self._attempt(lambda session: session.rollback())
+        self._move(Event.UNDONE)
+
+    def work_finished(self, work: str | None) -> None:
+        if self.ledger and work:
+            self.ledger.work_finished(work)
+        if self._session and any(self.host.target_card(end).work for end in self.targets):
+            self._attempt(lambda session: session.work_finished())
+
+    def ask_session(self, question: Callable[[Session], T]) -> T:
+        return self._attempt(question)
+
+    def current_ledger(self) -> MarkerLedger | None:
+        """With the markers that other workers have added."""
+        if (ledger := self.ledger) and self._log and self.capabilities.markers == "shared":
+            self._attempt(lambda _: ledger.read(self._log) if self._log else None)
+        return ledger
+
+    # Staging
+
+    def takes_values(self, end: Destination) -> bool:
+        return self._attempt(lambda _: self.targets[end].takes_values)
+
+    def refuses_repeats(self, end: Destination) -> bool:
+        return self._attempt(lambda _: self.targets[end].refuses_repeats)
+
+    def call(self, end: Destination, name: str, request: Message) -> Message | str:
+        """A web service's reply, or why the request is to blame."""
+        try:
+            self.vet(OutputBatch(end, name, [request], [0], 0))
+            return self._attempt(lambda _: self.targets[end].call(name, [request]))[0]
+        except MessagesRefused as refused:
+            return refused.causes[0]
+        finally:
+            self._doubt = None
+            self.pass_on_warnings(may_fail=False)
+
+    def stage(self, batch: OutputBatch) -> None:
+        """Add it, and learn at once what the target refuses. All that is fresh must then be taken back."""
+        self.vet(batch)
+        self.add(batch)
+        try:
+            self.try_out(only_puts=True)
+        except MessagesRefused as refused:
+            if self._savepoint is not None and self._savepoint < self.buffer.accepted:
+                raise RunFailure(
+                    f"{self} now refuses a message that it had taken before: {refused}."
+                ) from None
+            self.take_back()
+            raise
+
+    def vet(self, batch: OutputBatch) -> None:
+        def ask(_: Session) -> None:
+            try:
+                self.targets[batch.destination].vet(batch.name, self.buffer.messages(batch, unsent))
+            except Refused as refusal:
+                causes = {batch.numbers[unsent[index]]: why for index, why in refusal.reasons.items()}
+                raise MessagesRefused(batch.address, causes) from None
+
+        if unsent := batch.unsent():
+            self._attempt(ask)
+        batch.is_vetted = True
+
+    def add(self, batch: OutputBatch) -> None:
+        """Add it, less what markers show that the target has. Refusals come when it is tried out."""
+        origins, batch.origins = batch.origins, None
+        if origins and (ledger := self.ledger or self._state_markers):
+            self.open()
+            key = batch.destination.key if self.ledger else batch.destination.full_key
+            batch.marks = Marks.of(origins, key)
+            if origins.redelivered:
+                self.current_ledger()
+            batch.repeats.update(ledger.known(origins, key))
+        self.buffer.batches.append(batch)
+
+    def try_out(self, only_puts: bool = False) -> None:
+        """Find what the target refuses, as far as that can be taken back."""
+        if self.may_have_committed and self.plan.markers:
+            self.open()
+            for batch in self.buffer.batches if self.ledger and self.part in self.ledger.markers else ():
+                batch.repeats.update(batch.unsent())
+        for batch in () if only_puts else self.buffer.batches:
+            if not batch.is_vetted:
+                self.vet(batch)
+        if self.capabilities.savepoints and self.buffer:
+            self._attempt(self._give)
+
+    def _give(self, session: Session) -> None:
+        """Bring the session up to the staged output."""
+        if self.state is states.Session.STALE:
+            assert self.can_start_over
+            # A rollback would give the held messages back.
+            (session.restore if self.holding else session.rollback)()
+            self._move(Event.UNDONE)
+        batches, has_savepoints = self.buffer.batches, self.capabilities.savepoints
+        while (at := len(self._given)) < len(batches):
+            if has_savepoints and at in (0, self.buffer.accepted) and self._savepoint != at:
+                session.savepoint()
+                self._savepoint = at
+            batch, unsent = batches[at], batches[at].unsent()
+            self._move(Event.GIVEN)
+            self._given.append((batch, unsent))
+            try:
+                if unsent:
+                    self.targets[batch.destination].put(batch.name, self.buffer.messages(batch, unsent))
+            except Refused as refusal:
+                if not has_savepoints:
+                    raise
+                session.restore()
+                del self._given[self._savepoint :]
+                self._forgive(batch, {unsent[index]: why for index, why in refusal.reasons.items()})
+
+    def _forgive(self, batch: OutputBatch, refused: Mapping[int, str]) -> None:
+        """Our own repeat is never the message's fault. Raises MessagesRefused for the others."""
+        own = {index for index in refused if batch.numbers[index] in batch.written_before}
+        if (self._doubt or self.may_have_committed) and not self.ledger:
+            target, messages = self.targets[batch.destination], self.buffer.messages(batch, sorted(refused))
+            held = {
+                i for i, has in zip(sorted(refused), target.holds(batch.name, messages), strict=True) if has
+            }
+            # A commit lands whole, so the others have only been updated since.
+            own |= set(refused) if held and len(refused) == len(batch.unsent()) else held
+        batch.repeats |= own
+        if causes := {batch.numbers[index]: why for index, why in refused.items() if index not in own}:
+            raise MessagesRefused(batch.address, causes)
+
+    def _each_given(self) -> Iterator[tuple[OutputBatch, int]]:
+        return ((batch, index) for batch, indexes in self._given for index in indexes)
+
+    def _note_delivered(self, count: int) -> None:
+        for batch, index in islice(self._each_given(), count):
+            batch.delivered.append(index)
+
+    def _refusal(self, refusal: Refused) -> MessagesRefused:
+        """Its indexes count all that the session has been given."""
+        given = islice(enumerate(self._each_given()), max(refusal.reasons) + 1)
+        causes = {batch.numbers[i]: refusal.reasons[at] for at, (batch, i) in given if at in refusal.reasons}
+        self._note_delivered(refusal.delivered)
+        if self._given:
+            self._move(Event.LEFT_OUT)
+            # A commit that was refused may have ended the transaction.
+            self._savepoint = None
+        return MessagesRefused(", ".join(map(str, self.plan.destinations)), causes or refusal.reasons)
+
+    def accept(self) -> None:
+        """What is staged can no longer be taken back, only left out."""
+        if not self.buffer.keeps_copy:
+            self.try_out(only_puts=True)
+        self.buffer.accept()
+
+    def take_back(self) -> None:
+        accepted = self.buffer.accepted
+        self.buffer.take_back()
+        if not (accepted or self.holding):
+            # A return to a savepoint would keep the transaction's locks.
+            self.rollback()
+        elif len(self._given) > accepted and self._savepoint == accepted:
+            self._attempt(lambda session: session.restore() if self._given else None)
+            del self._given[accepted:]
+        elif len(self._given) > accepted:
+            self._move(Event.LEFT_OUT)
+
+    @property
+    def can_start_over(self) -> bool:
+        """Whether what the session has been given can be undone, and given again."""
+        if self.buffer.accepted and not self.buffer.keeps_copy:
+            return False
+        return not self.holding or self.state is states.Session.CLEAN or self._savepoint == 0
+
+    def leave_out(self, numbers: Collection[int]) -> bool:
+        """Commit without the output of these input messages, if that can be done."""
+        found = [(batch, batch.indexes_of(numbers)) for batch in self.buffer.batches]
+        needs_undoing = any(indexes for _, indexes in found[: len(self._given)]) or not self.buffer.keeps_copy
+        if (needs_undoing or self.state is states.Session.STALE) and not self.can_start_over:
+            return False
+        for batch, indexes in found:
+            batch.left_out.update(indexes)
+        if needs_undoing and self._given:
+            self._move(Event.LEFT_OUT)
+        return True
+
+    def discard_writes(self) -> bool:
+        """Drop all that is staged and go on holding the inputs, if that can be done."""
+        if not self.holding:
+            self.rollback()
+            return True
+        if self._session is None or (self.state is not states.Session.CLEAN and self._savepoint != 0):
+            return False
+        if self.state is not states.Session.CLEAN:
+            self._move(Event.LEFT_OUT)
+        self.buffer.clear()
+        return True
+
+    # Committing
+
+    @property
+    def consumes(self) -> bool:
+        """Its commit changes a source: it consumes messages, or stores how far a file has been read."""
+        return self.holding and any(card.resume or not card.keep for card in self.plan.sources.values())
+
+    @property
+    def is_due(self) -> bool:
+        return bool(self.buffer) or self.consumes
+
+    @property
+    def may_have_shown(self) -> bool:
+        return self._doubt is not None or self.buffer.has_delivered
+
+    def prepare(self) -> None:
+        """Do what can fail, where that shows nothing and blocks nobody."""
+        self.try_out()
+        if self.capabilities.savepoints or (self.capabilities.transactional and self.capabilities.remote):
+            self._attempt(self._prepare)
+
+    def _prepare(self, session: Session) -> None:
+        self._give(session)
+        if not self._is_prepared:
+            session.prepare()
+        self._is_prepared = True
+
+    def markers(self) -> dict[str, Marker]:
+        """Those that its commit adds to its log. Repeats that it skips are marked afresh."""
+        marks = [
+            batch.marks.only(set(range(len(batch.numbers))) - batch.left_out)
+            if batch.left_out
+            else batch.marks
+            for batch in self.buffer.batches
+            if batch.marks
+        ]
+        return self.ledger.make(marks) | self.extra_markers if self.ledger else {}
+
+    def commit(self, note: Callable[[Sequence[Marks]], None]) -> Receipt:
+        """`note` is told now and then what a service has taken so far."""
+        self.has_failed = True
+        if self.is_service:
+            self._send_singly(note)
+        elif self.capabilities.transactional or self.holding or any(b.unsent() for b in self.buffer.batches):
+            self._attempt(self._commit)
+        receipt = Receipt()
+        for batch in self.buffer.batches:
+            receipt.messages[batch.destination] += len(batch.delivered) + len(batch.unsent())
+            receipt.size[batch.destination] += batch.size
+            receipt.repeats += len(batch.repeats)
+        if self.ledger:
+            self.ledger.committed()
+        if self.state is states.Session.STALE:
+            self.rollback()
+        self._is_new = False
+        self._reset()
+        return receipt
+
+    def _commit(self, session: Session) -> None:
+        ledger, log = self.ledger, self._log
+        markers = self.markers()
+        if ledger and log and (markers or ledger.needs_tidying):
+            if self.state is states.Session.STALE:
+                # First, since undoing lets go of the log's lock.
+                self._prepare(session)
+            if self._has_landed(ledger, log):
+                session.rollback()
+                return self._move(Event.UNDONE)
+        else:
+            log = None
+        self._prepare(session)
+        if ledger and log:
+            ledger.write(log, markers)
+        session.commit()
+        self._move(Event.COMMITTED)
+        return self._warn_if_repeated()
+
+    def _has_landed(self, ledger: MarkerLedger, log: MarkerLog) -> bool:
+        """Whether the target has this commit already. If not, it is from now on safe from other workers."""
+        is_shared = self.capabilities.markers == "shared"
+        if is_shared:
+            log.lock()
+            ledger.read(log)
+        landed = ledger.last_write_landed() if self._doubt else None
+        if landed or self.part in ledger.markers:
+            return True
+        if landed is not None:
+            self._doubt = None
+        if self.buffer and (is_shared or self._is_new):
+            # With the log locked, whoever gets these messages later must see this commit's marker.
+            self.host.verify_sources()
+        for at, batch in enumerate(self.buffer.batches):
+            if batch.marks and (theirs := set(ledger.overtaken(batch.marks)) - batch.repeats):
+                batch.repeats |= theirs
+                if at < len(self._given):
+                    raise Unavailable("another worker has written some of these messages.")
+        return False
+
+    def _warn_if_repeated(self) -> None:
+        if self._doubt:
+            message = f"A commit on {self} had an unknown outcome and was repeated: it may hold duplicates."
+            self.host.warn("possible-duplicates", message, False)
+        self._doubt, self._doubted = None, {}
+
+    def _send_singly(self, note: Callable[[Sequence[Marks]], None]) -> None:
+        """A request cannot be recalled, so each is a commit of its own."""
+        taken: dict[OutputBatch, list[int]] = {}
+        noted_at = time.monotonic()
+
+        def send(session: Session) -> None:
+            if self.state is states.Session.STALE:
+                session.rollback()
+                self._move(Event.UNDONE)
+            self._move(Event.GIVEN)
+            self._given = [(batch, [index])]
+            self.targets[batch.destination].put(batch.name, self.buffer.messages(batch, [index]))
+            session.prepare()
+            session.commit()
+            self._move(Event.COMMITTED)
+
+        def note_taken() -> None:
+            if taken:
+                note([each.marks.only(indexes) for each, indexes in taken.items() if each.marks])
+                taken.clear()
+
+        try:
+            for batch in self.buffer.batches:
+                for index in batch.unsent():
+                    self.host.before_send()
+                    self._attempt(send)
+                    self._warn_if_repeated()
+                    batch.delivered.append(index)
+                    taken.setdefault(batch, []).append(index)
+                    if time.monotonic() - noted_at > _NOTE_EVERY:
+                        note_taken()
+                        noted_at = time.monotonic()
+        except (RunFailure, MessagesRefused):
+            note_taken()
+            raise
+        note_taken()
+
+    def verdicts(self) -> Iterator[tuple[int, Verdict]]:
+        """For each staged message of a commit that is not done: its input's number, and what became of it."""
+        for batch in self.buffer.batches:
+            done, doubted = {*batch.delivered, *batch.repeats}, set(self._doubted.get(batch, ()))
+            for index, number in enumerate(batch.numbers):
+                if index in done or index in batch.left_out:
+                    yield number, Verdict.DELIVERED if index in done else Verdict.REFUSED
+                else:
+                    yield number, Verdict.UNKNOWN if index in doubted else Verdict.NOT_SENT
+
+    def rollback(self) -> None:
+        """Never fails: closing the session rolls back too."""
+        try:
+            if self._session and (self.holding or self.state is not states.Session.CLEAN):
+                self._session.rollback()
+                self._move(Event.UNDONE)
+        except AdapterError:
+            self._disconnect()
+        self._reset()
+
+    def tidy(self) -> None:
+        """Drop the markers that are no longer needed, in a commit of their own."""
+        if self.ledger and self.ledger.needs_tidying and not self.is_due and not self.holding:
+            self.host.step(f"before tidying {self}")
+            self.commit(lambda marks: None)
+
+
+def send_at_once(
+    session: Session, target: Target, name: str, messages: Sequence[Message]
+) -> Mapping[int, str]:
+    """For a protocol's own messages, which are part of no transaction and which their sender repeats.
+    Sends all that the target takes, and returns why, by index, for the others. Raises AdapterError."""
+    try:
+        target.vet(name, messages)
+    except Refused as refusal:
+        if rest := [message for index, message in enumerate(messages) if index not in refusal.reasons]:
+            send_at_once(session, target, name, rest)
+        return refusal.reasons
+    target.put(name, messages)
+    session.prepare()
+    session.commit()
+    return {}

@@ -1,0 +1,162 @@
+"""Staged output, which moves to disk when it outgrows a little memory."""
+
+import os
+import tempfile
+from array import array
+from bisect import bisect_left
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO
+
+from syncpoint.adapter import Message
+from syncpoint.failure import RunFailure
+from syncpoint.transaction.codec import pack, unpack
+from syncpoint.transaction.markers import Marks, Origins
+from syncpoint.transaction.model import Destination
+
+IN_MEMORY = 8 * 2**20
+_OVERHEAD = 300
+
+
+class SpillFile:
+    """Lists of messages in a file that has no name, so that a kill leaves nothing."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._file: IO[bytes] | None = None
+        self._last: tuple[range, list[Message]] | None = None
+
+    def write(self, messages: Sequence[Message]) -> range:
+        """Returns the bytes that they take."""
+        try:
+            # Beside the state, since /tmp may be memory.
+            folder = self._folder if self._folder.is_dir() else None
+            self._file = self._file or tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+            start = self._file.seek(0, os.SEEK_END)
+            self._file.write(pack(messages))
+            self._file.flush()
+        except (OSError, ValueError) as error:
+            message = f"messages cannot be staged in {self._folder}: {error}."
+            raise RunFailure(message, transient=isinstance(error, OSError)) from None
+        return range(start, self._file.tell())
+
+    def packed(self, extent: range) -> bytes:
+        assert self._file is not None
+        self._file.seek(extent.start)
+        return self._file.read(len(extent))
+
+    def read(self, extent: range) -> list[Message]:
+        if self._last is None or self._last[0] != extent:
+            self._last = extent, unpack(self.packed(extent))
+        return self._last[1]
+
+    def close(self) -> None:
+        if self._file is not None:
+            self._file.close()
+        self._file = self._last = None
+
+
+@dataclass(eq=False)
+class OutputBatch:
+    """Messages for one name of one destination. The other fields go by their indexes."""
+
+    destination: Destination
+    name: str
+    messages: Sequence[Message]
+    numbers: Sequence[int]
+    """The input message that each descends from, or NOBODY."""
+    size: int
+    origins: Origins | None = None
+    """Set if commit markers are to name those input messages. Staging turns it into `marks`."""
+    written_before: Collection[int] = ()
+    """The numbers of input messages whose output an interrupted run has written here. If the target
+    refuses it now, that is our own repeat."""
+    marks: Marks | None = None
+    is_vetted: bool = False
+    left_out: set[int] = field(default_factory=set)
+    repeats: set[int] = field(default_factory=set)
+    """Those that the target already has."""
+    delivered: list[int] = field(default_factory=list)
+    """Those that are durable although the commit is not done, as without a transaction. They rise."""
+    extent: range | None = None
+    """Where its messages are, once they have been spilled."""
+
+    @property
+    def address(self) -> str:
+        return f"{self.destination.endpoint.resource}:{self.name}"
+
+    def unsent(self) -> Sequence[int]:
+        rest = range(self.delivered[-1] + 1 if self.delivered else 0, len(self.numbers))
+        skipped = self.left_out | self.repeats
+        return [index for index in rest if index not in skipped] if skipped else rest
+
+    def indexes_of(self, numbers: Collection[int]) -> list[int]:
+        own = self.numbers
+        if isinstance(own, range) and len(numbers) < len(own):
+            return sorted(number - own.start for number in numbers if number in own)
+        return [index for index, number in enumerate(own) if number in numbers]
+
+
+def _is_in(rising: Sequence[int], value: int) -> bool:
+    at = bisect_left(rising, value)
+    return at < len(rising) and rising[at] == value
+
+
+class StagingBuffer:
+    """What one session is to write in its next commit. Batches can be taken back until they are accepted."""
+
+    def __init__(self, folder: Path, keeps_copy: bool) -> None:
+        self.keeps_copy = keeps_copy
+        self.batches: list[OutputBatch] = []
+        self.accepted = 0
+        """How many of the batches are."""
+        self._file = SpillFile(folder)
+        self._spilled = self._size = 0
+
+    def __bool__(self) -> bool:
+        return bool(self.batches)
+
+    @property
+    def fresh(self) -> list[OutputBatch]:
+        return self.batches[self.accepted :]
+
+    def accept(self) -> None:
+        for at, batch in enumerate(self.fresh, self.accepted):
+            if not self.keeps_copy:
+                batch.messages, batch.numbers = (), range(len(batch.numbers))
+                continue
+            # Spilling before adding keeps a single batch, however large, off the disk.
+            if self._size > IN_MEMORY:
+                for older in self.batches[self._spilled : at]:
+                    older.extent, older.messages = self._file.write(older.messages), ()
+                    if isinstance(older.numbers, list):
+                        older.numbers = array("q", older.numbers)
+                self._spilled, self._size = at, 0
+            self._size += batch.size + _OVERHEAD * len(batch.messages)
+        self.accepted = len(self.batches)
+
+    def take_back(self) -> None:
+        del self.batches[self.accepted :]
+
+    def messages(self, batch: OutputBatch, indexes: Sequence[int]) -> Sequence[Message]:
+        whole = batch.messages if batch.extent is None else self._file.read(batch.extent)
+        return whole if len(indexes) == len(whole) else [whole[index] for index in indexes]
+
+    def packed(self, batch: OutputBatch) -> bytes:
+        return pack(batch.messages) if batch.extent is None else self._file.packed(batch.extent)
+
+    @property
+    def has_delivered(self) -> bool:
+        return any(batch.delivered for batch in self.batches)
+
+    def delivered_among(self, numbers: Collection[int]) -> set[int]:
+        delivering = (batch for batch in self.batches if batch.delivered)
+        return {b.numbers[i] for b in delivering for i in b.indexes_of(numbers) if _is_in(b.delivered, i)}
+
+    def unsent_numbers(self) -> Iterator[int]:
+        return (batch.numbers[index] for batch in self.batches for index in batch.unsent())
+
+    def clear(self) -> None:
+        self._file.close()
+        self.batches, self.accepted, self._spilled, self._size = [], 0, 0, 0
