@@ -109,6 +109,9 @@ class FileSession(Session):
             raise AdapterError("markers are kept beside an output file, and this session has none.")
         return self._card.markers(name)
 
+    def has_markers(self, name: str) -> bool:
+        return isinstance(self._card, FileTarget) and self._card.has_markers(name)
+
     def savepoint(self) -> None:
         if isinstance(self._card, FileTarget):
             self._card.savepoint()

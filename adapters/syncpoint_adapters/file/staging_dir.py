@@ -37,8 +37,11 @@ class StagingDir:
             self.run.mkdir()
             sync(self.work)
 
+    def log_path(self, name: str) -> Path:
+        return self.work / f"{hashlib.sha256(name.encode()).hexdigest()[:32]}.markers"
+
     def open_log(self, name: str) -> markers.FileMarkers:
-        path = self.work / f"{hashlib.sha256(name.encode()).hexdigest()[:32]}.markers"
+        path = self.log_path(name)
         with self.locked():
             if not self._hold(path):
                 raise Unavailable(

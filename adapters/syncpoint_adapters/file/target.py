@@ -77,6 +77,11 @@ class FileTarget(Target):
             self._log = self._staging.open_log(name)
         return self._log
 
+    def has_markers(self, name: str) -> bool:
+        # Taking the lock finishes a commit that was cut short, which may be the log's first.
+        with explained(self._name, "written"), self._staging.locked():
+            return self._staging.log_path(name).exists()
+
     def vet(self, name: str, messages: Sequence[Message]) -> None:
         name = self._prefix + name
         if self._card.routed and name not in self._drafts:

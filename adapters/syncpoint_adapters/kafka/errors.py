@@ -51,11 +51,16 @@ _LASTING = {
 }
 
 
+class Denied(AdapterError):
+    """The user lacks a right."""
+
+
 def sort(error: KafkaError, doing: str) -> AdapterError:
     """`doing` ends the sentence "Kafka could not ..."."""
     text = f"Kafka could not {doing}: {error.str().rstrip('.')}."
     if error.code() in _LASTING:
-        return AdapterError(f"{text} {_LASTING[error.code()]}")
+        kind = Denied if error.code() in DENIED else AdapterError
+        return kind(f"{text} {_LASTING[error.code()]}")
     return Unavailable(text, _CAUSES.get(error.code(), "lost"))
 
 

@@ -27,12 +27,16 @@ _TOPIC_SETTINGS = {
 }
 
 
+def marker_topic(cluster: Cluster, name: str) -> str:
+    readable = re.sub(r"[^A-Za-z0-9-]+", "-", name)[:100]
+    digest = hashlib.sha256(name.encode()).hexdigest()[:16]
+    return f"{cluster.options.prefix}{MARKER_TOPICS}{readable}.{digest}"
+
+
 class KafkaMarkers(MarkerLog):
     def __init__(self, cluster: Cluster, name: str) -> None:
         self._cluster = cluster
-        readable = re.sub(r"[^A-Za-z0-9-]+", "-", name)[:100]
-        digest = hashlib.sha256(name.encode()).hexdigest()[:16]
-        self._topic = f"{cluster.options.prefix}{MARKER_TOPICS}{readable}.{digest}"
+        self._topic = marker_topic(cluster, name)
         self._partitions = cluster.partitions(self._topic) or cluster.create(self._topic, 1, _TOPIC_SETTINGS)
         self._largest_batch = cluster.rules(self._topic).largest_batch
         # Fence before reading, so that the earlier writer can add nothing to what is read.

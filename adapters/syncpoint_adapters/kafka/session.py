@@ -14,8 +14,9 @@ from syncpoint.adapter import (
     TargetCard,
 )
 from syncpoint_adapters.kafka.cluster import Cluster
+from syncpoint_adapters.kafka.errors import Denied
 from syncpoint_adapters.kafka.leases import Lease, abandoned_leases, lease
-from syncpoint_adapters.kafka.markers import KafkaMarkers
+from syncpoint_adapters.kafka.markers import KafkaMarkers, marker_topic
 from syncpoint_adapters.kafka.options import KafkaOptions
 from syncpoint_adapters.kafka.outbox import KafkaTarget, Outbox
 from syncpoint_adapters.kafka.replies import KafkaInbox, Replier
@@ -65,6 +66,13 @@ class KafkaSession(Session):
         self._close_writer()
         outbox.writer = self._markers.writer
         return self._markers
+
+    def has_markers(self, name: str) -> bool:
+        try:
+            return bool(self._cluster.partitions(marker_topic(self._cluster, name)))
+        except Denied:
+            # A user who may not see the topic has never written to it.
+            return False
 
     def inbox(self, service: str) -> Inbox:
         self._inboxes.append(KafkaInbox(self._cluster, service))

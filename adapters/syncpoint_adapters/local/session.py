@@ -99,6 +99,12 @@ class LocalSession(Session):
     def markers(self, name: str) -> MarkerLog:
         return self._logs.setdefault(name, LocalMarkers(self._store, self._prefix + name))
 
+    def has_markers(self, name: str) -> bool:
+        query = "SELECT 1 FROM markers WHERE log = ? LIMIT 1"
+        with self._store.sorting_errors():
+            db = self._store.existing()
+            return bool(db and db.execute(query, (self._prefix + name,)).fetchall())
+
     def inbox(self, service: str) -> Inbox:
         self._inboxes.append(LocalInbox(self._store))
         return self._inboxes[-1]

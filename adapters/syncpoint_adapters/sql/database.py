@@ -46,6 +46,10 @@ class Table:
     columns: Mapping[str, Column]
     key: Sequence[str] = ()
     query: str | None = None
+    refuses_repeats: bool = False
+    """A constraint may refuse a row that is written twice. A view hides its constraints, so it counts."""
+    unique_keys: Sequence[Sequence[str]] = ()
+    """Those that `Database.matching` must be told of to use their indexes."""
 
     @property
     def order(self) -> str:
@@ -181,6 +185,17 @@ class Database(ABC):
             except BadData as error:
                 failures[index] = error.with_traceback(None)
         return failures
+
+    @abstractmethod
+    def matching(self, table: Table, batch: Batch, key: Sequence[str]) -> list[int]:
+        """The indexes of the fitted rows that the table has, with exactly these values in these columns.
+
+        No row has a null in `key`. After BadData, the transaction is as it was before.
+        """
+
+    @abstractmethod
+    def may_read_markers(self) -> bool:
+        """The marker table exists, and this user may read it."""
 
     @abstractmethod
     def create_marker_table(self) -> None:

@@ -71,6 +71,11 @@ class MarkerTable(MarkerLog):
         self._pending = None
 
 
+def has_rows(database: Database, name: str) -> bool:
+    sql = f"SELECT 1 FROM {MARKER_TABLE} WHERE log = {database.parameter}1 LIMIT 1"
+    return database.may_read_markers() and bool(database.execute(sql, [name]))
+
+
 def _check_version(version: int) -> None:
     if version > _VERSION:
         raise AdapterError(

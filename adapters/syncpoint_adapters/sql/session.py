@@ -7,7 +7,7 @@ from functools import partial
 from syncpoint.adapter import AdapterError, MarkerLog, Session, Source, SourceCard, Target, TargetCard
 from syncpoint_adapters.sql.catalog import Catalog
 from syncpoint_adapters.sql.database import Database
-from syncpoint_adapters.sql.markers import MarkerTable
+from syncpoint_adapters.sql.markers import MarkerTable, has_rows
 from syncpoint_adapters.sql.outbound.source import OutboundSource
 from syncpoint_adapters.sql.outbound.store import Store
 from syncpoint_adapters.sql.outbound.subscription import Subscription
@@ -66,6 +66,10 @@ class SqlSession(Session):
     def markers(self, name: str) -> MarkerLog:
         self._logs.append(MarkerTable(self._database, self._transaction, self._prefix + name))
         return self._logs[-1]
+
+    def has_markers(self, name: str) -> bool:
+        with self._transaction.step():
+            return has_rows(self._database, self._prefix + name)
 
     def savepoint(self) -> None:
         self._savepoint_due = True

@@ -35,6 +35,7 @@ class TableTarget(Target):
         self._has_warned = False
         self._upsert: Sequence[str] = card.settings.get("upsert") or ()
         self._checked: set[str] = set()
+        self.refuses_repeats = not self._upsert
         if not card.routed:
             self._table(card.name)
 
@@ -63,8 +64,36 @@ class TableTarget(Target):
             advice = "To keep a key or a header, copy it into `body`."
             self._warn("headers-dropped", f"{table.label} holds only columns. {advice}")
 
+    def holds(self, name: str, messages: Sequence[Message]) -> Sequence[bool]:
+        held: set[int] = set()
+        with self._writing():
+            try:
+                table = self._route(name, len(messages)) if self._card.routed else self._table(name)
+            except Refused:
+                return [False] * len(messages)
+            rows, _ = self._fit(table, messages)
+            for (columns, key), indexes in _by_shape(table, rows).items():
+                for start in range(0, len(indexes), _BATCH_ROWS):
+                    some = indexes[start : start + _BATCH_ROWS]
+                    found = self._matching(table, Batch(columns, [rows[index] for index in some]), key)
+                    held.update(some[at] for at in found)
+        return [index in held for index in range(len(messages))]
+
+    def _matching(self, table: Table, batch: Batch, key: Sequence[str]) -> list[int]:
+        """A value that only the database finds unfit fails the statement, so halve until it is alone."""
+        try:
+            return self._database.matching(table, batch, key)
+        except BadData:
+            if not (half := len(batch.rows) // 2):
+                return []
+        early = self._matching(table, Batch(batch.columns, batch.rows[:half]), key)
+        late = self._matching(table, Batch(batch.columns, batch.rows[half:]), key)
+        return early + [half + at for at in late]
+
     def _table(self, name: str) -> Table:
         table = self._catalog.table(name)
+        if not (self._card.routed or self._upsert):
+            self.refuses_repeats = table.refuses_repeats
         if name not in self._checked:
             for column in self._upsert:
                 if column not in table.columns:
@@ -178,6 +207,17 @@ class TableTarget(Target):
             run.append(row)
         end_run()
         return batches
+
+
+def _by_shape(table: Table, rows: Mapping[int, Row]) -> dict[tuple[Sequence[str], Sequence[str]], list[int]]:
+    """The indexes of the rows, by their columns and a unique key that they fill."""
+    shapes: dict[tuple[Sequence[str], Sequence[str]], list[int]] = {}
+    for index, row in rows.items():
+        # A row with no values would match any other.
+        if row:
+            filled = (key for key in table.unique_keys if all(row.get(name) is not None for name in key))
+            shapes.setdefault((tuple(sorted(row)), tuple(next(filled, ()))), []).append(index)
+    return shapes
 
 
 def _not_a_row(value: object) -> str:

@@ -74,6 +74,28 @@ class MarkerCases:
         assert _stored(bench, name, log) == {A: b"a", C: b"c"}
         bench.expect(name, [1, 2])
 
+    @when(lambda can: can.markers != "none")
+    def test_log_with_markers_is_always_found(self, bench: Bench) -> None:
+        name, log = bench.fresh(), _log_name()
+        writer = Writer(bench, name, log)
+        writer.send([1], {A: b"a"})
+        output = bench.output(name, again=True)
+        assert output.session.has_markers(log), "the log is not found while its writer lives"
+        # Asking must not stop the writer.
+        writer.send([2], {B: b"b"})
+        writer.session.close()
+        assert output.session.has_markers(log)
+        assert output.session.markers(log).read(everything=True) == {A: b"a", B: b"b"}
+
+    @when(lambda can: can.markers != "none")
+    def test_asking_for_a_log_creates_none(self, bench: Bench) -> None:
+        name, log = bench.fresh(), _log_name()
+        Writer(bench, name, f"{log}-other").send([1], {A: b"a"})
+        session = bench.output(name, again=True).session
+        # The default says that it cannot tell.
+        cannot_tell = type(session).has_markers is Session.has_markers
+        assert [session.has_markers(log), session.has_markers(log)] == [cannot_tell] * 2
+
     @when(lambda can: can.markers == "exclusive")
     def test_exclusive_log_never_has_two_writers(self, bench: Bench) -> None:
         name, log = bench.fresh(), _log_name()

@@ -3,7 +3,7 @@ from decimal import Decimal as D
 
 import pytest
 
-from tests.adapters.sql.databases import ROOM
+from tests.adapters.sql.databases import ROOM, messages, target_card
 
 NESTED = {"price": D("19.90"), "big": 2**70, "list": [None, True, "é"]}
 NOON = datetime(2026, 1, 2, 12, 0, 0, 123456)
@@ -127,12 +127,22 @@ def make_table(db, cases):
     db.execute(f"CREATE TABLE t ({', '.join(f'c{n} {case[0]}' for n, case in enumerate(cases))})")
 
 
+def held(db, cases, rows):
+    session = db.open()
+    answers = session.target(target_card("t")).holds("t", messages(rows))
+    session.close()
+    return [case for case, is_held in zip(cases, answers, strict=True) if is_held]
+
+
 def check_round_trip(db, cases):
     make_table(db, cases)
     assert db.write("t", [{f"c{n}": case[1] for n, case in enumerate(cases)}]) == {}
     expected = [(case[0], repr(case[-1])) for case in cases]
     for [message] in (db.read("t"), db.read("q", query="SELECT * FROM t")):
         assert [(case[0], repr(message.value[f"c{n}"])) for n, case in enumerate(cases)] == expected
+    singly = [{f"c{n}": case[1]} for n, case in enumerate(cases)]
+    assert held(db, cases, singly) == cases
+    assert held(db, cases, [dict.fromkeys(row) for row in singly]) == [("json", None)]
     assert db.write("t", [message.value]) == {}
     assert [m.body for m in db.read("t")] == [message.body] * 2
 
@@ -141,6 +151,7 @@ def check_refusals(db, cases):
     make_table(db, cases)
     reasons = db.write("t", [{f"c{n}": value} for n, (_, value) in enumerate(cases)])
     assert [case for n, case in enumerate(cases) if n not in reasons] == []
+    assert held(db, cases, [{f"c{n}": value} for n, (_, value) in enumerate(cases)]) == []
 
 
 def test_postgres_values_arrive_exactly_and_can_be_written_back(typed_pg):

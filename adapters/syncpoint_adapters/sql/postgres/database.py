@@ -50,6 +50,20 @@ SELECT attnum, attname, atttypid, atttypmod, atthasdef OR attidentity <> '' OR t
 FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
 WHERE attrelid = $1::oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum
 """
+# A partition may have indexes of its own. No row can repeat a value that is GENERATED ALWAYS AS IDENTITY.
+_UNIQUE_INDEXES = """
+SELECT key, indrelid = $1::oid AND indisunique AND indpred IS NULL AND indexprs IS NULL
+FROM pg_index, LATERAL (SELECT (indkey::int2[])[0:indnkeyatts - 1] AS key) AS k
+WHERE indrelid = ANY (ARRAY(SELECT relid::oid FROM pg_partition_tree($1::oid)) || $1::oid)
+    AND (indisunique OR indisexclusion)
+    AND NOT EXISTS (
+        SELECT FROM pg_attribute WHERE attrelid = indrelid AND attnum = ANY (key) AND attidentity = 'a'
+    )
+ORDER BY indisprimary DESC, indexrelid
+"""
+_MAY_READ = """
+SELECT bool_and(has_column_privilege($1::text, name, 'SELECT')) FROM json_array_elements_text($2::json) name
+"""
 # Each step leads from a domain to its base type, or from an array to its element.
 _TYPE_STEPS = """
 WITH RECURSIVE step (depth, id, modifier) AS (
@@ -176,7 +190,15 @@ class Postgres(Database):
             for number, column, type_oid, modifier, defaulted, generated in self.execute(_ATTRIBUTES, [oid])
         }
         by_name = {column.name: column for column in columns.values()}
-        return Table(f'the table "{name}"', sql, by_name, [columns[number].name for number in key or ()])
+        indexes = self.execute(_UNIQUE_INDEXES, [oid])
+        return Table(
+            f'the table "{name}"',
+            sql,
+            by_name,
+            [columns[number].name for number in key or ()],
+            refuses_repeats=bool(indexes) or not plain,
+            unique_keys=[[columns[n].name for n in numbers] for numbers, is_usable in indexes if is_usable],
+        )
 
     def query(self, label: str, text: str) -> Table:
         text = text.rstrip("; \t\r\n")
@@ -274,6 +296,41 @@ class Postgres(Database):
                 raise error
             failures[index] = error
         return failures
+
+    def matching(self, table: Table, batch: Batch, key: Sequence[str]) -> list[int]:
+        if not self.execute(_MAY_READ, [table.sql, exact.json(batch.columns)])[0][0]:
+            return []
+        fields, stored, given, tests = [], [], [], []
+        for n, name in enumerate(batch.columns):
+            cast = self.cast(table.columns[name])
+            # Read as the declared type, a value is padded or refused as by an insert. JSON comes as its text.
+            fields.append(f"c{n} {'text' if cast in ('json', 'jsonb') else table.columns[name].declared}")
+            stored.append(f't.{quote(name)}::text COLLATE "C"')
+            given.append(f'g.c{n}::{cast}::text COLLATE "C"')
+            if name in key:
+                tests.append(f"t.{quote(name)}::{cast} = g.c{n}::{cast}")
+        # As text, since json and point have no "=". In arrays, where nulls are equal and a join can hash.
+        tests.append(f"ARRAY[{', '.join(stored)}] = ARRAY[{', '.join(given)}]")
+        sql = (
+            f"SELECT g.n FROM json_to_recordset($1::json) AS g (n int, {', '.join(fields)}) "
+            f"WHERE EXISTS (SELECT FROM {table.sql} AS t WHERE {' AND '.join(tests)})"
+        )
+        records = [
+            {"n": index} | {f"c{n}": row[name] for n, name in enumerate(batch.columns)}
+            for index, row in enumerate(batch.rows)
+        ]
+        self.execute("SAVEPOINT syncpoint_match")
+        try:
+            found = self.execute(sql, [exact.json(records)])
+        except BadData:
+            self.execute("ROLLBACK TO syncpoint_match; RELEASE syncpoint_match")
+            raise
+        self.execute("RELEASE syncpoint_match")
+        return [index for (index,) in found]
+
+    def may_read_markers(self) -> bool:
+        sql = "SELECT has_table_privilege(to_regclass($1), 'SELECT')"
+        return bool(self.execute(sql, [MARKER_TABLE])[0][0])
 
     def create_marker_table(self) -> None:
         if self.execute("SELECT to_regclass($1) IS NULL", [MARKER_TABLE])[0][0]:

@@ -33,6 +33,7 @@ WHERE name = ? COLLATE NOCASE AND type IN ('table', 'view') AND name NOT LIKE 's
 _COLUMNS = (
     "SELECT name, type, dflt_value IS NOT NULL, hidden, pk FROM pragma_table_xinfo(?, ?) WHERE hidden <> 1"
 )
+_UNIQUE_INDEXES = """SELECT 1 FROM pragma_index_list(?, 'main') WHERE "unique" LIMIT 1"""
 _FOREIGN_KEYS = """
 SELECT f.id, f."table", f."from",
     coalesce(f."to", (SELECT name FROM pragma_table_info(f."table") WHERE pk = f.seq + 1), '')
@@ -102,7 +103,8 @@ class Sqlite(Database):
             for column, declared, defaulted, generated, _ in described
         }
         key = [row[0] for row in sorted(described, key=lambda row: row[4]) if row[4]]
-        return Table(f'the table "{name}"', sql, columns, key)
+        refuses_repeats = bool(key or view or self.execute(_UNIQUE_INDEXES, [bare]))
+        return Table(f'the table "{name}"', sql, columns, key, refuses_repeats=refuses_repeats)
 
     def query(self, label: str, text: str) -> Table:
         # A view takes one statement and only a query, and it knows the declared types of its columns.
@@ -185,6 +187,28 @@ class Sqlite(Database):
             self.execute("RELEASE syncpoint_write")
             raise
         self.execute("RELEASE syncpoint_write")
+
+    def matching(self, table: Table, batch: Batch, key: Sequence[str]) -> list[int]:
+        """SQLite picks an index itself, or makes one for the statement."""
+        stored = ", ".join(f"t.{quote(name)}" for name in batch.columns)
+        given = [f"k.column{n + 2}" for n in range(len(batch.columns))]
+        # The first test can use an index in the column's own collation. The second tells "a" from "A".
+        exactly = ", ".join(f"{value} COLLATE BINARY" for value in given)
+        tests = f"({stored}) IS ({', '.join(given)}) AND ({stored}) IS ({exactly})"
+        most = max(self._connection.driver.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER) // len(given), 1)
+        found = []
+        for start in range(0, len(batch.rows), most):
+            some = batch.rows[start : start + most]
+            values = ", ".join(f"({n}{', ?' * len(given)})" for n in range(start, start + len(some)))
+            found += self.execute(
+                f"SELECT DISTINCT k.column1 FROM (VALUES {values}) AS k "
+                f"CROSS JOIN {table.sql} AS t ON {tests}",
+                [row[name] for row in some for name in batch.columns],
+            )
+        return [index for (index,) in found]
+
+    def may_read_markers(self) -> bool:
+        return bool(self.execute(_RELATION, [MARKER_TABLE]))
 
     def create_marker_table(self) -> None:
         for statement in _MARKERS:

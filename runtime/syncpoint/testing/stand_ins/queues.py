@@ -119,6 +119,10 @@ class _Unnamed(Source):
 class _QueueTarget(Target):
     def __init__(self, queues: Queues, session: _QueueSession, inner: Target, card: TargetCard) -> None:
         self._queues, self._session, self._inner, self._card = queues, session, inner, card
+        self.refuses_repeats = inner.refuses_repeats
+
+    def holds(self, name: str, messages: Sequence[Message]) -> Sequence[bool]:
+        return self._inner.holds(self._queues.use(name), messages)
 
     def vet(self, name: str, messages: Sequence[Message]) -> None:
         if self._card.routed:

@@ -53,6 +53,9 @@ class Relay(Session):
     def markers(self, name: str) -> MarkerLog:
         return self.inner.markers(name)
 
+    def has_markers(self, name: str) -> bool:
+        return self.inner.has_markers(name)
+
     def savepoint(self) -> None:
         self.inner.savepoint()
 
