@@ -15,7 +15,7 @@ from syncpoint.adapter import (
 from syncpoint_adapters.stomp.atomic_source import AtomicSource
 from syncpoint_adapters.stomp.dialects import Address
 from syncpoint_adapters.stomp.link import Link
-from syncpoint_adapters.stomp.markers import QueueMarkers, has_log
+from syncpoint_adapters.stomp.markers import QueueMarkers
 from syncpoint_adapters.stomp.session import StompSession
 
 # What the broker counts for each message, besides its body.
@@ -36,9 +36,6 @@ class AtomicSession(StompSession[AtomicSource]):
     def markers(self, name: str) -> MarkerLog:
         self._logs.append(QueueMarkers(self.link, name))
         return self._logs[-1]
-
-    def has_markers(self, name: str) -> bool:
-        return has_log(self.link, name)
 
     def send(self, address: Address, messages: Sequence[Message]) -> None:
         size = self._size + size_of(messages) + _OVERHEAD * len(messages)

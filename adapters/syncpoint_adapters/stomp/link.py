@@ -71,10 +71,6 @@ class Link:
         """Whether an ActiveMQ queue holds a message that a consumer gave back."""
         return self._browse(queue, "JMSRedelivered = true")
 
-    def has_messages(self, queues: Address) -> bool:
-        """Whether ActiveMQ holds any message in these queues, even one that a consumer holds."""
-        return self._browse(queues, "1 = 1")
-
     def has_queue(self, queue: Address) -> bool:
         """Whether RabbitMQ has this queue, found without taking a message or creating anything.
 

@@ -18,7 +18,7 @@ import msgspec
 
 from syncpoint.adapter import AdapterError, MarkerLog, Unavailable
 from syncpoint_adapters.stomp.atomic_source import UNLIMITED
-from syncpoint_adapters.stomp.connection import Frame, ServerError
+from syncpoint_adapters.stomp.connection import Frame
 from syncpoint_adapters.stomp.dialects import MARKER_QUEUES, Address, spell
 from syncpoint_adapters.stomp.frames import encode_head
 from syncpoint_adapters.stomp.link import Link
@@ -43,32 +43,15 @@ class Segment(msgspec.Struct):
     drop: list[str]
 
 
-def _stem(link: Link, name: str) -> str:
-    word = spell(name)
-    if len(word) > 100:
-        word = f"{word[:60]}.{hashlib.sha256(word.encode()).hexdigest()[:32]}"
-    return f"{link.options.prefix}{MARKER_QUEUES}{word}"
-
-
-def has_log(link: Link, name: str) -> bool:
-    # ActiveMQ creates a queue that is browsed by its name, but none for a wildcard. So the name is
-    # only for a login that may not use the wildcard.
-    for queues in ("*", "token"):
-        try:
-            return link.has_messages(Address(f"{_stem(link, name)}.{queues}"))
-        except ServerError as error:
-            if error.cause != "login":
-                raise
-    # A login that may not read the token has never written the log.
-    return False
-
-
 class QueueMarkers(MarkerLog):
     _token: Token
     _token_is_out: bool
 
     def __init__(self, link: Link, name: str) -> None:
-        stem = _stem(link, name)
+        word = spell(name)
+        if len(word) > 100:
+            word = f"{word[:60]}.{hashlib.sha256(word.encode()).hexdigest()[:32]}"
+        stem = f"{link.options.prefix}{MARKER_QUEUES}{word}"
         self._token_queue, self._segment_queue = Address(f"{stem}.token"), Address(f"{stem}.segments")
         self._link = link
         self._writer = secrets.token_hex(16)

@@ -5,7 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from syncpoint.adapter import AdapterError, OutcomeUnknown, Unavailable
-from syncpoint_adapters.stomp.dialects import Address
 from tests.adapters.stomp.broker import commit, put
 from tests.adapters.stomp.proxy import Proxy
 from tests.servers.process import wait_until
@@ -40,18 +39,6 @@ def stored(amq, name, queue):
 
 def tokens(amq, name):
     return [body for headers, body in stored(amq, name, "token") if "syncpoint-format" in headers]
-
-
-def test_asking_for_a_log_leaves_no_queue(amq, name):
-    def index():
-        return next(amq.server.folder.rglob("db.data")).read_bytes()
-
-    session, browsed = amq.open(), secrets.token_hex(6)
-    assert not session.has_markers(name)
-    # The broker's index lists every queue, even one that was only browsed.
-    assert not session.link.has_messages(Address(browsed))
-    wait_until(lambda: browsed.encode() in index(), "the broker to write its index")
-    assert name.encode() not in index()
 
 
 def test_log_matches_a_dictionary_through_rollbacks_and_new_writers(amq, name):
