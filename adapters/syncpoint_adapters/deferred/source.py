@@ -87,6 +87,9 @@ class DeferredSource(FileSource):
                 reading, key, lock, held, also={register.entry_key(entry): self._entry.encode()}
             )
 
+    def _origin(self, key: str) -> None:
+        """A submission does not outlive the state, so nothing could look for its lineage again."""
+
     def _finish(self, claim: Claim) -> Outcome:
         register, records = self._register, claim.checkpoint.progress.records
         processed = replace(self._entry, status="processed", finished=time.time(), records=records)

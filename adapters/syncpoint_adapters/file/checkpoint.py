@@ -1,5 +1,6 @@
 """What is stored about a file that is not finished, and whether that still fits the file."""
 
+import hashlib
 import os
 from typing import Any, TypeVar
 
@@ -47,6 +48,12 @@ class Checkpoint(Record, frozen=True, kw_only=True):
         return f"{self.lineage}.{self.edition}"
 
 
+class Readings(Record, frozen=True, kw_only=True):
+    """How often a file that stays in its place has been read to its end. Each reading is other work."""
+
+    finished: int = 0
+
+
 def lineage_of(work_id: str) -> str:
     return work_id.partition(".")[0]
 
@@ -74,11 +81,25 @@ def load(store: Store, key: str, kind: type[RecordT]) -> RecordT | None:
     return None if data is None else decode(data, kind)
 
 
-def go_on(stored: Checkpoint | None, reading: Reading, map_name: str) -> Checkpoint:
-    """The checkpoint from which to read this file."""
+def _new_lineage(origin: str | None, reading: Reading, checksum: int) -> str:
+    if origin is None:
+        return os.urandom(16).hex()
+    # Not the inode, which another mount may number otherwise. No program can set the ctime, so a file that
+    # is moved back or copied in anew is other work, whatever its content and its mtime.
+    facts = (origin, reading.stamp.size, reading.stamp.changed, reading.touched, checksum)
+    return hashlib.sha256(os.fsencode("\0".join(map(str, facts)))).hexdigest()[:32]
+
+
+def go_on(stored: Checkpoint | None, reading: Reading, map_name: str, origin: str | None) -> Checkpoint:
+    """The checkpoint from which to read this file.
+
+    With the same `origin`, an untouched file gets the same lineage again, so that its commit markers still
+    match after the state is lost. With none, a new lineage is random.
+    """
     if stored and stored.stamp == reading.stamp:
         return stored
-    new = Checkpoint(lineage=os.urandom(16).hex(), stamp=reading.stamp, checksum=reading.checksum())
+    checksum = reading.checksum()
+    new = Checkpoint(lineage=_new_lineage(origin, reading, checksum), stamp=reading.stamp, checksum=checksum)
     if (
         stored
         and not stored.at_end

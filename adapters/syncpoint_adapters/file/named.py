@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from syncpoint.adapter import AdapterError, Resource, SourceCard, Unavailable
+from syncpoint_adapters.file.checkpoint import Readings, load, store_of
 from syncpoint_adapters.file.disk import explained, stamp, sync
 from syncpoint_adapters.file.names import state_key
 from syncpoint_adapters.file.reading import not_ordinary
@@ -22,6 +23,7 @@ class NamedSource(FileSource):
         super().__init__(resource, card)
         self._name: str = resource.options.prefix + card.name
         self._path = folder / self._name
+        self._readings_key = state_key("readings", card.consumer, resource.name, self._name)
         self._is_deleted = False
         self._require_file()
 
@@ -58,6 +60,19 @@ class NamedSource(FileSource):
             reading, self._is_deleted = self._open(self._path, self._name, held), False
             return self._begin(reading, key, lock, held) if lock else self._begin_at_top(reading, held)
 
+    def _origin(self, key: str) -> str:
+        # A symbolic link that is made anew leaves the ctime of its file as it was.
+        return f"{key}\0{self._path.lstat().st_ctime_ns}\0{self._finished_readings()}"
+
+    def _finished_readings(self) -> int:
+        return (load(store_of(self._resource), self._readings_key, Readings) or Readings()).finished
+
+    def _keep(self, claim: Claim) -> Outcome:
+        if claim.lock is None:
+            return "finished"
+        readings = Readings(finished=self._finished_readings() + 1)
+        return self._drop(claim, {self._readings_key: readings.encode()})
+
     def prepare(self) -> None:
         super().prepare()
         if not self._card.keep and not os.access(self._path.parent, os.W_OK):
@@ -74,19 +89,19 @@ class NamedSource(FileSource):
             self._finish(claim)
 
     def _finish(self, claim: Claim) -> Outcome:
-        has_cut_record = claim.checkpoint.progress.has_cut_record
+        has_cut_record, stays = claim.checkpoint.progress.has_cut_record, False
         with explained(self._name, "deleted"):
             now = stamp(self._path)
             if now == claim.reading.stamp and not has_cut_record:
                 self._path.unlink(missing_ok=True)
                 sync(self._path.parent.resolve())
             elif now:
-                why = "it changed while it was read"
+                why, stays = "it changed while it was read", True
                 if has_cut_record:
                     why = "it has the only copy of a record that is too large"
                 self.warnings.append(("file-kept", f'"{self._name}" was not deleted, because {why}.'))
         self._is_deleted = True
-        return self._drop(claim)
+        return self._keep(claim) if stays else self._drop(claim, {self._readings_key: None})
 
     def _set_aside(self, claim: Claim, reason: str) -> Outcome:
         return "open"

@@ -39,6 +39,7 @@ class Reading:
             self.close()
             raise not_ordinary(name)
         self.stamp = Stamp.of(status)
+        self.touched = status.st_ctime_ns
         self.seek(Progress())
 
     @property

@@ -64,6 +64,10 @@ class FileSource(Source):
     @abstractmethod
     def _set_aside(self, claim: Claim, reason: str) -> Outcome: ...
 
+    def _origin(self, key: str) -> str | None:
+        """What, besides the file itself, names new work at this checkpoint's key. None for a random name."""
+        return key
+
     # Claiming
 
     def claim(self, wait: float) -> Work | None:
@@ -102,7 +106,8 @@ class FileSource(Source):
         """Go on from the checkpoint at `key`. The claim takes over what is `held`."""
         store = store_of(self._resource)
         stored = None if self._restart else load(store, key, Checkpoint)
-        checkpoint = replace(go_on(stored, reading, self._card.consumer), aside=None, turn=turn)
+        origin = self._origin(key) if self._card.resume and not self._restart else None
+        checkpoint = replace(go_on(stored, reading, self._card.consumer, origin), aside=None, turn=turn)
         is_same_work = stored is not None and stored.lineage == checkpoint.lineage
         if stored and is_same_work and stored.edition != checkpoint.edition:
             reason = (
@@ -143,6 +148,10 @@ class FileSource(Source):
             claim.lock.verify()
             store_of(self._resource).write({claim.key: None, **(also or {})})
         return "finished"
+
+    def _keep(self, claim: Claim) -> Outcome:
+        """Finish a file that stays where it is."""
+        return self._drop(claim)
 
     def _let_go(self) -> None:
         claim, self._claim = self._claim, None
@@ -231,7 +240,7 @@ class FileSource(Source):
     def _conclude(self, claim: Claim, failure: Failure | None) -> Outcome:
         card, reading = self._card, claim.reading
         if card.keep or not card.resume:
-            return "open" if failure else self._drop(claim)
+            return "open" if failure else self._keep(claim)
         if reading.current_stamp() != reading.stamp:
             # It is still being written: there is more to read, and half a line may be all that was wrong.
             return "open"
