@@ -1,4 +1,4 @@
-"""A session and its targets. Puts wait in memory, so only the commit itself takes the write lock."""
+"""A session and its targets. Puts wait outside the store, so only the commit itself takes the write lock."""
 
 import secrets
 import sqlite3
@@ -19,13 +19,11 @@ from syncpoint.adapter import (
 from syncpoint_adapters.local.inbox import LocalInbox, is_abandoned
 from syncpoint_adapters.local.markers import LocalMarkers
 from syncpoint_adapters.local.parts import pack
+from syncpoint_adapters.local.puts import PendingPuts
 from syncpoint_adapters.local.source import LocalSource, note_boot
 from syncpoint_adapters.local.store import Store, next_seqs
 
 _LARGEST = 999_000_000  # SQLite takes 10**9 bytes a row.
-
-_Put = tuple[bytes | None, bytes | None, str | None, str | None]
-"""Parts, body, message id and correlation id."""
 
 
 def name_fault(name: str) -> str | None:
@@ -35,7 +33,7 @@ def name_fault(name: str) -> str | None:
 
 
 class LocalTarget(Target):
-    def __init__(self, prefix: str, puts: dict[str, list[_Put]]) -> None:
+    def __init__(self, prefix: str, puts: PendingPuts) -> None:
         self._prefix = prefix
         self._puts = puts
 
@@ -47,10 +45,7 @@ class LocalTarget(Target):
 
     def put(self, name: str, messages: Sequence[Message]) -> None:
         if messages:
-            self._puts.setdefault(self._prefix + name, []).extend(
-                (pack(m), m.body, m.id, m.properties.get("correlation_id") if m.properties else None)
-                for m in messages
-            )
+            self._puts.add(self._prefix + name, messages)
 
 
 def _fault(message: Message) -> str | None:
@@ -62,7 +57,7 @@ def _fault(message: Message) -> str | None:
 
 
 class Replier(LocalTarget):
-    def __init__(self, store: Store, puts: dict[str, list[_Put]]) -> None:
+    def __init__(self, store: Store, puts: PendingPuts) -> None:
         super().__init__("", puts)
         self._store = store
 
@@ -78,7 +73,7 @@ class LocalSession(Session):
         self._prefix = prefix
         self._sources: list[LocalSource] = []
         self._logs: dict[str, LocalMarkers] = {}
-        self._puts: dict[str, list[_Put]] = {}
+        self._puts = PendingPuts(store)
         self._inboxes: list[LocalInbox] = []
 
     def source(self, card: SourceCard) -> Source:
@@ -115,7 +110,7 @@ class LocalSession(Session):
     def commit(self) -> None:
         sources, logs = self._sources, self._logs.values()
         try:
-            if self._puts or any(source.held for source in sources) or any(log.change for log in logs):
+            if self._puts.queues or any(source.held for source in sources) or any(log.change for log in logs):
                 with self._store.sorting_errors(), self._store.writing(sync=True) as db:
                     for source in sources:
                         source.consume(db)
@@ -127,7 +122,7 @@ class LocalSession(Session):
             raise
         for source in sources:
             source.committed()
-        for queue in self._puts:
+        for queue in self._puts.queues:
             self._store.notifier.notify(queue)
         self._forget_writes()
 
@@ -150,7 +145,7 @@ class LocalSession(Session):
     def _insert(self, db: sqlite3.Connection) -> None:
         note_boot(db)
         nonce = secrets.randbits(63)
-        for queue, puts in self._puts.items():
+        for queue, puts in self._puts.batches():
             first = next_seqs(db, len(puts))
             db.executemany(
                 f"INSERT INTO messages VALUES (?, {nonce}, ?, ?)",

@@ -77,7 +77,7 @@ class StompAdapter(Adapter[StompOptions]):
         from syncpoint_adapters.stomp.atomic import AtomicSession
         from syncpoint_adapters.stomp.session import ReceiptSession
 
-        return AtomicSession(link) if link.server == "activemq" else ReceiptSession(link)
+        return AtomicSession(link, resource.state) if link.server == "activemq" else ReceiptSession(link)
 
 
 def _connect(resource: Resource[StompOptions]) -> "Link":

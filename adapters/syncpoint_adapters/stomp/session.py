@@ -26,6 +26,8 @@ from syncpoint_adapters.stomp.source import AckingSource, ArtemisSource, RabbitS
 
 SourceT = TypeVar("SourceT", bound=StompSource)
 
+_MOST_RECEIPTS = 10_000
+
 
 class StompSession(Session, Generic[SourceT]):
     def __init__(self, link: Link) -> None:
@@ -133,6 +135,8 @@ class ReceiptSession(StompSession[AckingSource]):
     def __init__(self, link: Link) -> None:
         super().__init__(link)
         self._receipts: list[str] = []
+        self._confirmed = 0
+        """How many sends of this commit came before those."""
         self._written: set[Address] = set()
 
     def send(self, address: Address, messages: Sequence[Message]) -> None:
@@ -146,6 +150,10 @@ class ReceiptSession(StompSession[AckingSource]):
 
         self._written.add(address)
         with self._in_doubt():
+            # Otherwise the receipts would grow with the commit.
+            if len(self._receipts) >= _MOST_RECEIPTS:
+                connection.confirm()
+                self._confirmed, self._receipts = self._confirmed + len(self._receipts), []
             connection.write(self.codec.with_receipts(address, messages, receipt))
 
     def commit(self) -> None:
@@ -155,7 +163,7 @@ class ReceiptSession(StompSession[AckingSource]):
                 # RabbitMQ gives a receipt for a send that reached no queue.
                 for address in self._written:
                     self.link.require(address, create=False)
-            self._receipts, self._written = [], set()
+            self._receipts, self._written, self._confirmed = [], set(), 0
         if any(source.held for source in self._sources):
             self.link.connection.check()
             with self._in_doubt():
@@ -178,7 +186,7 @@ class ReceiptSession(StompSession[AckingSource]):
         return not self._written and super()._is_idle()
 
     def _hang_up(self) -> None:
-        self._receipts, self._written = [], set()
+        self._receipts, self._written, self._confirmed = [], set(), 0
         super()._hang_up()
 
     @contextmanager
@@ -192,5 +200,5 @@ class ReceiptSession(StompSession[AckingSource]):
             if not rabbit:
                 awaited = self.link.connection.awaited
                 pending = (n for n, receipt in enumerate(self._receipts) if receipt in awaited)
-                unknown.delivered = next(pending, len(self._receipts))
+                unknown.delivered = self._confirmed + next(pending, len(self._receipts))
             raise unknown from None
