@@ -34,7 +34,7 @@ def show_crash_test(test: CrashTest) -> list[Finding]:
                 verdict, color = f"BROKEN: {', '.join(finding.broken)}", "red"
             elif finding.is_stuck:
                 verdict, color = "stuck", "yellow"
-            elif any(tally.lost or tally.doubled for tally in tallies):
+            elif any(tally != Tally() for tally in tallies):
                 verdict, color = "allowed", "yellow"
             row([label, *map(_cell, tallies), verdict], color)
             if finding.note:
@@ -43,6 +43,8 @@ def show_crash_test(test: CrashTest) -> list[Finding]:
             findings.append(finding)
     if test.skipped:
         say(f"  {counted(test.skipped, 'repeat')} of these steps were left out. --repeats takes more.")
+    for blind_spot in test.blind_spots:
+        say(f"  Not checked: {blind_spot}", "yellow")
     for resource in sorted(test.litter):
         say(f'  Scratch queues with {test.token} in their names stay on "{resource}". Delete them there.')
     say()

@@ -141,11 +141,13 @@ def crash_test(
     if not cases:
         named = f' and has "{only}" in its name' if only else ""
         stop(f"{map} has no test that expects its run to succeed{named}.", ExitCode.USAGE)
-    findings = []
+    findings, is_complete = [], True
     for case in cases:
         chosen.opened = case.plan.source.project
         try:
-            findings += show_crash_test(CrashTest(case, real_brokers, repeats))
+            crashes = CrashTest(case, real_brokers, repeats)
+            findings += show_crash_test(crashes)
+            is_complete = is_complete and not (crashes.steps and crashes.blind_spots)
         except RunFailure as failure:
             stop(str(failure), failure.exit_code)
     if not findings:
@@ -159,5 +161,7 @@ def crash_test(
             f"No promise was seen broken in {trials}, but in {stuck:,} the restart could not finish.",
             "yellow",
         )
+    elif not is_complete:
+        say(f'No promise was seen broken in {trials}, but see "Not checked" above.', "yellow")
     else:
         say(f"Every promise held in {trials}.", "green")

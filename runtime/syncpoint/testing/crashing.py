@@ -2,7 +2,6 @@
 
 import gc
 import importlib
-import re
 import secrets
 import tempfile
 from collections import Counter, deque
@@ -13,20 +12,21 @@ from functools import partial
 from pathlib import Path
 
 from syncpoint.failure import RunFailure
-from syncpoint.plan.model import WEAKEST_FIRST, Guarantee, Output, Plan
+from syncpoint.plan.model import WEAKEST_FIRST, Guarantee, Input, Output, Plan
 from syncpoint.plan.planner import make_plan
 from syncpoint.problems import MapError
 from syncpoint.testing.cases import Case, unknown_kind
 from syncpoint.testing.checking import problems_of
 from syncpoint.testing.children import Child, Killed, apart
+from syncpoint.testing.feedback import blind_spots, reads_own_writes
 from syncpoint.testing.offline import OfflineProject
 from syncpoint.testing.scratch import endpoints_of
 from syncpoint.testing.stage import Stage
-from syncpoint.testing.tally import Tally, tally
+from syncpoint.testing.tally import Content, Tally, tally, tally_steady
 from syncpoint.testing.trials import FAILURE, Aftermath, Step, Trial
+from syncpoint.testing.variation import variation_of
 
 _AT_ONCE = 4
-_VARYING = re.compile(r"\b(run\W+(id|burst|started)|(now|today|uuid4|meta)\s*\(|changed_at)")
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,7 @@ class CrashTest:
         if on_brokers:
             case = _as_servers_are(case)
         self.case, self.promises = case, list(_promises(case.plan))
+        self.blind_spots = list(blind_spots(case))
         self._clean = apart(self._trial(0).hold)
         self.litter = set(self._clean.litter)
         if self._clean.error:
@@ -105,13 +106,10 @@ class CrashTest:
 
     def _judge(self, step: Step, aftermath: Aftermath) -> Finding:
         self.litter.update(aftermath.litter)
-        varies, note = _varies(self.case.plan), None
-        tallies = {
-            card: tally(clean, aftermath.contents[card], varies)
-            for card, clean in self._clean.contents.items()
-        }
+        tallies = {each.card: self._tally(each, aftermath.contents[each.card]) for each in self.promises}
         if aftermath.has_work_left:
-            tallies = {card: Tally(0, each.doubled, unwritten=each.lost) for card, each in tallies.items()}
+            tallies = {card: replace(each, lost=0, unwritten=each.lost) for card, each in tallies.items()}
+        note = None
         read_anew = self._finished_a_kept_file(step)
         if read_anew:
             note = "The kept file had been finished, so the restart read it anew."
@@ -119,13 +117,40 @@ class CrashTest:
             note = "This trial never came to the step, so nothing was killed."
         elif aftermath.error:
             note = f"The restart failed: {aftermath.error}"
-        broken = [
-            promise.card
-            for promise in self.promises
-            if (tallies[promise.card].lost and promise.guarantee != "may_lose")
-            or (tallies[promise.card].doubled and promise.guarantee == "exactly_once" and not read_anew)
-        ]
+        broken = [each.card for each in self.promises if self._is_broken(each, tallies[each.card], read_anew)]
         return Finding(tallies, broken, note)
+
+    def _tally(self, promise: Promise, crashed: Sequence[Content]) -> Tally:
+        plan, clean = self.case.plan, self._clean.contents[promise.card]
+        if promise.is_error_queue:
+            # A rejected message keeps its bytes. Only an outbound entry has a time in them.
+            if plan.inputs[promise.card].settings.outbound and clean:
+                return tally(clean, crashed, varies=True)
+            owed = set(clean)
+            known = [content for content in crashed if content in owed]
+            return replace(tally(clean, known, varies=False), rejected=len(crashed) - len(known))
+        output = plan.outputs[promise.card]
+        strict = tally_steady(clean, crashed, variation_of(plan, output).covers)
+        if not (strict.lost and strict.doubled and reads_own_writes(plan, output)):
+            return strict
+        # A repeat reads what its first time wrote, so it may well give other values.
+        loose = tally(clean, crashed, varies=True)
+        return replace(loose, changed=max(strict.lost - loose.lost, 0))
+
+    def _is_broken(self, promise: Promise, found: Tally, read_anew: bool) -> bool:
+        if found.lost and promise.guarantee != "may_lose":
+            return True
+        if read_anew:
+            return False
+        if found.rejected and not self._may_reject_a_repeat(self.case.plan.inputs[promise.card]):
+            return True
+        return bool(found.doubled or found.changed) and promise.guarantee == "exactly_once"
+
+    def _may_reject_a_repeat(self, card: Input) -> bool:
+        """It may if every run reads the input anew, or if the map's rules can see that they had it before."""
+        plan = self.case.plan
+        repeats = any(p.input == card.name and p.guarantee != "exactly_once" for p in plan.delivery)
+        return not card.commits or (repeats and any(reads_own_writes(plan, o) for o in plan.outputs.values()))
 
     def _finished_a_kept_file(self, step: Step) -> bool:
         """`explain` promises nothing past that moment: every run reads a kept file once."""
@@ -177,10 +202,3 @@ def _guarantees(plan: Plan, output: Output) -> list[Guarantee]:
 
 def _weakest(guarantees: Sequence[Guarantee]) -> Guarantee:
     return min(guarantees, key=WEAKEST_FIRST.index)
-
-
-def _varies(plan: Plan) -> bool:
-    """Whether the same input can give other messages in another run."""
-    rules = str(plan.source.bound.nodes["outputs",].data())
-    changes = any(card.settings.outbound for card in plan.inputs.values())
-    return bool(plan.source.functions or changes or _VARYING.search(rules))

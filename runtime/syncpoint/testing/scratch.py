@@ -11,6 +11,7 @@ from syncpoint.adapter.deferred import DeferredAdmin
 from syncpoint.plan.model import Plan
 from syncpoint.settings.project import Connector, Project, installed_adapters
 from syncpoint.testing.cases import Case
+from syncpoint.testing.feedback import tables_read_back
 from syncpoint.testing.replies import canned_replies
 from syncpoint.testing.shapes import answered
 from syncpoint.testing.stand_ins.journal import Journal
@@ -111,7 +112,8 @@ class ScratchProject(Project):
         name = real.resource.name
         file, is_declared = f"{scratch_name(name)}.db", name in self._case.sql
         backing = self._backing(real, f"sqlite:///{file}", real.resource.options.prefix * is_declared)
-        self.tables[name] = Tables(backing, self.folder / file, is_declared)
+        read_back = tables_read_back(self._case.plan, name)
+        self.tables[name] = Tables(backing, self.folder / file, is_declared, read_back)
         return self._stand_in(real, self.tables[name].open, single_writer=True)
 
     def _service(self, real: Connector) -> Connector:

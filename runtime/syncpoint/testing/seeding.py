@@ -201,8 +201,8 @@ class _Seeder:
 
     def _insert(self, rows: list[dict[str, Any]]) -> None:
         if rows:
-            backing = self._stage.project.tables[self._card.endpoint.resource].backing
-            with writing(Endpoint(backing, self._card.endpoint.name)) as writer:
+            tables = self._stage.project.tables[self._card.endpoint.resource]
+            with writing(Endpoint(tables.backing, tables.stored_name(self._card.endpoint.name))) as writer:
                 writer.write([Message(to_json(row)) for row in rows])
 
 

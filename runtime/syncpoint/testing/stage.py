@@ -69,9 +69,8 @@ def _adjustments(case: Case) -> Iterator[tuple[str, str]]:
             yield f"inputs.{name}.settle", "0"
         is_declared = card.endpoint.resource in case.sql
         is_answered = settings.query and (name in case.given or not is_declared)
-        if shape in ("table", "outbound") and (
-            is_answered or ("." in card.endpoint.name and not is_declared)
-        ):
+        has_schema = shape == "outbound" and "." in card.endpoint.name and not is_declared
+        if shape in ("table", "outbound") and (is_answered or has_schema):
             # The given rows are the query's result, whatever dialect it is written in.
             yield f"inputs.{name}.query", "null"
             yield f"inputs.{name}.from", f"{card.endpoint.resource}:given_{name}"

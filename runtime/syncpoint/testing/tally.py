@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +20,10 @@ class Tally:
     doubled: int = 0
     unwritten: int = 0
     """Missing while the restart fails with work still on its inputs, so not known to be lost."""
+    changed: int = 0
+    """There, but with other values, as when a repeat adds to a balance again."""
+    rejected: int = 0
+    """In an error queue only because of the crash."""
 
 
 def content_of(seen: Seen) -> Content:
@@ -36,6 +40,19 @@ def _leaves(path: str, value: Any) -> Iterator[tuple[str, str]]:
             yield f"{path}/{index}", word
     else:
         yield path, repr(value)
+
+
+def tally_steady(
+    clean: Sequence[Content], crashed: Sequence[Content], varies: Callable[[str], bool]
+) -> Tally:
+    """Only messages that agree at every path that does not vary can stand for each other."""
+    groups: dict[Content, tuple[list[Content], list[Content]]] = {}
+    for side, contents in enumerate((clean, crashed)):
+        for content in contents:
+            steady = frozenset(leaf for leaf in content if not varies(leaf[0]))
+            groups.setdefault(steady, ([], []))[side].append(content)
+    tallies = [tally(*group, varies=True) for group in groups.values()]
+    return Tally(sum(each.lost for each in tallies), sum(each.doubled for each in tallies))
 
 
 def tally(clean: Sequence[Content], crashed: Sequence[Content], varies: bool) -> Tally:

@@ -1,13 +1,15 @@
 """A database's stand-in: a scratch SQLite file, with the test's own tables or with ones made to fit."""
 
 import sqlite3
-from collections.abc import Iterable, Mapping, Sequence
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from syncpoint.adapter import Message, Refused, Session, Target, TargetCard
+from syncpoint.adapter import Message, Refused, Session, Source, SourceCard, Target, TargetCard
 from syncpoint.formats import to_json
 from syncpoint.settings.project import Connector
 from syncpoint.testing.stand_ins.relay import Relay
@@ -27,9 +29,34 @@ class Tables:
     path: Path
     is_declared: bool
     """The test makes the tables with its own SQL."""
+    read_back: frozenset[str]
+    """The tables whose inputs must see what the outputs wrote."""
 
     def open(self) -> Session:
-        return Relay(self.backing) if self.is_declared else _PackingSession(self.backing)
+        return Relay(self.backing) if self.is_declared else _PackingSession(self)
+
+    def stored_name(self, name: str) -> str:
+        """SQLite has no schemas."""
+        return name if self.is_declared else name.replace(".", "/")
+
+    def committed_rows(self, card: SourceCard) -> list[dict[str, Any]]:
+        """With no SQL from the test: a table's given rows, with the written ones inserted or upserted."""
+        with closing(Relay(self.backing)) as session:
+            rows, written = (
+                _all_rows(session.source(replace(card, name=name, settings={})))
+                for name in (self.stored_name(card.name), WRITTEN)
+            )
+        given = rows.copy()
+        for each in (each for each in written if each["name"] == card.name):
+            row, key = each["row"], each["upsert"]
+            same = (old for old in given if all(_is_same(old.get(name), row[name]) for name in key))
+            if key and (old := next(same, None)):
+                old.update(row)
+            else:
+                rows.append(row)
+        # A table gives every column in every row.
+        blank = dict.fromkeys(column for row in rows for column in row)
+        return [blank | row for row in rows]
 
     def execute(self, script: str) -> None:
         """Raises sqlite3.Error."""
@@ -48,7 +75,7 @@ class Tables:
         return [name.removeprefix(prefix) for name in own if name.startswith(prefix)]
 
     def create_for_outputs(self) -> None:
-        columns = "n INTEGER PRIMARY KEY, name TEXT, key TEXT, row JSON, UNIQUE (name, key)"
+        columns = "n INTEGER PRIMARY KEY, name TEXT, key TEXT, upsert JSON, row JSON, UNIQUE (name, key)"
         self.execute(f"CREATE TABLE {WRITTEN} ({columns})")
 
     def create(
@@ -61,11 +88,66 @@ class Tables:
             kind = "NUMERIC" if kinds == {"INTEGER", "NUMERIC"} else kinds.pop() if len(kinds) == 1 else ""
             columns.append(f"{_quoted(column)} {kind}{' NOT NULL' * (column in key)}")
         columns += [f"PRIMARY KEY ({', '.join(map(_quoted, key))})"] * bool(key)
-        table = _quoted(self.backing.resource.options.prefix + name)
+        table = _quoted(self.backing.resource.options.prefix + self.stored_name(name))
         self.execute(f"CREATE TABLE IF NOT EXISTS {table} ({', '.join(columns)})")
 
 
+def _all_rows(source: Source) -> list[dict[str, Any]]:
+    return [message.value for message in source.fetch(sys.maxsize, 0, sys.maxsize)]
+
+
+def _is_same(stored: Any, other: Any) -> bool:
+    # A written date comes back as its text.
+    return bool(stored == other) or to_json(stored) == to_json(other)
+
+
+class _ReadBack(Source):
+    """A kept table that the map also writes. Like the real one, it shows only what is committed."""
+
+    def __init__(self, read: Callable[[], list[dict[str, Any]]], lookup_by: str | None) -> None:
+        self._read, self._lookup_by = read, lookup_by
+        self.rewind()
+
+    def rewind(self) -> None:
+        self._snapshot: list[Message] | None = None
+        self._next = 0
+
+    def fetch(self, limit: int, wait: float, room: int) -> list[Message]:
+        if self._snapshot is None:
+            self._snapshot = self._messages()
+        taken: list[Message] = []
+        while self._next < len(self._snapshot) and len(taken) < limit and (room > 0 or not taken):
+            taken.append(self._snapshot[self._next])
+            room, self._next = room - len(taken[-1].body or b""), self._next + 1
+        return taken
+
+    def lookup(self, keys: Sequence[Any]) -> Mapping[Any, Sequence[Message]]:
+        rows = [row for row in self._messages() if row.value.get(self._lookup_by) is not None]
+        return {key: [row for row in rows if _is_same(row.value[self._lookup_by], key)] for key in keys}
+
+    def _messages(self) -> list[Message]:
+        numbered = enumerate(self._read(), 1)
+        return [Message(to_json(row), {"row": n}, row, redelivered=True) for n, row in numbered]
+
+
 class _PackingSession(Relay):
+    def __init__(self, tables: Tables) -> None:
+        super().__init__(tables.backing)
+        self._tables = tables
+        self._readers: list[_ReadBack] = []
+
+    def source(self, card: SourceCard) -> Source:
+        tables = self._tables
+        if card.name not in tables.read_back:
+            return self.inner.source(replace(card, name=tables.stored_name(card.name)))
+        self._readers.append(_ReadBack(partial(tables.committed_rows, card), card.settings.get("lookup_by")))
+        return self._readers[-1]
+
+    def rollback(self) -> None:
+        super().rollback()
+        for reader in self._readers:
+            reader.rewind()
+
     def target(self, card: TargetCard) -> Target:
         key = card.settings.get("upsert")
         packed = replace(
@@ -75,6 +157,8 @@ class _PackingSession(Relay):
 
 
 class _PackingTarget(Target):
+    """It knows no unique key, so it refuses no repeat."""
+
     takes_values = True
 
     def __init__(self, inner: Target, key: Sequence[str]) -> None:
@@ -94,6 +178,6 @@ class _PackingTarget(Target):
     def put(self, name: str, messages: Sequence[Message]) -> None:
         def packed(row: dict[str, Any]) -> Message:
             key = to_json([row[column] for column in self._key]).decode() if self._key else None
-            return Message(None, value={"name": name, "key": key, "row": row})
+            return Message(None, value={"name": name, "key": key, "upsert": list(self._key), "row": row})
 
         self._inner.put(WRITTEN, [packed(message.value) for message in messages])
