@@ -1,7 +1,9 @@
 """A worker process: `python -m syncpoint.server.worker FD`, where FD is its line to the supervisor."""
 
+import ctypes
 import logging
 import os
+import select
 import signal
 import sys
 import threading
@@ -21,6 +23,7 @@ from syncpoint.settings.snapshot import retaken, using
 log = logging.getLogger("syncpoint")
 
 _TICK = 0.5
+_PR_SET_PDEATHSIG = 1
 _UNEXPECTED = "The worker met an unexpected error."
 
 
@@ -111,8 +114,21 @@ def _start_thread(task: Callable[[], None]) -> threading.Thread:
     return thread
 
 
+def _die_with_supervisor(connection: Connection) -> None:
+    """Have the kernel end this process. No thread of ours can, while C code holds the GIL."""
+    if sys.platform == "linux":
+        # The signal comes when the thread that started us ends, so that must be the supervisor's main one.
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+    # If the supervisor died before that, its orders still wait on the line, and must not be carried out.
+    line = select.poll()
+    line.register(connection, select.POLLHUP)
+    if line.poll(0):
+        os._exit(1)
+
+
 def main() -> int:
     connection = Connection(int(sys.argv[1]))
+    _die_with_supervisor(connection)
     # The author's functions may start programs, which must not keep the line open.
     os.set_inheritable(connection.fileno(), False)
     line = Line(connection)

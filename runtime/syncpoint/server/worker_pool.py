@@ -90,7 +90,10 @@ class WorkerPool:
         )
 
     def tend(self) -> None:
-        """Start the workers that are missing, and press those that are slow to leave."""
+        """Start the workers that are missing, and press those that are slow to leave.
+
+        Call it only from the main thread: on Linux a worker dies with the thread that started it.
+        """
         now = time.monotonic()
         for worker in self.workers:
             if worker.stop_at and worker.state and worker.state.status == "retrying":
