@@ -10,7 +10,7 @@ import msgspec
 
 from syncpoint.adapter import UNPARSED, AdapterError, Format, Message, RecordWriter
 from syncpoint.adapter.cards import RecordBatch
-from syncpoint.formats.blocks import blocks, chunks
+from syncpoint.formats.blocks import blocks, chunks, too_large
 from syncpoint.formats.bodies import BodyFormat
 from syncpoint.formats.bookmarks import Trail
 from syncpoint.formats.csv_header import Header, HeaderFault, find_header, recall_header
@@ -44,8 +44,11 @@ class Csv(BodyFormat):
         return rows
 
     def render(self, value: Any) -> bytes:
-        writer = CsvWriter(self.options, self.charset, None, b"")
-        return self.charset.mark + writer.rows(value if isinstance(value, list) else [value])
+        rows, limit = value if isinstance(value, list) else [value], self.options.message_size
+        # Every row gets a cell for each column, however few fields it has.
+        if rows and type(rows[0]) is dict and len(rows) * len(self.options.fields or rows[0]) > limit:
+            raise ValueError(too_large(limit))
+        return self.charset.mark + CsvWriter(self.options, self.charset, None, b"").rows(rows)
 
     def escaped_in(self, values: Sequence[Any]) -> int:
         escaped = 0

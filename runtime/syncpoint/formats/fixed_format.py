@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 
 from syncpoint.adapter import AdapterError, Format, Message, RecordWriter
 from syncpoint.adapter.cards import RecordBatch
-from syncpoint.formats.blocks import chunks
+from syncpoint.formats.blocks import chunks, too_large
 from syncpoint.formats.bodies import BodyFormat
 from syncpoint.formats.bookmarks import Trail
 from syncpoint.formats.charset import Charset
@@ -87,12 +87,16 @@ class Fixed(BodyFormat):
 def _encoded(value: Any, line_end: str, layout: Layout, options: FormatOptions, charset: Charset) -> bytes:
     """A record, or a list of them, without a byte-order mark."""
     if isinstance(value, list):
-        lines = []
+        lines, size = [], 0
         for number, row in enumerate(value, 1):
             try:
                 lines.append(layout.write(row) + line_end)
             except ValueError as error:
                 raise ValueError(f"item {number}: {error}") from None
+            # Padding can make a record far longer than its values.
+            size += len(lines[-1])
+            if size > options.message_size:
+                raise ValueError(too_large(options.message_size))
         text = "".join(lines)
     else:
         text = layout.write(value) + line_end

@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any, BinaryIO
 
 from syncpoint.adapter import AdapterError, Message, RecordWriter
+from syncpoint.formats.blocks import too_large
 from syncpoint.formats.charset import Charset
 from syncpoint.formats.fields import kind_of, text_of
 from syncpoint.formats.options import FormatOptions
@@ -33,6 +34,7 @@ class Markup:
 
     def __init__(self, options: FormatOptions, charset: Charset) -> None:
         self._xml, self._nesting, self._charset = options.xml, options.nesting, charset
+        self._limit = options.message_size
         self._check = lru_cache(10_000)(self._check_name)
         self._roots = (self._xml.root or "").split("/")
         self._xsi = "" if "xsi" in self._xml.namespaces else f' xmlns:xsi="{XSI}"'
@@ -65,10 +67,16 @@ class Markup:
 
     def records(self, value: Any) -> bytes:
         items = value if isinstance(value, list | tuple) else [value]
-        return b"".join(self._line(self._xml.element or "", item, len(self._roots) + 1, "") for item in items)
+        lines, size = [], 0
+        for item in items:
+            lines.append(self._line(self._xml.element or "", item, len(self._roots) + 1, ""))
+            size += len(lines[-1])
+            if size > self._limit:
+                raise ValueError(too_large(self._limit))
+        return b"".join(lines)
 
     def _line(self, name: str, value: Any, depth: int, xmlns: str) -> bytes:
-        return self._bytes(self._element(name, value, depth, xmlns) + "\n")
+        return self._bytes(self._element(name, value, depth, self._limit, xmlns) + "\n")
 
     def _bytes(self, text: str) -> bytes:
         return text.encode(self._charset.codec, "xmlcharrefreplace").removeprefix(self._charset.mark)
@@ -79,7 +87,8 @@ class Markup:
         check_name(name, self._xml.namespaces)
         self._charset.encode(name)
 
-    def _element(self, name: str, value: Any, depth: int, attributes: str = "") -> str:
+    def _element(self, name: str, value: Any, depth: int, room: int, attributes: str = "") -> str:
+        """`room` is what is left of the limit. A list repeats its name, so XML can far outgrow its value."""
         if depth > self._nesting:
             raise ValueError(
                 f"it is nested more than {self._nesting} levels deep. Raise `nesting` to allow it."
@@ -101,7 +110,10 @@ class Markup:
                 attributes += f' {key[1:]}="{_text(key, item, _IN_ATTRIBUTE)}"'
             else:
                 for each in item if isinstance(item, list | tuple) else [item]:
-                    content.append(self._element(key, each, depth + 1))
+                    content.append(self._element(key, each, depth + 1, room))
+                    room -= len(content[-1])
+                    if room < 0:
+                        raise ValueError(too_large(self._limit))
         return f"<{name}{attributes}{self._xsi if uses_xsi else ''}>{''.join(content)}</{name}>"
 
 
