@@ -6,6 +6,8 @@ from typing import Any
 
 import msgspec
 
+from syncpoint.plan.schema_patterns import GAVE_UP, TimedPattern, may_be_slow
+
 
 class Schema:
     def __init__(self, document: Any) -> None:
@@ -15,6 +17,10 @@ class Schema:
         try:
             # Offline: a "$ref" must not make the engine fetch a URL.
             self._validator = jsonschema_rs.validator_for(document, offline=True, validate_formats=True)
+            if may_be_slow(document):
+                self._validator = jsonschema_rs.validator_for(
+                    document, offline=True, validate_formats=True, keywords={"pattern": TimedPattern}
+                )
         except (ValueError, jsonschema_rs.ReferencingError) as error:
             raise ValueError(getattr(error, "message", str(error))) from None
 
@@ -23,11 +29,15 @@ class Schema:
         is_valid = self._validator.is_valid
         for index, value in enumerate(values):
             try:
-                if is_valid(value):
+                if is_valid(value) and not GAVE_UP.get():
                     continue
             except ValueError:
                 pass
-            if reason := self._reason(value):
+            reason = self._reason(value)
+            if why := GAVE_UP.get():
+                GAVE_UP.set(None)
+                reason = f"it cannot be checked against its schema: {why}"
+            if reason:
                 found[index] = reason
         return found
 

@@ -1,7 +1,6 @@
 """What a library function's annotation means: how an argument is checked and converted before the call."""
 
 import re
-import warnings
 from collections.abc import Callable, Iterator
 from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 from decimal import Decimal
@@ -13,6 +12,7 @@ from zoneinfo import ZoneInfo
 from syncpoint.rules.access import as_list, as_mapping
 from syncpoint.rules.arithmetic import Number, number, whole
 from syncpoint.rules.errors import RuleError, WrongKind, quote
+from syncpoint.rules.regexes import Pattern
 
 
 class Keys(list[Any]):
@@ -21,7 +21,6 @@ class Keys(list[Any]):
 
 Key = str | list[Any] | None
 """A field's name, a list of names, or Keys."""
-Pattern = re.Pattern[str]
 
 
 def text(value: Any) -> str:
@@ -86,12 +85,8 @@ def pattern(value: Any) -> Pattern:
 
 @lru_cache(maxsize=512)
 def _compile(source: str) -> Pattern:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            compiled, parts = re.compile(source), regex_parser.parse(source)
-    except (re.error, OverflowError, RecursionError) as error:
-        raise RuleError(f"{quote(source)} is not a regular expression ({str(error)[:100]})") from None
-    if any(_is_stretchy(body) for body in _repeated(parts)):
+    compiled = Pattern(source)
+    if any(_is_stretchy(body) for body in _repeated(compiled.parts)):
         raise RuleError(
             f"the pattern {quote(source)} repeats a repetition, which can take for ever",
             ' Make the inner one possessive, as in "(a++)+", or put a separator in the group.',

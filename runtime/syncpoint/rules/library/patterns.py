@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
-from syncpoint.rules.errors import MOST_CHARACTERS, RuleError, check_characters, cut
-from syncpoint.rules.library.parameters import Pattern
+from syncpoint.rules.errors import MOST_CHARACTERS, RuleError, check_characters, check_items, cut
+from syncpoint.rules.regexes import Pattern
 
 
 def _found(match: re.Match[str] | None) -> dict[Any, Any] | None:
@@ -28,11 +28,13 @@ def fullmatch(pattern: Pattern, text: str) -> Any:
 
 def findall(pattern: Pattern, text: str) -> list[Any]:
     r"""Every match, or its groups. Example: `findall(r"\d+", "1 and 22")` → `["1", "22"]`"""
-    found, size = [], 0
+    found: list[Any] = []
+    size = 0
     for match in pattern.finditer(text):
         parts = list(match.groups("")) or [match[0]]
         size += sum(map(len, parts))
         check_characters(size)
+        check_items(len(found) * len(parts))
         found.append(parts if len(parts) > 1 else parts[0])
     return found
 
@@ -58,6 +60,7 @@ def resplit(pattern: Pattern, text: str) -> list[Any]:
     for match in pattern.finditer(text):
         parts.append(text[start : match.start()])
         start = match.end()
+        check_items(len(parts))
     return [*parts, text[start:]]
 
 
