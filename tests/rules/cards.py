@@ -5,7 +5,9 @@ from itertools import count
 import pytest
 
 from syncpoint.problems import MapError, Place
-from syncpoint.rules import ABSENT, CardRules, Repeat, Rule, compile_card
+from syncpoint.rules import ABSENT, CardRules, Repeat, Rule, SizeLimits, compile_card
+
+LIMITS = SizeLimits()
 
 
 class Joined(str):
@@ -21,6 +23,9 @@ class Engine:
 
     def meta_at(self, card, index):
         return {"id": f"{card}-{index}", "headers": {"kind": "new"}, "source": {"id": 7}}
+
+    def number_at(self, card, index):
+        return index
 
     def meta_of(self, item):
         for card, items in self.data.items():
@@ -46,7 +51,9 @@ class Lookup:
         return self.rows[key]
 
 
-def compiled(data, *, each=None, where=None, let=None, body=ABSENT, set=None, functions=None, **extras):
+def compiled(
+    data, *, each=None, where=None, let=None, body=ABSENT, set=None, functions=None, limits=LIMITS, **extras
+):
     """Each rule stands at column 10 of a line of its own, from line 2: for, let, where, body, set, extras."""
     lines = count(2)
 
@@ -72,6 +79,7 @@ def compiled(data, *, each=None, where=None, let=None, body=ABSENT, set=None, fu
         body=template(body),
         set=template(set),
         extras=template(extras),
+        limits=limits,
     )
     kinds = {name: {list: "list", dict: "index"}.get(type(value), "lookup") for name, value in data.items()}
     return compile_card(rules, kinds, functions or {}, later=["out", "summary"])

@@ -14,7 +14,7 @@ from syncpoint.plan.request_paths import PATH_FUNCTIONS, encoded_path
 from syncpoint.plan.review import CardReview
 from syncpoint.plan.templates import Templates, is_rule, visible_names
 from syncpoint.problems import MapError, did_you_mean
-from syncpoint.rules import ABSENT, CardRules, CompiledCard, Rule, Template, compile_card
+from syncpoint.rules import ABSENT, CardRules, CompiledCard, Rule, SizeLimits, Template, compile_card
 from syncpoint.settings.binding import fill_variables
 from syncpoint.settings.models import OutputCard, Scope
 from syncpoint.transaction.model import Destination
@@ -171,6 +171,8 @@ def _compile(
         body=templates.template(settings.body, names) if settings.body else ABSENT,
         set=templates.mapping(settings.set, "set", names) if settings.set and not settings.body else None,
         extras=extras,
+        limits=SizeLimits(review.source.limits.message_size, review.source.limits.held_size),
+        is_scratch=not (settings.to or settings.call),
     )
     compiled = compile_card(
         rules, kinds, {**review.source.functions, **(PATH_FUNCTIONS if to_service else {})}, outputs[here:]

@@ -13,6 +13,7 @@ from syncpoint.rules.model import (
     Interrupt,
     Repeat,
     Rule,
+    SizeLimits,
     Table,
     Template,
 )
@@ -29,6 +30,7 @@ __all__ = [
     "Interrupt",
     "Repeat",
     "Rule",
+    "SizeLimits",
     "Table",
     "Template",
     "bound_names",

@@ -11,12 +11,14 @@ from typing import TYPE_CHECKING, Any
 from syncpoint.problems import did_you_mean
 from syncpoint.rules import access, arithmetic, faults
 from syncpoint.rules.authors import guard
-from syncpoint.rules.errors import MOST_ITEMS, RuleError, WrongKind, check_items
+from syncpoint.rules.errors import MOST_ITEMS, RuleError, WrongKind, check_characters, check_items
 from syncpoint.rules.library import LIBRARY, usage
 from syncpoint.rules.library.parameters import CONVERSIONS, Key, Keys
 from syncpoint.rules.model import ABSENT
 from syncpoint.rules.program import NUMBER, Site, Value
+from syncpoint.rules.rendering import encode_json
 from syncpoint.rules.scope import Variable
+from syncpoint.rules.tally import Tally, is_trifle
 
 if TYPE_CHECKING:
     from syncpoint.rules.expressions import Translator
@@ -84,6 +86,11 @@ def call(rule: "Translator", node: ast.Call, whole: bool = True) -> Value:
             return _sum(rule, items)
         case "any" | "all", [ast.GeneratorExp() as items]:
             return _search(rule, items, wanted=name == "any")
+        case "to_json", [argument]:
+            value = rule.value(argument)
+            # What a card holds has been held to the limits already.
+            is_held = value.path and value.path[0] in shared.reads.values()
+            return rule.apply(encode_json if is_held else function, rule.site(node, value))
         case "get", _:
             return _get(rule, node, **arguments)
         case "has", _ if card := rule.card_named(arguments["container"], "lookup"):
@@ -185,9 +192,12 @@ def _keys(rule: "Translator", node: ast.Call, key: ast.Lambda, items: Value) -> 
         return rule.problem(key, 'a key takes one item, as in "lambda line: line.price".')
     items = rule.ensure(items, list, access.as_list, rule.site(node))
     keys, item = program.assign(f"{program.refer(Keys)}()"), program.variable()
+    tally = Tally(rule.shared, rule.site(node), [item])
     with program.block(f"for {item} in {items}:"):
-        inner = rule.with_name(key.args.args[0].arg, Variable(Value(item)))
-        program.emit(f"{keys}.append({inner.value(key.body)})")
+        inner = rule.with_name(key.args.args[0].arg, Variable(Value(item, path=items.path_to(item))))
+        value = inner.value(key.body)
+        tally.add(value)
+        program.emit(f"{keys}.append({value})")
     return keys
 
 
@@ -228,10 +238,11 @@ def _get(
         result = rule.look_up(node, card, rule.value(key))
     else:
         site = rule.site(node, rule.value(container), rule.value(key), program.literal(ABSENT))
-        result = rule.apply(LIBRARY["get"], site)
+        result = replace(rule.apply(LIBRARY["get"], site), path=site.operands[0].path_by(site.operands[1]))
     with program.block(f"if {result} is {program.refer(ABSENT)}:"):
-        program.emit(f"{result} = {rule.value(default) if default else None}")
-    return result
+        otherwise = rule.value(default) if default else program.literal(None)
+        program.emit(f"{result} = {otherwise}")
+    return result if is_trifle(otherwise) else replace(result, path=())
 
 
 def _meta(rule: "Translator", node: ast.Call, item: ast.expr) -> Value:
@@ -256,6 +267,12 @@ def _concat(rule: "Translator", node: ast.Call, card: ast.expr, separator: ast.e
         return rule.problem(
             card, "concat() takes the name of a card of messages. For a list of texts, use join()."
         )
-    rule.shared.card(name)
-    between = _convert(rule, node, separator, str) if separator else rule.program.literal("")
-    return rule.program.assign(f"context.concat({name!r}, {between})", rule.site(node))
+    program, items = rule.program, rule.shared.card(name)
+    between = _convert(rule, node, separator, str) if separator else program.literal("")
+    if not between.is_literal:
+        length = program.refer(len)
+        program.emit(
+            f"{program.refer(check_characters)}({length}({between}) * ({length}({items}) - 1))",
+            rule.site(node),
+        )
+    return program.assign(f"context.concat({name!r}, {between})", rule.site(node))

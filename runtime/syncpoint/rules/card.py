@@ -4,7 +4,8 @@ import ast
 import keyword
 import os
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import replace
 from decimal import localcontext
 from functools import partial
 from typing import Any
@@ -13,6 +14,7 @@ from syncpoint.adapter.cards import Shape
 from syncpoint.problems import MapError, Place, Problem
 from syncpoint.rules.access import as_mapping
 from syncpoint.rules.arithmetic import EXACT
+from syncpoint.rules.errors import MESSAGE_SIZE, TooLarge
 from syncpoint.rules.expressions import INVALID, Translator
 from syncpoint.rules.faults import diagnose
 from syncpoint.rules.model import (
@@ -30,7 +32,9 @@ from syncpoint.rules.prefetch import key_guesser
 from syncpoint.rules.program import Line, Program, Site, Value
 from syncpoint.rules.scope import CONSTANTS, CardKind, Scope, Surroundings, Variable
 from syncpoint.rules.shapes import shape_of
+from syncpoint.rules.sizes import MESSAGE, Budget
 from syncpoint.rules.syntax import TOO_DEEP, Parsed, parse_clauses
+from syncpoint.rules.tally import Tally, holding, one_by_one, weigh_message
 
 DRAINED_AT = 100
 
@@ -45,6 +49,10 @@ def compile_card(
     program = Program()
     shared = Surroundings(program, cards, functions, later)
     writer = _CardWriter(shared, rules)
+
+    def budget(data: Mapping[str, Any], context: Context) -> Budget:
+        return Budget(rules, writer.driver, data, context)
+
     try:
         with localcontext(EXACT):
             writer.write()
@@ -52,7 +60,7 @@ def compile_card(
             raise MapError(program.problems)
         function = program.define(program.tree(), diagnose=partial(diagnose, program.lines, rules.place))
         tables = {name: code for name, code in shared.reads.items() if cards[name] == "lookup"}
-        lookups = {name: key_guesser(shared, code, tables.values()) for name, code in tables.items()}
+        lookups = {name: key_guesser(shared, code, tables.values(), budget) for name, code in tables.items()}
     except (SyntaxError, RecursionError, MemoryError) as error:
         # Python's own limits: 20 loops inside each other, and 100 levels of indentation.
         before = program.lines[: getattr(error, "lineno", 0)]
@@ -60,8 +68,12 @@ def compile_card(
         raise MapError([*program.problems, Problem(place, TOO_DEEP)]) from error
 
     def build(data: Mapping[str, Any], context: Context, drain: Drain | None = None) -> Built:
-        with localcontext(EXACT):
-            built: Built = function(data, context, drain)
+        outer = MESSAGE_SIZE.set(rules.limits.message_size)
+        try:
+            with localcontext(EXACT):
+                built: Built = function(data, context, drain, budget(data, context))
+        finally:
+            MESSAGE_SIZE.reset(outer)
         return built
 
     to = rules.extras.get("to")
@@ -112,6 +124,10 @@ class _CardWriter:
         self.one_per_row = False
         self.shape: Shape = None
         self.extras = {name: self.program.variable() for name in rules.extras}
+        self.results = ["rows", "values", *self.extras.values()]
+        shared.effects.update(self.results)
+        self.loops: list[str] = []
+        """The variables of the card's `for` clauses."""
 
     def write(self) -> None:
         program, rules = self.program, self.rules
@@ -122,12 +138,14 @@ class _CardWriter:
                 with program.block("try:"), program.block("for _ in (0,):"):
                     self._message({}, None)
                 self._catch("None")
-        program.lines.append(Line(0, "def build(cards, context, drain):"))
+        program.lines.append(Line(0, "def build(cards, context, drain, budget):"))
         for name, variable in self.shared.reads.items():
             program.emit(f"{variable} = cards[{name!r}]")
-        for variable in ("items", "rows", "values", "faults", *self.extras.values()):
+        for variable in ("items", "faults", *self.results):
             program.emit(f"{variable} = []")
-        program.emit("ranged = 0")
+        program.emit("ranged = unreported = 0")
+        program.emit(f"least = {MESSAGE}")
+        program.emit("weigh, room, light = budget.weigh, budget.room, budget.light")
         program.lines += body
         extras = ", ".join(f"{name!r}: {variable}" for name, variable in self.extras.items())
         program.emit(f"return {program.refer(Built)}(items, rows, values, {{{extras}}}, faults)")
@@ -138,6 +156,12 @@ class _CardWriter:
             program.emit(f"faults.append(diagnose(error, {row}, {program.refer(locals)}()))")
             if row != "None":
                 program.emit("if faults[-1].fails_run: break")
+                # Nothing that is built will be used now, and the next row may be as large.
+                with program.block(f"if {program.refer(type)}(error) is {program.refer(TooLarge)}:"):
+                    program.emit(f"drain = {program.refer(list.clear)}")
+                    program.emit("; ".join(f"drain({variable})" for variable in self.results))
+                    # The frame keeps the copy of its variables that `diagnose` was given.
+                    program.emit(f"{program.refer(locals)}().clear()")
 
     def _clauses(self, each: Rule, scope: Scope) -> tuple[Translator, list[ast.comprehension]]:
         try:
@@ -157,15 +181,18 @@ class _CardWriter:
         self.driver = rule.card_named(first.iter, "list") or rule.card_named(first.iter, "index")
         self.one_per_row = not others
         with program.block("try:"):
-            program.emit(f"items = {rule.items(first.iter)}")
+            items = rule.items(first.iter)
+            program.emit(f"items = {items}")
         self._catch("None")
         name = program.variable()
+        self.loops.append(name)
         with program.block(f"for row, {name} in {program.refer(enumerate)}(items):"):
             program.emit(f"if drain and {program.refer(len)}(values) >= {DRAINED_AT}: drain(values)")
             with program.aside() as row, program.block("try:"):
-                rule, item = rule.enter(first, name, lambda: "row")
+                rule, item = rule.enter(first, name, items, lambda: "row")
                 if others:
-                    rule, item = rule.loops(others)
+                    program.emit(f"unreported, least = 0, {MESSAGE}")
+                    rule, item = rule.loops(others, self.loops)
                     if item.card and self.rules.body is ABSENT:
                         # `rows` leads back to the first clause's message only, so this one goes as data.
                         self.shared.parses.add(item.card)
@@ -192,9 +219,32 @@ class _CardWriter:
         else:
             value = item.value
         extras = {name: self._template(template, scope) for name, template in rules.extras.items()}
+        self._charge([value, *extras.values()])
         program.emit(f"values.append({value})")
         for name, extra in extras.items():
             program.emit(f"{self.extras[name]}.append({extra})")
+
+    def _charge(self, parts: list[Value]) -> None:
+        """Hold a message to `message_size`, and all that come from one input message to `held_size`."""
+        program, fans_out = self.program, len(self.loops) > 1
+        site = Site(self.rules.place, f'output "{self.rules.name}"')
+        known, counter = weigh_message(
+            self.shared, parts, self.loops, self.shared.reads.get(self.driver or "")
+        )
+        if counter:
+            arguments = ", ".join(map(str, parts))
+            program.emit(f"if {counter} > light: budget.check_message({counter}, {arguments})", site)
+        # A driver's items may be decoded on demand, and the budget knows them by their row.
+        row = "row, None" if self.driver else "row, items[row]"
+        if fans_out:
+            program.emit(f"unreported += least + {known}")
+            if counter:
+                program.emit(f"unreported += {counter}")
+            program.emit(
+                f"if unreported > light: least, unreported = budget.spend(unreported, {row}), 0", site
+            )
+        elif self.loops and counter:
+            program.emit(f"if {counter} > light: budget.spend({counter}, {row})", site)
 
     def _with_fields(self, item: Variable, fields: Mapping[str, Template], scope: Scope) -> Value:
         program = self.program
@@ -205,7 +255,7 @@ class _CardWriter:
         original = program.assign(
             f"{item.value} if {is_mapping} else {program.refer(as_mapping)}({item.value})", site
         )
-        return program.assign(f"{{**{original}, {self._entries(fields, scope)}}}")
+        return self._mapping(fields, scope, replace(original, path=item.value.path))
 
     def _filter(self, lets: Mapping[str, Template], where: Rule | None, scope: Scope) -> Scope:
         """Write the lets that `where` needs, then `where`, then the other lets."""
@@ -252,10 +302,15 @@ class _CardWriter:
             self.program.problems += error.problems
             return None
 
-    def _entries(self, fields: Mapping[str, Template], scope: Scope) -> str:
-        return ", ".join(
-            [f"{self.program.literal(key)}: {self._template(part, scope)}" for key, part in fields.items()]
-        )
+    def _parts(self, templates: Iterable[Template], scope: Scope) -> list[Value]:
+        return one_by_one(self.shared, self.rules.place, (self._template(part, scope) for part in templates))
+
+    def _mapping(self, fields: Mapping[str, Template], scope: Scope, *originals: Value) -> Value:
+        keys, values = list(map(self.program.literal, fields)), self._parts(fields.values(), scope)
+        entries = [f"**{original}" for original in originals]
+        entries += [f"{key}: {value}" for key, value in zip(keys, values, strict=True)]
+        mapping = self.program.assign(f"{{{', '.join(entries)}}}", types=(dict,))
+        return holding(mapping, [*originals, *values], keys)
 
     def _template(self, template: Template, scope: Scope) -> Value:
         program = self.program
@@ -266,16 +321,19 @@ class _CardWriter:
             case Repeat():
                 return self._repeat(template, scope)
             case Mapping():
-                return program.assign(f"{{{self._entries(template, scope)}}}", types=(dict,))
+                return self._mapping(template, scope)
             case list():
-                parts = [self._template(part, scope).code for part in template]
-                return program.assign(f"[{', '.join(parts)}]", types=(list,))
+                parts = self._parts(template, scope)
+                return holding(program.assign(f"[{', '.join(map(str, parts))}]", types=(list,)), parts)
         return program.literal(template)
 
     def _repeat(self, repeat: Repeat, scope: Scope) -> Value:
         rule, clauses = self._clauses(repeat.each, scope)
         items = self.program.assign("[]", types=(list,))
+        tally = Tally(self.shared, Site(repeat.each.place, "for"))
         with self.program.nesting():
-            inner = self._filter(repeat.let, repeat.where, rule.loops(clauses)[0].scope)
-            self.program.emit(f"{items}.append({self._template(repeat.body, inner)})")
-        return items
+            inner = self._filter(repeat.let, repeat.where, rule.loops(clauses, tally.loops)[0].scope)
+            item = self._template(repeat.body, inner)
+            tally.add(item)
+            self.program.emit(f"{items}.append({item})")
+        return tally.filled(items)

@@ -2,12 +2,15 @@
 
 import json
 from collections.abc import Mapping
+from contextvars import ContextVar
 from datetime import date, datetime, time
 from decimal import Decimal
 from typing import Any
 
 MOST_CHARACTERS = 64 * 2**20
 MOST_ITEMS = 10_000_000
+MESSAGE_SIZE = ContextVar("message_size", default=0)
+"""That of the card being built. Where it is above MOST_CHARACTERS, a text may be as long."""
 
 
 class RuleError(Exception):
@@ -17,6 +20,10 @@ class RuleError(Exception):
         super().__init__(what)
         self.what = what
         self.hint = hint
+
+
+class TooLarge(RuleError):
+    """A size limit is reached."""
 
 
 class WrongKind(Exception):
@@ -38,14 +45,21 @@ class Verdict(Exception):
         self.fails_run = fails_run
 
 
+def most_characters() -> int:
+    return max(MOST_CHARACTERS, MESSAGE_SIZE.get())
+
+
 def check_characters(count: int) -> None:
-    if count > MOST_CHARACTERS:
-        raise RuleError(f"the text would be longer than {MOST_CHARACTERS:,} characters")
+    if count > MOST_CHARACTERS and count > MESSAGE_SIZE.get():
+        raise TooLarge(
+            f"the text would be longer than {most_characters():,} characters",
+            " Raise limits.message_size above that to allow it.",
+        )
 
 
 def check_items(count: int) -> None:
     if count > MOST_ITEMS:
-        raise RuleError(f"that would make more than {MOST_ITEMS:,} items")
+        raise TooLarge(f"that would make more than {MOST_ITEMS:,} items")
 
 
 def cut(text: str, length: int = 60) -> str:

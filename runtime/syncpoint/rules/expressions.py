@@ -15,6 +15,7 @@ from syncpoint.rules.program import NUMBER, Explain, Program, Site, Value
 from syncpoint.rules.rendering import as_text, formatted
 from syncpoint.rules.scope import CONSTANTS, CardKind, Scope, Surroundings, Variable
 from syncpoint.rules.syntax import Parsed
+from syncpoint.rules.tally import Tally, holding, is_trifle, one_by_one
 
 INVALID = Value("None")
 """Stands for an expression that has a problem, so that the search for more can go on."""
@@ -56,7 +57,8 @@ class Translator:
         if value.within([kind]):
             return value
         code = f"{value} if {self.program.is_one_of(value, kind)} else {self.program.refer(convert)}({value})"
-        return replace(self.program.assign(code, replace(site, operands=[value])), text=value.text)
+        converted = self.program.assign(code, replace(site, operands=[value]))
+        return replace(converted, text=value.text, path=value.path)
 
     def card_named(self, node: ast.expr, kind: CardKind) -> str | None:
         """The card's name, if the node is just a card of this kind."""
@@ -117,17 +119,20 @@ class Translator:
             case ast.Dict():
                 return self._mapping(node)
             case ast.ListComp() | ast.GeneratorExp():
-                items = program.assign("[]", types=(list,))
+                items, tally = program.assign("[]", types=(list,)), Tally(self.shared, self.site(node))
                 with program.nesting():
-                    program.emit(f"{items}.append({self.loops(node.generators)[0].value(node.elt)})")
-                return items
+                    item = self.loops(node.generators, tally.loops)[0].value(node.elt)
+                    tally.add(item)
+                    program.emit(f"{items}.append({item})")
+                return tally.filled(items)
             case ast.DictComp():
-                mapping = program.assign("{}", types=(dict,))
+                mapping, tally = program.assign("{}", types=(dict,)), Tally(self.shared, self.site(node))
                 with program.nesting():
-                    inner, _ = self.loops(node.generators)
-                    key = inner._key(node, node.key)
-                    program.emit(f"{mapping}[{key}] = {inner.value(node.value)}")
-                return mapping
+                    inner, _ = self.loops(node.generators, tally.loops)
+                    key, item = inner._key(node, node.key), inner.value(node.value)
+                    tally.add(key, item)
+                    program.emit(f"{mapping}[{key}] = {item}")
+                return tally.filled(mapping)
             case ast.JoinedStr():
                 return self._text(node)
             case ast.Call():
@@ -211,7 +216,8 @@ class Translator:
                 node, f'"{card}" is a list of messages, so it has no field "{key.literal}". {ways}'
             )
         explain = faults.missing_key if self.card_named(node.value, "index") else faults.missing_part
-        return program.assign(f"{container}[{key}]", self.site(node, container, key, explain=explain))
+        part = program.assign(f"{container}[{key}]", self.site(node, container, key, explain=explain))
+        return replace(part, path=container.path_by(key))
 
     def _shortcut(self, node: ast.BoolOp) -> Value:
         values = [self.value(node.values[0])]
@@ -220,7 +226,8 @@ class Translator:
             with self.program.block(f"if {result}:" if isinstance(node.op, ast.And) else f"if not {result}:"):
                 values.append(self.value(operand))
                 self.program.emit(f"{result} = {values[-1]}")
-        return replace(result, types=(bool,) if all(value.within([bool]) for value in values) else ())
+        types = (bool,) if all(value.within([bool]) for value in values) else ()
+        return replace(result, types=types, path=values[0].path if all(map(is_trifle, values[1:])) else ())
 
     def _compare(self, node: ast.Compare) -> Value:
         program, left = self.program, self.value(node.left)
@@ -257,19 +264,27 @@ class Translator:
         return result
 
     def _list(self, nodes: Sequence[ast.expr]) -> Value:
-        return self.program.assign(f"[{', '.join([self.value(node).code for node in nodes])}]", types=(list,))
+        items = one_by_one(self.shared, self.parsed.rule.place, map(self.value, nodes))
+        return holding(self.program.assign(f"[{', '.join(map(str, items))}]", types=(list,)), items)
 
     def _key(self, mapping: ast.expr, node: ast.expr) -> Value:
         return self.ensure(self.value(node), str, access.as_key, self.site(mapping))
 
     def _mapping(self, node: ast.Dict) -> Value:
-        entries = [
-            f"{self._key(node, key)}: {self.value(value)}"
-            if key
-            else f"**{self.ensure(self.value(value), dict, access.as_mapping, self.site(node))}"
-            for key, value in zip(node.keys, node.values, strict=True)
-        ]
-        return self.program.assign(f"{{{', '.join(entries)}}}", types=(dict,))
+        keys: list[Value] = []
+        entries: list[str] = []
+
+        def entry(key: ast.expr | None, part: ast.expr) -> Value:
+            if key:
+                keys.append(self._key(node, key))
+                value = self.value(part)
+            else:
+                value = self.ensure(self.value(part), dict, access.as_mapping, self.site(node))
+            entries.append(f"{keys[-1]}: {value}" if key else f"**{value}")
+            return value
+
+        values = one_by_one(self.shared, self.parsed.rule.place, map(entry, node.keys, node.values))
+        return holding(self.program.assign(f"{{{', '.join(entries)}}}", types=(dict,)), values, keys)
 
     def _text(self, node: ast.JoinedStr) -> Value:
         program, pieces = self.program, []
@@ -298,22 +313,29 @@ class Translator:
         """The list that a `for` clause goes through."""
         return self.ensure(self.unopened(node), list, access.as_list, Site(self.parsed.rule.place, "for"))
 
-    def loops(self, clauses: Sequence[ast.comprehension]) -> tuple["Translator", Variable]:
-        """Open a loop for each of one or more clauses. Returns the scope inside, and the innermost item."""
+    def loops(
+        self, clauses: Sequence[ast.comprehension], names: list[str] | None = None
+    ) -> tuple["Translator", Variable]:
+        """Open a loop for each of one or more clauses. Returns the scope inside, and the innermost item.
+
+        The loops' variables are added to `names`.
+        """
         inner = self
         for clause in clauses:
             items, name = inner.items(clause.iter), self.program.variable()
             loop = self.program.open(f"for {name} in {items}:")
-            inner, item = inner.enter(clause, name, self.shared.counter(loop, name, items))
+            if names is not None:
+                names.append(name)
+            inner, item = inner.enter(clause, name, items, self.shared.counter(loop, name, items))
         return inner, item
 
     def enter(
-        self, clause: ast.comprehension, name: str, position: Callable[[], str]
+        self, clause: ast.comprehension, name: str, items: Value, position: Callable[[], str]
     ) -> tuple["Translator", Variable]:
         """Bind a clause's names to the loop variable `name`, and skip the items that its `if` turns down."""
         if clause.is_async:
             self.problem(clause.target, '"async" is not allowed in a rule.')
-        value = Value(name, self.parsed.source(clause.target))
+        value = Value(name, self.parsed.source(clause.target), path=items.path_to(name))
         item = Variable(value, self.card_named(clause.iter, "list"), position)
         inner = self._bind(clause.target, item)
         for condition in clause.ifs:
@@ -338,5 +360,5 @@ class Translator:
         )
         inner = self
         for part, name in zip(target.elts, names, strict=True):
-            inner = inner._bind(part, Variable(Value(name)))
+            inner = inner._bind(part, Variable(Value(name, path=item.value.path_to(name))))
         return inner

@@ -38,6 +38,14 @@ ABSENT = Absent()
 
 
 @dataclass(frozen=True)
+class SizeLimits:
+    """The settings of these names under `limits`."""
+
+    message_size: int = 64 * 2**20
+    held_size: int = 512 * 2**20
+
+
+@dataclass(frozen=True)
 class CardRules:
     """The rules of one output card. With neither `body` nor `set`, it forwards its innermost item."""
 
@@ -50,6 +58,9 @@ class CardRules:
     set: Mapping[str, Template] | None = None
     extras: Mapping[str, Template] = field(default_factory=dict)
     """Whichever of "to", "key", "headers" and "properties" are built for each message."""
+    limits: SizeLimits = SizeLimits()
+    is_scratch: bool = False
+    """Its values are only for later cards, so they may be larger than a message."""
 
 
 class Context(Protocol):
@@ -61,6 +72,9 @@ class Context(Protocol):
 
     def meta_at(self, card: str, index: int) -> Mapping[str, Any]:
         """`meta` of the item at this index of a card's list."""
+
+    def number_at(self, card: str, index: int) -> int:
+        """The same for all the items of a card that descend from one input message."""
 
     def meta_of(self, item: Any) -> Mapping[str, Any] | None:
         """`meta` of an item found by object identity; None if it is no card's item."""

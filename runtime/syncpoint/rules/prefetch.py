@@ -6,7 +6,7 @@ table only notes its key.
 """
 
 import ast
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from decimal import localcontext
 from typing import Any
@@ -15,24 +15,28 @@ from syncpoint.rules.access import as_key
 from syncpoint.rules.arithmetic import EXACT
 from syncpoint.rules.model import Context, Interrupt
 from syncpoint.rules.scope import Surroundings
+from syncpoint.rules.sizes import Budget
 
 
 def key_guesser(
-    shared: Surroundings, table: str, tables: Iterable[str]
+    shared: Surroundings,
+    table: str,
+    tables: Iterable[str],
+    budget: Callable[[Mapping[str, Any], Context], Budget],
 ) -> Callable[[Mapping[str, Any], Context], list[Any]]:
     """`table` and `tables` are the function's variables for this lookup card and for all of them."""
     tree = shared.program.tree()
     function = tree.body[0]
     assert isinstance(function, ast.FunctionDef)
     function.args.args.append(ast.arg("note"))
-    function.body = _Pruner(table, {*tables, *shared.effects}).prune(function.body[:-1])
+    function.body = _Pruner(table, {*tables, *shared.effects}, shared.counters).prune(function.body[:-1])
     visit = shared.program.define(ast.fix_missing_locations(tree))
 
     def guess(cards: Mapping[str, Any], context: Context) -> list[Any]:
         keys: dict[Any, None] = {}
         # The build meets the same trouble, and reports it.
         with localcontext(EXACT), suppress(Exception, Interrupt):
-            visit(cards, context, None, lambda key: keys.setdefault(as_key(key)))
+            visit(cards, context, None, budget(cards, context), lambda key: keys.setdefault(as_key(key)))
         keys.pop(None, None)
         return list(keys)
 
@@ -50,14 +54,15 @@ def _written(statement: ast.AST) -> set[str]:
         case ast.Expr(value=ast.Call(func=ast.Attribute(value=target))):
             return _names(target)
         case ast.AugAssign():
-            return _names(statement.target) - {"ranged"}
+            return _names(statement.target)
     return set()
 
 
 class _Pruner:
-    def __init__(self, table: str, unknown: set[str]) -> None:
+    def __init__(self, table: str, unknown: set[str], counters: Collection[str]) -> None:
         self.table = table
         self.unknown = unknown
+        self.counters = counters
 
     def prune(self, statements: list[ast.stmt]) -> list[ast.stmt]:
         return [kept for statement in statements for kept in self._keep(statement)] or [ast.Pass()]
@@ -68,7 +73,8 @@ class _Pruner:
                 statement.body = self.prune(statement.body)
                 statement.handlers[0].body = [ast.Pass()]
             case ast.For() if _names(statement.iter) & self.unknown:
-                self.unknown.update(*map(_written, ast.walk(statement)))
+                written = set[str]().union(*map(_written, ast.walk(statement)))
+                self.unknown |= written.difference(self.counters)
                 return []
             case ast.For():
                 statement.body = self.prune(statement.body)
@@ -78,7 +84,7 @@ class _Pruner:
                 kept = self.prune(
                     [s for s in branches if not isinstance(s, ast.Continue | ast.Break | ast.Raise)]
                 )
-                self.unknown |= written
+                self.unknown |= written.difference(self.counters)
                 return kept
             case ast.If():
                 statement.body = self.prune(statement.body)
@@ -89,6 +95,7 @@ class _Pruner:
                     return []
                 return [ast.Expr(ast.Call(ast.Name("note", ast.Load()), [key], []))]
             case _ if _names(statement) & self.unknown:
-                self.unknown |= _written(statement)
+                # A counter goes on with what is known, so that the limits hold for the guess too.
+                self.unknown |= _written(statement).difference(self.counters)
                 return []
         return [statement]

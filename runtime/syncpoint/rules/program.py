@@ -35,12 +35,36 @@ class Value:
     """The types that it can have, if they are known."""
     is_literal: bool = False
     literal: Any = None
+    path: tuple[str, ...] = ()
+    """For a part of another value: that value's variable, then ".name" for each field on the way, and the
+    variable of each loop."""
+    contents: "Contents | None" = None
+    """For a list or mapping that the rule builds."""
 
     def __str__(self) -> str:
         return self.code
 
+    def path_to(self, step: str) -> tuple[str, ...]:
+        return (*(self.path or (self.code,)), step)
+
+    def path_by(self, key: "Value") -> tuple[str, ...]:
+        """The path of `self[key]`; empty unless the key is a field's name."""
+        return self.path_to(f".{key.literal}") if key.is_literal and key.within([str]) else ()
+
     def within(self, types: Sequence[type]) -> bool:
         return bool(self.types) and all(kind in types for kind in self.types)
+
+
+@dataclass(frozen=True)
+class Contents:
+    """What a list or mapping holds, so that it can be weighed without going through it."""
+
+    weight: int
+    """As far as it is known beforehand."""
+    parts: Sequence[Value]
+    """The values in it that have not been weighed."""
+    counter: str | None = None
+    """If a loop filled it: a variable with the weight of all but `parts`, of which only the paths remain."""
 
 
 Explain = Callable[["Site", Sequence[Any]], tuple[str, str] | None]

@@ -9,9 +9,11 @@ from typing import Any
 import msgspec
 
 from syncpoint.rules.arithmetic import number, whole
-from syncpoint.rules.errors import RuleError, WrongKind, check_characters, describe, quote
+from syncpoint.rules.errors import RuleError, WrongKind, check_characters, describe, most_characters, quote
+from syncpoint.rules.sizes import weigh
 
 MOST_WIDTH = 100_000
+_JSON_TO_MEMORY = 8
 
 # The hook serves what the engine gives: concat's subclass of str, and mappings that are not dicts.
 _JSON = msgspec.json.Encoder(
@@ -24,6 +26,14 @@ _DIRECTIVE = re.compile(r"(?s)%(-[dmHIMSj]|.?)")
 
 
 def as_json(value: Any) -> str:
+    # A value in memory is several times its JSON, so only a far larger one is refused unseen.
+    most = _JSON_TO_MEMORY * most_characters()
+    if (weight := weigh(value, most)) > most:
+        check_characters(weight)
+    return encode_json(value)
+
+
+def encode_json(value: Any) -> str:
     encoded = _JSON.encode(value)
     check_characters(len(encoded))
     return encoded.decode()

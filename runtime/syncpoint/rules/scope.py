@@ -41,12 +41,14 @@ class Surroundings:
     unset_lets: set[str] = field(default_factory=set)
     """For a good error when a let is used too early."""
     effects: set[str] = field(default_factory=set)
-    """The global names of functions that only the real build may call."""
+    """The names of the functions that only the real build may call, and of the lists that it fills."""
     calls_own_functions: bool = False
     uses_source: bool = False
     finds_items: bool = False
     """A rule asks for the `meta` of a value, which is looked for among the cards' items."""
     uses_range: bool = False
+    counters: set[str] = field(default_factory=lambda: {"ranged", "unreported"})
+    """The variables that count towards a limit."""
 
     def card(self, name: str) -> Value:
         if name not in self.reads:

@@ -108,6 +108,9 @@ class _Context:
     def meta_at(self, card: str, index: int) -> Mapping[str, Any]:
         raise ValueError("meta() cannot be used in verify")
 
+    def number_at(self, card: str, index: int) -> int:
+        return index
+
     def meta_of(self, item: Any) -> None:
         return None
 

@@ -306,6 +306,9 @@ class Burst:
             meta["source"] = items.parents[index]
         return meta
 
+    def number_at(self, card: str, index: int) -> int:
+        return self.items(self._output.cards.get(card, card)).numbers[index]
+
     def meta_of(self, item: Any) -> Mapping[str, Any] | None:
         place = self._find(item, in_tables=False) or self._find(item, in_tables=True)
         return self.meta_at(*place) if place else None

@@ -92,15 +92,13 @@ def unquote(text: str) -> str:
 
 def urlencode(fields: dict[Any, Any]) -> str:
     """A query string; a list repeats its name. Example: `urlencode({"q": "a b", "n": 1})` → `"q=a+b&n=1"`"""
-    query = urllib.parse.urlencode(
-        [
-            (as_text(name), as_text(part))
-            for name, value in fields.items()
-            for part in (value if isinstance(value, list) else [value])
-        ]
-    )
-    check_characters(len(query))
-    return query
+    pairs, size = [], -1
+    for name, value in fields.items():
+        for part in value if isinstance(value, list) else [value]:
+            pairs.append(urllib.parse.urlencode([(as_text(name), as_text(part))]))
+            size += len(pairs[-1]) + 1
+            check_characters(size)
+    return "&".join(pairs)
 
 
 def to_json(value: Any) -> str:

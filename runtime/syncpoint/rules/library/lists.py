@@ -73,7 +73,10 @@ def len_(value: Any) -> int:
 
 def list_(value: Any) -> list[Any]:
     """A list of the items, the keys or the characters. Example: `list("ab")` → `["a", "b"]`"""
-    return list(value) if isinstance(value, str | bytes) else as_list(value)
+    if isinstance(value, str | bytes):
+        check_items(len(value))
+        return list(value)
+    return as_list(value)
 
 
 def range_(start: int, stop: int | None = None, step: int = 1) -> list[int]:

@@ -4,7 +4,7 @@ import unicodedata
 from typing import Any
 
 from syncpoint.rules.arithmetic import number
-from syncpoint.rules.errors import WrongKind, check_characters
+from syncpoint.rules.errors import MOST_ITEMS, WrongKind, check_characters, check_items
 from syncpoint.rules.library import parameters
 from syncpoint.rules.rendering import as_text, check_width, formatted
 
@@ -106,11 +106,15 @@ def replace(text: str, old: str, new: str, count: int = -1) -> str:
 
 def split(text: str, separator: str | None = None, maxsplit: int = -1) -> list[str]:
     """The parts between separators, or between spaces. Example: `split("a,b", ",")` → `["a", "b"]`"""
-    return text.split(separator, max(-1, min(maxsplit, len(text))))
+    parts = text.split(separator, maxsplit if 0 <= maxsplit < MOST_ITEMS else MOST_ITEMS)
+    check_items(len(parts))
+    return parts
 
 
 def splitlines(text: str) -> list[str]:
     r"""The lines. Example: `splitlines("a\nb")` → `["a", "b"]`"""
+    if len(text) > MOST_ITEMS:
+        check_items(max(text.count("\n"), text.count("\r")))
     return text.splitlines()
 
 
