@@ -1,0 +1,34 @@
+"""All that the simulation knows of the engine's inside."""
+
+import threading
+from contextlib import contextmanager
+from importlib import import_module
+
+import syncpoint
+
+
+def spill_at_once():
+    spool = import_module("syncpoint.engine.spool")
+    assert spool.IN_MEMORY, "the spill threshold has moved"
+    spool.IN_MEMORY = 0
+
+
+@contextmanager
+def serving(path, observer, wake):
+    """Serve a map in a thread, and yield the list of its reports. `wake` ends its wait for requests."""
+    control, reports = syncpoint.Control(), []
+
+    def serve():
+        service = syncpoint.load_map(path)
+        while not control.finish and not any(report.error for report in reports):
+            reports.append(service.run(control=control, observer=observer))
+        # Decisions may still be on its queue.
+        last = syncpoint.load_map(path, overrides={"inputs.requests.listen": 0})
+        reports.append(last.run(observer=observer))
+
+    thread = threading.Thread(target=serve, daemon=True)
+    thread.start()
+    yield reports
+    control.finish = True
+    wake()
+    thread.join()
