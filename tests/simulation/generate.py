@@ -48,7 +48,8 @@ class Generator:
             self.add_output(first, self.any_output())
         if scenario.seen:
             self.remember(first)
-        elif self.chance("join", 0.05):
+        elif self.chance("join", 0.05) and (first.kind not in ("file", "kept") or self.mode != "default"):
+            # Beside a queue, an integral named file would be reference data, and the queue the work.
             self.join()
         elif first.kind in ("queue", "table") and self.chance("second", 0.15):
             self.add_output(self.add_input("z", "queue"), self.any_output())
@@ -151,6 +152,9 @@ class Generator:
         outputs = scenario.outputs_of(card)
         single = [o for o in outputs if not o.total and o.style != "seen"]
         fates = ["filtered"] + ["seen"] * bool(scenario.seen)
+        if not card.errors and any(o.style == "keyed" for o in outputs):
+            # After a loss of the state a row may be refused as a repeat, and needs somewhere to go.
+            card.errors = "local"
         if card.errors:
             fates += ["unreadable"] * (card.kind != "table")
             if single:
@@ -172,7 +176,8 @@ class Generator:
     def finish(self, first):
         scenario = self.scenario
         on_kafka = any(card.resource.startswith("kafka") for card in scenario.inputs)
-        scenario.named = on_kafka or self.rng.random() < 0.8
+        # Consumer groups, and markers on servers, need a stated name.
+        scenario.named = on_kafka or scenario.delivery == "exactly_once" or self.rng.random() < 0.8
         if self.throttled:
             # One message's requests always fit.
             scenario.quota = 1 + sum(len(o.parts) for o in scenario.outputs if o.kind == "web")

@@ -7,8 +7,8 @@ import pytest
 
 from tests.simulation.trials import play
 
-SEEDS = 48
-KILLS = 12
+SEEDS = 60
+KILLS = 14
 
 
 @pytest.fixture(scope="module")
