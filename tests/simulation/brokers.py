@@ -17,7 +17,7 @@ from syncpoint.adapter import (
     Target,
     Unavailable,
 )
-from tests.simulation.world import World, killable
+from tests.simulation.world import World, in_service, killable
 
 NATIVE = {"atomic": True, "transactional": True, "identity": "all", "markers": "exclusive"}
 KINDS = {
@@ -146,7 +146,8 @@ class BrokerSource(Source):
     def fetch(self, limit, wait, room):
         session, delivered = self.session, self.session.servers.delivered
         session.confirm()
-        session.world.changed.wait_for(lambda: self._free() or session.world.closing, wait)
+        if wait and in_service() and not self._free():
+            session.world.let_caller_run()
         # Kafka cannot tell a first delivery.
         fetched = [
             replace(m, redelivered=session.kind == "kafka" or m.receipt in delivered)
@@ -230,5 +231,7 @@ class BrokerInbox(Inbox):
     @killable
     def receive(self, wait):
         queues, queue = self.world.servers.queues, (self.url, self.address)
+        if not queues[queue]:
+            self.world.let_service_run()
         self.world.changed.wait_for(lambda: queues[queue], wait)
         return queues.pop(queue)

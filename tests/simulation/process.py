@@ -70,22 +70,21 @@ def _live(scenario, root, path, kill_at):
             (root / "ending").write_bytes(pickle.dumps(Ending(how, world.points, modules=modules, **parts)))
             os._exit(0)
 
-    def wake():
-        with world.changed:
-            world.closing = True
-            world.changed.notify_all()
-
     gc.freeze()
     signal.alarm(LONGEST_RUN)
     logging.disable()
     os.chdir(path.parent)
-    world = World.current = World(Servers.load(root), scenario.quota, kill_at, lambda: end("killed"))
+    world = World.current = World(Servers.load(root), scenario, kill_at, lambda: end("killed"))
     threading.excepthook = lambda _: end("crashed", error=traceback.format_exc())
     try:
         if scenario.spills:
             hooks.spill_at_once()
         job, service = syncpoint.load_map(path), root / "service" / "service.yaml"
-        with hooks.serving(service, Steps(), wake) if scenario.call else nullcontext([]) as served:
+        with (
+            hooks.serving(service, Steps(), world.release_service)
+            if scenario.call
+            else nullcontext([]) as served
+        ):
             report = job.run(observer=Steps())
         end("finished", report=report.to_dict(), service_reports=[each.to_dict() for each in served])
     except Exception:

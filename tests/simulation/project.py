@@ -147,7 +147,7 @@ def write_service(scenario, root):
     card, folder = scenario.call, root / "service"
     folder.mkdir()
     project = {"resources": {card.resource: RESOURCES[card.resource]} if card.resource in RESOURCES else {}}
-    if card.resource in ("local", "other"):
+    if scenario.calls_locally:
         project["state"] = "../project/.syncpoint"
     where = {"where": 'r.fate != "refused" or reject("it is refused")'} if card.refuses else {}
     service = {

@@ -100,6 +100,10 @@ class Scenario:
         return next((card for card in self.outputs if card.kind == "call"), None)
 
     @property
+    def calls_locally(self):
+        return bool(self.call) and self.call.resource in LOCAL
+
+    @property
     def resources(self):
         used = {card.resource for card in self.inputs + self.outputs}
         return used | {card.errors for card in self.inputs if card.errors}

@@ -129,7 +129,7 @@ class Game:
         # Under a new name it is another map, which must not touch this one's file.
         usable["rename-file"] = scenario.named or not scenario.creates_file
         # A service on local queues shares the state, and its staged work is nowhere else.
-        usable["lose-state"] = not (scenario.call and scenario.call.resource in LOCAL)
+        usable["lose-state"] = not scenario.calls_locally
         usable["lose-folder"] = not scenario.resources & set(LOCAL)
         return [name for name in FOLLOW_UPS if usable[name]]
 
@@ -140,7 +140,7 @@ class Game:
         rng = random.Random(self.scenario.seed)
         follow_ups += [name for name in follow_ups if name in ("restart", "lose-state")]
         rng.shuffle(follow_ups)
-        # Each point draws for itself, so that the threads' order of points changes nothing.
+        # Each point draws for itself, so that one point more or less changes few of the others.
         draw = lambda point: random.Random(f"{self.scenario.seed} {point}").expovariate(_weight(point))  # noqa: E731
         chosen = cycle(sorted(points, key=draw))
         return [

@@ -42,25 +42,54 @@ class World:
 
     current = None
 
-    def __init__(self, servers, quota, kill_at, die):
-        self.servers, self.quota = servers, quota
+    def __init__(self, servers, scenario, kill_at, die):
+        self.servers, self.quota = servers, scenario.quota
         self.changed = threading.Condition()
         """Held during every adapter call, since a called service runs in a second thread."""
-        self.closing = False
+        self.takes_turns = bool(scenario.call) and not scenario.calls_locally
+        """A service runs only while its caller waits, so that every replay takes the same course. Real
+        local queues offer no place to arrange that."""
+        self.service_turn = self.closing = False
         self.writers = {}
         """The latest session to open each exclusive marker log."""
         self.points = []
         self._counts, self._kill_at, self._die = Counter(), kill_at, die
 
     def pass_point(self, name):
-        """A point is its name and how often that has come, which does not depend on the other thread."""
+        """A point is its name and how often that name has come."""
         with self.changed:
-            if threading.current_thread() is not threading.main_thread():
+            if in_service():
+                if not self.takes_turns:
+                    return
+                self._await_service_turn()
                 name = f"service {name}"
             self._counts[name] += 1
             self.points.append(f"{name} #{self._counts[name]}")
             if self._kill_at in (self.points[-1], len(self.points)):
                 self._die()
+
+    def _await_service_turn(self):
+        self.changed.wait_for(lambda: self.service_turn or self.closing)
+
+    def let_service_run(self):
+        self.service_turn = True
+        self.changed.notify_all()
+        # A service that has failed never hands back.
+        self.changed.wait_for(lambda: not self.service_turn, 10)
+
+    def let_caller_run(self):
+        self.service_turn = False
+        self.changed.notify_all()
+        self._await_service_turn()
+
+    def release_service(self):
+        with self.changed:
+            self.closing = True
+            self.changed.notify_all()
+
+
+def in_service():
+    return threading.current_thread() is not threading.main_thread()
 
 
 def killable(method):
@@ -74,7 +103,6 @@ def killable(method):
             try:
                 return method(self, *arguments, **keywords)
             finally:
-                world.changed.notify_all()
                 world.pass_point(f"after {name}")
 
     return call
