@@ -203,21 +203,26 @@ def die_at(step_name):
     return Dying()
 
 
-def test_recovery_writes_each_put_where_it_was_meant_to_go_and_sets_a_refused_one_aside(space, monkeypatch):
+@pytest.mark.parametrize("is_taken", [False, True], ids=["our own row", "another's row"])
+def test_recovery_writes_each_put_where_it_was_meant_to_go_and_sets_a_refused_one_aside(
+    space, monkeypatch, is_taken
+):
     space.project({"db": Sqlite.settings})
-    Sqlite(space).execute("CREATE TABLE paid (n INTEGER PRIMARY KEY)")
-    client = syncpoint.connect(observer=die_at("after commit of db"))
+    Sqlite(space).execute("CREATE TABLE paid (n INTEGER PRIMARY KEY, who TEXT)")
+    client = syncpoint.connect(observer=die_at("before commit of db" if is_taken else "after commit of db"))
     with pytest.raises(Died), client, client.transaction(LONG) as transaction:
         for address in ("db:paid", "file:paid.jsonl", "local:paid"):
-            transaction.put(address, {"n": 1})
+            transaction.put(address, {"n": 1, "who": "us"})
+    if is_taken:
+        Sqlite(space).execute("INSERT INTO paid VALUES (1, 'them')")
     monkeypatch.chdir(space.write("elsewhere/note", "").parent)
     for _ in range(2):
         with syncpoint.transaction(LONG):
             pass
-    assert (space.folder / "paid.jsonl").read_text() == '{"n":1}\n'
+    assert (space.folder / "paid.jsonl").read_text() == '{"n":1,"who":"us"}\n'
     assert (space.ns("local:paid"), Sqlite(space).execute("SELECT n FROM paid")) == ([1], [(1,)])
-    [refused] = space.messages("local:programs.errors")
-    assert (refused.headers["syncpoint-origin"], rows(space, "calls")) == ("db:paid", 0)
+    origins = [refused.headers["syncpoint-origin"] for refused in space.messages("local:programs.errors")]
+    assert (origins, rows(space, "parts")) == (["db:paid"] * is_taken, 0)
 
 
 def test_client_does_not_recover_inside_its_own_transaction(space):

@@ -152,7 +152,7 @@ def test_held_limit_ends_the_run_and_commits(space):
     space.put("local:in", numbered(25))
     report = space.run(inputs__items__fetch_unit=4)
     assert warnings(report) == ["left-on-queue"] and "adapter_scope: burst" in report.warnings[0].message
-    assert (space.ns("local:out"), len(space.ns("local:in"))) == ([4, 4, 2], 15)
+    assert (space.ns("local:out"), len(space.ns("local:in"))) == ([4, 4], 17)
 
 
 def test_burst_scope_goes_past_the_held_limit(space):
@@ -165,10 +165,10 @@ def test_burst_scope_goes_past_the_held_limit(space):
 def test_integral_file_is_refused_rather_than_cut_short(space):
     space.map(FORWARD.replace("local:in", "file:in.jsonl") + "    limits: {held_size: 100}")
     space.write("in.jsonl", '{"n": 1}\n' * 100)
-    report = space.run()
+    report = space.run(inputs__in__quantity="all")
     assert report.exit_code == 1 and "card_mode: burst" in report.error
     assert space.ns("local:out") == []
-    assert space.run(inputs__in__card_mode="burst").outputs["out"].written == 100
+    assert space.run().outputs["out"].written == 100
 
 
 def test_staged_output_that_spills_to_disk_arrives_whole_and_in_order(space, monkeypatch):

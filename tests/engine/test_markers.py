@@ -1,9 +1,9 @@
 """The stored form of commit markers. The kill tests show what they do."""
 
 import pytest
-from syncpoint.engine.markers import Ledger
 
 from syncpoint.adapter import AdapterError, MarkerLog
+from syncpoint.transaction.markers import MarkerLedger
 
 OF_MESSAGES = bytes.fromhex(
     "9601a86c6f63616c3a696ecb41d954fc40000000c41030313233343536373839616263646566c0c0"
@@ -25,14 +25,14 @@ class Stored(MarkerLog):
 
 
 def test_markers_of_version_1_are_read():
-    ledger = Ledger([])
+    ledger = MarkerLedger()
     ledger.read(Stored(OF_MESSAGES, OF_RECORDS))
-    assert ledger.known({b"0123456789abcdef", b"fedcba9876543210"}) == {b"0123456789abcdef"}
-    ledger.begin_work("items", "work-1")
-    assert ledger.earlier_positions("items", "copy") == {2, 3, 7}
+    of_messages, of_records = ledger.markers.values()
+    assert (of_messages.source, of_messages.packed) == ("local:in", b"0123456789abcdef")
+    assert (of_records.work, of_records.destination, of_records.positions()) == ("work-1", "copy", [2, 3, 7])
 
 
-@pytest.mark.parametrize("data", [OF_MESSAGES.replace(b"\x96\x01", b"\x96\x02"), OF_MESSAGES[:-5], b""])
+@pytest.mark.parametrize("data", [OF_MESSAGES.replace(b"\x96\x01", b"\x96\x03"), OF_MESSAGES[:-5], b""])
 def test_newer_or_damaged_marker_is_refused(data):
     with pytest.raises(AdapterError, match="newer Syncpoint"):
-        Ledger([]).read(Stored(data))
+        MarkerLedger().read(Stored(data))

@@ -66,12 +66,18 @@ def test_explain_states_the_guarantee_of_each_pair(space, source, target, by_def
         assert space.load(delivery=ONCE).explain()["delivery"][0]["guarantee"] == ONCE
 
 
-def test_total_is_exactly_once_only_in_one_native_transaction(space):
-    space.map(pair("kafka", "kafka", ONCE, "body: =len(a)"))
-    assert space.load().explain()["delivery"][0]["guarantee"] == ONCE
-    assert (
-        "do not each come from one message" in space.problems(pair("kafka", "db", ONCE, "body: =len(a)"))[0]
+@pytest.mark.parametrize(("target", "recorded"), [("kafka", {}), ("db", {"b": "total"})])
+def test_total_is_exactly_once_by_one_native_transaction_or_by_a_record(space, target, recorded):
+    space.map(pair("kafka", target, ONCE, "body: =len(a)"))
+    assert (space.load().explain()["delivery"][0]["guarantee"], space.load().plan.recorded) == (
+        ONCE,
+        recorded,
     )
+
+
+def test_total_that_commits_before_its_input_is_not_exactly_once(space):
+    rules = "body: =len(a), adapter_scope: card"
+    assert "the same adapter_scope" in space.problems(pair("kafka", "db", ONCE, rules))[0]
 
 
 @pytest.mark.parametrize(("source", "target", "delivery"), [("kafka", "local", ""), ("local", "db", ONCE)])

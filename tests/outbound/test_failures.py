@@ -75,7 +75,7 @@ def test_entry_is_not_processed_while_one_of_its_requests_is_undelivered(lite_sh
     shop.install(output={"for": "c in changes for part in [1, 2]", "body": {"id": "=c.key * 10 + part"}})
     shop.add(1, 2)
     shop.refuse(22)
-    assert "repeats" in shop.run().error
+    assert "422" in shop.run().error
     assert shop.entries("status") == [("processed",), ("error",)]
 
 
@@ -155,15 +155,13 @@ def test_outage_uses_no_try_and_changes_keep_collecting(shop):
     assert shop.send() == [("insert", 2, "c2"), ("insert", 3, "c3")]
 
 
-def test_kill_between_delivery_and_the_status_update_repeats_with_the_same_keys(shop):
+def test_kill_between_delivery_and_the_status_update_sends_nothing_again(shop):
     shop.install()
     shop.add(1, 2)
     kill_at("before commit of db:")
     assert len(shop.taken()) == 2
     assert shop.entries("status", "tries") == [("new", 0)] * 2
-    assert shop.send() == [("insert", 1, "c1"), ("insert", 2, "c2")]
-    keys = shop.service.header("Idempotency-Key")
-    assert keys[:2] == keys[2:]
+    assert shop.send() == []
     assert shop.entries("status") == [("processed",)] * 2
 
 
@@ -245,4 +243,4 @@ def test_lost_database_connection_before_the_status_update_loses_nothing(pg_shop
     report = shop.run()
     assert (report.exit_code, warnings(report)) == (3, [])
     shop.service.script(200)
-    assert shop.send() == [("insert", 1, "c1")]
+    assert (len(shop.taken()), shop.send()) == (1, [])

@@ -8,9 +8,9 @@ import syncpoint
 
 
 def spill_at_once():
-    spool = import_module("syncpoint.engine.spool")
-    assert spool.IN_MEMORY, "the spill threshold has moved"
-    spool.IN_MEMORY = 0
+    staging = import_module("syncpoint.transaction.staging")
+    assert staging.IN_MEMORY, "the spill threshold has moved"
+    staging.IN_MEMORY = 0
 
 
 @contextmanager

@@ -21,7 +21,7 @@ class Oracle:
     guarantees: dict
     """By input and output, as `explain` gave them."""
     upset: str | None = None
-    """None if nothing went wrong; else "crash", "state" (it was lost) or "name" (the map has another)."""
+    """None if nothing went wrong; else "crash", or "state" if that was lost."""
 
     def check(self, holdings):
         for source in self.scenario.inputs:
@@ -48,13 +48,13 @@ class Oracle:
         if self.upset is None:
             # A call outside the transaction is made again when its burst is rebuilt.
             return card.settings.get("transactional", True)
-        if self.upset == "name" or (self.upset == "state" and (card.total or card.kind == "call")):
+        if self.upset == "state" and (card.total or card.kind == "call"):
             return False
         return self.guarantees[source.name, card.name] == "exactly_once"
 
     def _may_hit_own_row(self, source):
         keyed = [card for card in self.scenario.outputs_of(source) if card.style == "keyed"]
-        return self.upset in ("state", "name") and not all(self._is_once(source, card) for card in keyed)
+        return self.upset == "state" and not all(self._is_once(source, card) for card in keyed)
 
     def _check_joined(self, source, item, holdings):
         [card] = self.scenario.outputs_of(source)

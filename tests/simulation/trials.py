@@ -104,8 +104,13 @@ class Game:
             return self._load()
 
     def _hold_totals_to_single_messages(self, folder):
-        """A total must be exactly once wherever single messages are, even if `explain` promises less."""
-        totals = [card for card in self.scenario.outputs if card.total]
+        """A total that commits with its input must be exactly once wherever single messages are, even if
+        `explain` promises less."""
+        together = {
+            frozenset(group["cards"]): group["scope"] for group in self._load().explain()["transactions"]
+        }
+        scopes = {name: scope for cards, scope in together.items() for name in cards}
+        totals = [c for c in self.scenario.outputs if c.total and scopes[c.name] == scopes[c.source]]
         if totals:
             twin = replace(self.scenario, outputs=[replace(o, total=False) for o in self.scenario.outputs])
             single = _guarantees(syncpoint.load_map(Project(twin).write(folder)))
@@ -126,8 +131,6 @@ class Game:
         usable = dict.fromkeys(FOLLOW_UPS, True)
         for edit in ("reorder", "rename-resources", "fetch-unit"):
             usable[edit] = Project(scenario, edit).text() != text
-        # Under a new name it is another map, which must not touch this one's file.
-        usable["rename-file"] = scenario.named or not scenario.creates_file
         # A service on local queues shares the state, and its staged work is nowhere else.
         usable["lose-state"] = not scenario.calls_locally
         usable["lose-folder"] = not scenario.resources & set(LOCAL)
@@ -170,8 +173,6 @@ class Game:
             path = self._follow_up(trial.then)
             if trial.then in LOSSES:
                 oracle.upset = "state"
-            elif trial.then == "rename-file" and not scenario.named:
-                oracle.upset = "name"
         stuck = self._run_to_rest(path, oracle, trial.again)
         for ending in self.endings:
             if ending.how in ("crashed", "hung"):

@@ -51,7 +51,7 @@ def test_markers_help_only_where_the_real_map_would_have_them(space):
     assert (table["promised"], table["after commit of kafka:out"]) == (["exactly_once"], ["-", "ok"])
     crossing(space, "rabbit:in", "local:out")
     space.write("map.test.yaml", one("{src: {messages: [{body: 1}, {body: 2, id: null}]}}", "{}"))
-    assert rows(space.cli("crash-test", "m").stdout)["after commit of local:out"] == ["1 doubled", "allowed"]
+    assert rows(space.cli("crash-test", "m").stdout)["after commit of local:out"] == ["2 doubled", "allowed"]
 
 
 @pytest.mark.parametrize(
@@ -71,7 +71,7 @@ def test_loss_of_a_may_lose_map_is_shown(space, setting, step):
     ("fault", "step", "damage"),
     [
         (
-            "import syncpoint.plan.transactions as t; t._commit_rank = lambda link: not link.inputs",
+            "import syncpoint.plan.transactions as t; t._commit_rank = lambda link, *_: not link.inputs",
             "after commit of local:in",
             "2 lost",
         ),
@@ -114,11 +114,14 @@ def test_kept_file_is_resumed_and_values_that_vary_are_no_loss(space):
 
 
 def test_restart_that_fails_with_its_work_still_waiting_is_stuck_and_no_loss(space):
-    crossing(
-        space, "local:in", "file:out.jsonl", more=", card_mode: burst, fetch_unit: 1, adapter_scope: burst"
-    )
-    output = space.cli("crash-test", "m", "--repeats", "2").stdout
-    assert rows(output)["after commit of local:in (1/2)"] == ["1 unwritten", "stuck"]
+    crossing(space, "local:in", "other:out", more=", card_mode: burst, fetch_unit: 1, adapter_scope: burst")
+    refuse = "def number(n, back):\n    if n == 2 and back:\n        raise ValueError\n    return n"
+    space.write("functions.py", refuse)
+    body = "outputs.out.where=number(run.burst + 1, meta(src[0]).redelivered) > 0"
+    output = space.cli(
+        "crash-test", "m", "--repeats", "2", "--set", "functions=functions.py", "--set", body
+    ).stdout
+    assert rows(output)["before commit of other:out (2/2)"] == ["1 unwritten", "stuck"]
     assert "The restart failed" in output
     assert "the restart could not finish" in output
 

@@ -17,7 +17,7 @@ from syncpoint.engine.rejects import ERROR, ORIGIN
 from syncpoint.engine.sessions import verify_held
 from syncpoint.exit_codes import ExitCode
 from syncpoint.failure import RunFailure
-from syncpoint.plan.addresses import BadAddress
+from syncpoint.plan.addresses import BadAddress, renamed
 from syncpoint.problems import MapError
 from syncpoint.rpc.caller import Caller
 from syncpoint.rpc.journal import RpcTransaction
@@ -94,7 +94,8 @@ class Programs(Recoverer):
 
     def locate(self, address: Address) -> Destination | None:
         with suppress(BadAddress, MapError):
-            return adding_destination(endpoint_for(str(address), self.project))
+            found = renamed(str(address), address.server, self.project, self.project.folder)
+            return adding_destination(endpoint_for(found, self.project))
         return None
 
     def refused(self, participant: Participant, refusal: MessagesRefused, share: Share) -> None:

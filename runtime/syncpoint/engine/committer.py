@@ -1,6 +1,7 @@
 """A map as a client of the coordinator: what goes into a commit, and what comes of it."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 from syncpoint.adapter import AdapterError
 from syncpoint.engine.control import RunContext, log
@@ -52,6 +53,11 @@ class Committer(Client):
         self.is_recorded = False
         """A commit has failed, and its record stands."""
 
+    @property
+    def covers(self) -> bool:
+        """Whether a record of this commit stands for all of its input messages' work."""
+        return self._plan.covering_scope in self._scopes
+
     # Committing
 
     def commit(self, scopes: Collection[str], participants: Sequence[Participant] | None = None) -> None:
@@ -72,17 +78,24 @@ class Committer(Client):
         ]
         for participant in own:
             participant.accept()
-        self.commit((), own)
+        with self._while_building():
+            self.commit((), own)
 
     def deliver(self, service: Participant) -> None:
         """Send a web output ahead of its scope's end, while the other outputs can still be built again."""
         service.accept()
+        with self._while_building():
+            Coordinator(Share(self, [service], log=self._log)).commit()
+        self._context.is_ahead = True
+
+    @contextmanager
+    def _while_building(self) -> Iterator[None]:
+        """What is rejected then need not be left out of the other outputs, which are built again."""
         self._is_early = True
         try:
-            Coordinator(Share(self, [service], log=self._log)).commit()
+            yield
         finally:
             self._is_early = False
-        self._context.is_ahead = not self._context.dry
 
     def share(
         self,
@@ -154,12 +167,14 @@ class Committer(Client):
             marks
             for reader in self._readers.values()
             if self._outcomes.is_open(reader.card) and not reader.card.is_table
-            for marks in self._redeliveries.covers(reader.card, reader.reached)
+            for marks in self._redeliveries.covers(
+                reader.card, reader.reached, self.covers and reader.card.commits
+            )
         ]
         joint = {
-            each: self._redeliveries.anchors(each) if self._plan.covers else None
+            each: self._redeliveries.anchors(each) if self.covers else None
             for each in participants
-            if each.consumes and each.buffer and not (self._plan.covers and each.ledger)
+            if each.consumes and each.buffer and not (self.covers and each.ledger)
         }
         return CommitRecord(self._log, covers, joint)
 

@@ -37,7 +37,7 @@ class Failing:
             notes.append(f"Then, while settling: {second}")
         finally:
             committer.release()
-        is_repeated = not (is_recorded and plan.covers)
+        is_repeated = not (is_recorded and committer.covers)
         if is_recorded:
             notes.append("The commit is recorded in the state, and the next run finishes it.")
         has_returned = any(self.outcomes.counts(card).rolled_back for card in plan.inputs.values())

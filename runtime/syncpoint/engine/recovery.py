@@ -9,7 +9,7 @@ from syncpoint.engine.backoff import Backoff
 from syncpoint.engine.control import RunContext
 from syncpoint.engine.sessions import OWN_WORK, Sessions
 from syncpoint.formats import FormatOptions, make_format
-from syncpoint.plan.addresses import BadAddress, resolve
+from syncpoint.plan.addresses import BadAddress, renamed, resolve
 from syncpoint.plan.model import Plan
 from syncpoint.plan.planner import make_plan
 from syncpoint.problems import MapError
@@ -118,11 +118,13 @@ class MapRecoverer(Recoverer):
         )
 
     def _outside_the_plan(self, address: Address) -> tuple[Endpoint, Format] | None:
-        source = self._context.plan.source
+        project, folder = self._context.plan.source.project, self._context.plan.source.path.parent
         try:
-            endpoint = resolve(str(address), source.project, source.path.parent, partial=True)
+            endpoint = resolve(
+                renamed(str(address), address.server, project, folder), project, folder, partial=True
+            )
             if endpoint.capabilities.assumption:
-                source.project.discover(endpoint.resource)
+                project.discover(endpoint.resource)
                 return self._outside_the_plan(address)
         except (BadAddress, MapError):
             return None

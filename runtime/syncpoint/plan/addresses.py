@@ -1,14 +1,25 @@
 """From `resource:name` to an endpoint."""
 
+from contextlib import suppress
 from pathlib import Path
 
-from syncpoint.problems import did_you_mean
+from syncpoint.problems import MapError, did_you_mean
 from syncpoint.settings.project import PROJECT_FILE, Project
 from syncpoint.transaction.model import Endpoint
 
 
 class BadAddress(ValueError):
     pass
+
+
+def renamed(address: str, server: str, project: Project, files: Path) -> str:
+    """A stored address, under the name that the project has for its resource today."""
+    resource, _, name = address.partition(":")
+    for candidate in () if resource in project.resource_names else project.resource_names:
+        with suppress(MapError):
+            if Endpoint(project.connector(candidate, files), name).server == server:
+                return f"{candidate}:{name}"
+    return address
 
 
 def resolve(address: str, project: Project, files: Path, partial: bool = False) -> Endpoint:

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from syncpoint.plan.flow import Flow
 from syncpoint.plan.model import Delivery, Guarantee, Input, Link, Output, RecordReason
+from syncpoint.settings.models import Scope
 from syncpoint.transaction.model import Destination
 
 _REPEATS = "A crash after {output} commits and before {input} does repeats that commit's messages."
@@ -78,7 +79,7 @@ class Guarantees:
             return f'"{end.endpoint.resource}" has no transaction that could hold a commit marker.'
         if output and is_own and end.card.on_success == "replace" and not self._goes_on(source, output):
             return "Each run replaces the file, so a repeated run must write every message again."
-        if obstacle := self._why_unnamed(source, output) if is_own else self._why_not_covered(source):
+        if obstacle := self._why_unnamed(source, output) if is_own else self._why_not_covered(source, output):
             return obstacle
         if target.remote and self.delivery != "exactly_once":
             return f'`delivery: exactly_once` would allow commit markers on "{end.endpoint.resource}".'
@@ -133,31 +134,35 @@ class Guarantees:
 
     # The commit record
 
-    def _why_not_covered(self, source: Input | None = None) -> str | None:
-        """Why a record could not stand for all that its input messages are to get."""
+    def _why_not_covered(self, source: Input | None = None, output: Output | None = None) -> str | None:
+        """Why a record of the inputs' commit could not stand for all that their messages are to get."""
         committing = [card for card in self.inputs.values() if card.commits]
         for card in ([source] if source else []) + committing:
             if obstacle := self._why_unnamed(card, None):
                 return obstacle
-        cards: list[Input | Output] = [*committing]
-        cards += [output for output in self.outputs.values() if output.destination or output.joins_caller]
+        cards: list[Input | Output] = [*committing, *([output] if output else [])]
         ways = {(card.scope, card.settings.on_failure) for card in cards}
         if ways not in ({("map", "rollback")}, {("burst", "rollback")}) or self.settle_early:
             return (
-                "Its messages do not each come from one input message, so it needs a commit record, and that "
-                "needs every card to have the same adapter_scope and to roll back on failure."
+                "Its messages do not each come from one input message, so it needs a commit record. For that, "
+                "it and every input must have the same adapter_scope, and roll back on failure."
             )
         return None
 
     @cached_property
-    def covers(self) -> bool:
-        return not any(card.is_served for card in self.inputs.values()) and not self._why_not_covered()
+    def covering_scope(self) -> Scope | None:
+        committing = [card for card in self.inputs.values() if card.commits]
+        return (
+            None
+            if not committing or committing[0].is_served or self._why_not_covered()
+            else committing[0].scope
+        )
 
     def _totals(self, link: Link, markers: bool = False) -> list[str]:
         """Its outputs that are built from the messages of another session, and not one by one."""
         return [
             end.owner
-            for end in (link.destinations if self.covers else ())
+            for end in (link.destinations if link.scope == self.covering_scope else ())
             for source in self.inputs.values()
             if not end.is_error_queue and source.commits and source not in link.inputs
             if (output := self.outputs[end.owner]).is_fed_by(source) and output.root != source.name
@@ -288,4 +293,4 @@ class Guarantees:
             return "The service commits each request before it replies."
         if self._root(output) is source:
             return self._why_unnamed(source, output)
-        return self._why_not_covered(source)
+        return self._why_not_covered(source, output)

@@ -224,8 +224,8 @@ class Plan:
     """In commit order."""
     recorded: Mapping[str, RecordReason]
     """The outputs that need a commit record."""
-    covers: bool
-    """A message that a record covers is acknowledged without being run. Otherwise it is run again."""
+    covering_scope: Scope | None
+    """If this scope's commit is recorded, its messages need nothing more and are never run again."""
     replies_kept: frozenset[str]
     """The call cards whose replies can be kept, so that a message which is run again is not called for."""
     resumable: frozenset[str]

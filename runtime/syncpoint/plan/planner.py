@@ -61,7 +61,7 @@ def make_plan(source: MapSource) -> Plan:
         transactions=transactions,
         links=links,
         recorded=guarantees.recorded(links),
-        covers=guarantees.covers,
+        covering_scope=guarantees.covering_scope,
         replies_kept=guarantees.replies_kept(),
         resumable=guarantees.resumable(),
         continued=guarantees.continued,

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from syncpoint.adapter import AdapterError, Message, OutcomeUnknown, Refused, Unavailable
 from syncpoint.adapter.errors import is_misconfigured
-from syncpoint.plan.addresses import BadAddress, resolve
+from syncpoint.plan.addresses import BadAddress, renamed, resolve
 from syncpoint.problems import MapError
 from syncpoint.rpc import wire
 from syncpoint.rpc.journal import Journal, RpcTransaction
@@ -83,7 +83,7 @@ class Caller:
         address, answers = str(service), dict[str, Answer]()
         ids = list(itertools.islice(self._ids, len(requests)))
         self.connect(address)
-        transactions = self._enlist(address, requests)
+        transactions = self._enlist(service, requests)
         try:
             self._exchange(address, dict(zip(ids, requests, strict=True)), answers)
         finally:
@@ -97,9 +97,9 @@ class Caller:
             self._hooks.step(f"after replies from {address}")
         return [answers[name] for name in ids]
 
-    def _enlist(self, address: str, requests: Sequence[Request]) -> Collection[RpcTransaction]:
+    def _enlist(self, service: Endpoint, requests: Sequence[Request]) -> Collection[RpcTransaction]:
         """Before any request is sent, so that a successor knows whom to tell."""
-        transactions = {}
+        address, transactions = str(service), {}
         for request in requests:
             if transaction := request.transaction:
                 transaction.deadline = max(transaction.deadline, request.deadline)
@@ -107,6 +107,7 @@ class Caller:
         for transaction in transactions.values():
             if address not in transaction.services:
                 transaction.services.append(address)
+                transaction.servers[address] = service.server
         if transactions:
             self.keep(transactions.values())
             self._hooks.step(f"before calling {address}")
@@ -278,7 +279,11 @@ class Caller:
         if at_once or time.monotonic() - self._recovered > _RECOVERY_SECONDS:
             self.presence.renew()
             for transaction in self.journal.adopt(self._mine.keys()):
-                transaction.patience = _PATIENCE_WITH_THE_UNSEEN
+                transaction.patience, project = _PATIENCE_WITH_THE_UNSEEN, self._project
+                transaction.services = [
+                    renamed(address, transaction.servers.get(address, ""), project, project.folder)
+                    for address in transaction.services
+                ]
                 if transaction.state is Calling.COMMITTING:
                     transaction.due = 0
                 else:

@@ -29,6 +29,8 @@ class RpcTransaction:
     due: float = 0
     """When to tell the services, or tell them again."""
     is_stored: bool = False
+    servers: dict[str, str] = field(default_factory=dict)
+    """By address, to find a service whose resource has been renamed."""
     patience: float = 0
     """How long a confirmation is worth waiting for."""
 
@@ -42,7 +44,7 @@ class Journal:
         holder = self._presence.name()
         new, old = [], []
         for t in transactions:
-            details = seal([t.began, t.deadline, t.services, t.work])
+            details = seal([t.began, t.deadline, t.services, t.work, t.servers])
             if t.is_stored:
                 old.append((t.due, details, t.id))
             else:
@@ -101,10 +103,10 @@ class Journal:
         with self._database.exclusively():
             for name, state, due, details in self._database.rows_in(sql, (self._owner,), free):
                 if name not in known and state != Calling.FOLLOWING:
-                    began, deadline, services, work = unseal(details)[1]
+                    began, deadline, services, work, *servers = unseal(details)[1]
                     state = at_caller(Calling(state), Event.OWNER_DIED)
                     adopted.append(
-                        RpcTransaction(name, state, "", began, deadline, services, work, due, True)
+                        RpcTransaction(name, state, "", began, deadline, services, work, due, True, *servers)
                     )
             self._move({t.id: t.state for t in adopted}, me)
         return sorted(adopted, key=lambda transaction: transaction.began)

@@ -41,7 +41,8 @@ class InputReader:
         self._due_back = 0
         self._ahead: list[Message] = []
         self._listens_until: float | None = None
-        self._is_totalled = card.name in plan.totalled and not card.is_served
+        # A source that counts tries makes bundles of whatever waits, and one that is too large becomes two.
+        self._is_totalled = card.name in plan.totalled and not (card.is_served or capabilities.counts_tries)
         self._is_retained = any(output.integral for output in plan.outputs.values())
         is_reused = (
             capabilities.reuses_identities and card.consumed and not (plan.demands_once or context.dry)
@@ -251,7 +252,7 @@ class InputReader:
         card, plan = self.card, self._context.plan
         is_freed = (card.scope != "map" and card.consumed and not self._context.dry) or not card.is_queue
         goes_on = card.bursts and not self._is_retained and is_freed
-        if goes_on and not self._is_totalled:
+        if goes_on and not (self._is_totalled and (card.settings.fetch_unit or card.settings.quantity)):
             # An empty fetch here says only that the card's siblings took all the room.
             self.ended = self.read == card.settings.quantity
             return

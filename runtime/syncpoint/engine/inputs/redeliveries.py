@@ -39,9 +39,9 @@ class Redeliveries:
 
     # As a commit is recorded
 
-    def covers(self, card: Input, reached: tuple[str, int] | None) -> Iterator[Marks]:
-        """`reached` is a file's work and the last position read."""
-        is_done = self._plan.covers and card.commits
+    def covers(self, card: Input, reached: tuple[str, int] | None, is_done: bool) -> Iterator[Marks]:
+        """`reached` is a file's work and the last position read. Unless the messages' work `is_done`, they
+        are run again, and the markers only say where a refusal would be of our own repeat."""
         keys = [
             _doubted(end)
             for end, writer in self._sessions.writer.items()
@@ -67,7 +67,7 @@ class Redeliveries:
 
     def rule_out_rivals(self, card: Input) -> None:
         """A worker that has lost its messages must not record them beside the one that has them now."""
-        for batch in self._outcomes.held(card) if self._plan.covers and self._plan.ordering == "none" else ():
+        for batch in self._outcomes.held(card) if self._plan.ordering == "none" else ():
             origins = batch.origins([n for n in batch.numbers if n not in batch.decided])
             if origins.redelivered and any(
                 self._log.refresh().known(origins, key) for key in _COVERS.values()

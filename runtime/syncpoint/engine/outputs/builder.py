@@ -1,8 +1,8 @@
 """Building and staging outputs until no message is left to blame."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from syncpoint.engine.committer import Committer
@@ -104,10 +104,30 @@ class Builder:
             if output in staged and output.destination:
                 self._stage(burst, output)
                 if output.scope == "card":
-                    self._committer.commit_card(output.name)
-                    burst.irreversible.add(output.name)
+                    with self._beyond_recall(output, [burst, *(() if burst.batches else self.retained)]):
+                        self._committer.commit_card(output.name)
             elif output.scope == "card":
                 self._context.end([output.name])
+
+    @contextmanager
+    def _beyond_recall(self, output: Output, bursts: Sequence[Burst]) -> Iterator[None]:
+        """For committing one output while the others can still be built again, as they must be if its
+        target has refused any message."""
+
+        def rejected() -> set[int]:
+            return {
+                number for burst in bursts for batch in burst.batches.values() for number in batch.rejected
+            }
+
+        known = rejected()
+        yield
+        refused = rejected() - known
+        for burst in bursts:
+            burst.note_written(self._outcomes, refused)
+            if output.name in burst.lists and (output.integral or burst.batches or len(bursts) == 1):
+                burst.irreversible.add(output.name)
+        if refused:
+            raise Blamed({})
 
     def _takes_values(self, output: Output) -> bool:
         end = output.destination
@@ -152,16 +172,13 @@ class Builder:
         batches = list(dict.fromkeys(batch for burst in bursts for batch in burst.batches.values()))
         before = self._outcomes.snapshot(batches)
         while True:
-            known = sum(len(batch.rejected) for batch in batches)
-            blamed: Collection[int] = ()
             try:
                 attempt()
                 for burst in bursts:
                     burst.account(self._outcomes, batches)
                 self._refuse_filtered(final)
                 self._deliver_to_services(bursts, due_now, final)
-                if known == sum(len(batch.rejected) for batch in batches):
-                    break
+                break
             except Blamed as error:
                 self._policy.hear(error.complaints, bursts)
                 blamed = error.complaints.keys()
@@ -215,19 +232,14 @@ class Builder:
             # A total waits for its record. What is built from replies is true only once their calls commit.
             if output.name in self._plan.recorded or self._reads_calls(output):
                 continue
-            known = sum(len(batch.rejected) for burst in bursts for batch in burst.batches.values())
             try:
-                self._committer.deliver(writer)
+                with self._beyond_recall(output, bursts):
+                    self._committer.deliver(writer)
             except RunFailure:
                 # What it has taken is committed as the run fails.
                 for batch in final:
                     self._outcomes.close(batch)
                 raise
-            for burst in bursts:
-                if output.name in burst.lists and (output.integral or burst.batches or len(bursts) == 1):
-                    burst.irreversible.add(output.name)
-            if known < sum(len(batch.rejected) for burst in bursts for batch in burst.batches.values()):
-                return
 
     def _reads_calls(self, output: Output) -> bool:
         read = [self._plan.outputs[card] for card in output.cards.values() if card in self._plan.outputs]

@@ -128,7 +128,7 @@ class Burst:
 
     def note_written(self, outcomes: Outcomes, numbers: AbstractSet[int]) -> None:
         """Of these messages, say which outputs have them beyond recall."""
-        for name in sorted(self.irreversible - self.fetching):
+        for name in sorted(self.irreversible - self.fetching) if numbers else ():
             outcomes.note_written(numbers & set(chain(*self.lists[name].behind())), name)
 
     def leave_out(self, rejected: Collection[int]) -> None:

@@ -130,7 +130,7 @@ class Calls:
             call.transaction = attempt.transaction
         is_smaller_now = self._rpc.call(output, new, answers)
         attempt.counts[output.name] += len(new)
-        for index in () if self._plan.covers else new:
+        for index in () if output.scope == self._plan.covering_scope else new:
             if (item := items[index]) and (reply := answers[index].reply):
                 attempt.replies[item] = reply
                 attempt.redelivered += [item] * (self._plan.ordering == "none")
@@ -225,7 +225,7 @@ class Calls:
     def tell(self) -> None:
         decided, self._decided = self._decided, []
         for attempt in decided:
-            self._covering += [] if self._plan.covers else [attempt.transaction.id]
+            self._covering += [] if attempt.scope == self._plan.covering_scope else [attempt.transaction.id]
             for card, count in attempt.counts.items():
                 self._context.report.outputs[card].written += count
         if decided:
