@@ -50,7 +50,7 @@ def kept_markers(copying, kafka, activemq, postgres):
     [(rows,)] = postgres.rows(
         "SELECT count(*) FROM syncpoint_markers WHERE log LIKE %s", [f"{copying.name}%"]
     )
-    segments = activemq.drain(f"syncpoint.markers.{spell(f'{copying.name}.activemq')}.segments")
+    segments = activemq.drain(f"syncpoint.markers.{spell(copying.name)}.segments")
     assert segments
     return sum(value is not None for value in latest.values()), rows, len(segments)
 

@@ -97,15 +97,15 @@ def test_exchange_with_no_binding_leaves_every_message_on_its_source(route, rabb
 
 
 @pytest.mark.parametrize("quorum", [False, True], ids=["classic", "quorum"])
-def test_full_target_leaves_the_burst_on_its_source(route, rabbitmq, quorum):
+def test_full_target_leaves_what_it_did_not_take_on_its_source(route, rabbitmq, quorum):
     copying = guarded(route, "rabbitmq", 40)
     rabbitmq.delete(copying.queue("rabbitmq"))
     rabbitmq.declare(copying.queue("rabbitmq"), quorum, {"x-max-length": 15, "x-overflow": "reject-publish"})
     report = copying.run()
     assert report.exit_code == ExitCode.UNREACHABLE
-    assert counts(report, "items")[3:] == (0, 10)
     arrived = copying.read("rabbitmq")
-    for _ in range(4):
+    assert counts(report, "items") == (20, len(arrived), 0, 0, 20 - len(arrived))
+    for _ in range(3):
         assert copying.run(quantity=10).status == "ok"
         arrived += copying.read("rabbitmq")
     assert (set(arrived), copying.read_errors()) == (set(range(1, 41)), [])

@@ -6,7 +6,7 @@ import time
 from dataclasses import replace
 from decimal import Decimal
 
-from syncpoint.adapter import Unavailable
+from syncpoint.adapter import Message, TargetCard, Unavailable
 from syncpoint_adapters.local import LocalAdapter
 
 CLAIMS = {
@@ -128,7 +128,7 @@ class BrokenSession(Proxy):
     def rollback(self):
         if self.flaw == "reorders on rollback":
             for queue, message in self.held:
-                self.real._puts.setdefault(queue, []).append((None, message.body, None, None))
+                self.real.target(TargetCard(queue, None)).put(queue, [Message(message.body)])
             self.commit()
         self.real.rollback()
 

@@ -87,7 +87,7 @@ def test_dead_worker_is_replaced_and_workers_end_with_their_supervisor(space):
     [second] = served.workers()
     served.kill()
     wait_until(lambda: is_gone(second), "the orphan to end")
-    served.wait_status("stopped")
+    wait_until(lambda: served.status()["status"] == "stopped", "the status stopped")
 
 
 def test_message_that_kills_its_worker_ends_in_the_error_queue_while_other_maps_go_on(space):

@@ -38,7 +38,7 @@ class Gets:
 
     def _is_covered(self, queue: Endpoint, identity: str) -> bool:
         for marker in self._log.refresh().known(Origins(queue, [identity], [0]), _COVERED).values():
-            if marker and marker.record and self._log.is_in_other_hands(marker.record):
+            if marker.record and self._log.is_in_other_hands(marker.record):
                 raise TransactionError(f"another program is still committing the next message of {queue}.")
             return True
         name = blake2b(f"{queue}\0{identity}".encode(errors="surrogatepass"), digest_size=16).hexdigest()

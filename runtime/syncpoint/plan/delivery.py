@@ -142,7 +142,7 @@ class Guarantees:
                 return obstacle
         cards: list[Input | Output] = [*committing, *([output] if output else [])]
         ways = {(card.scope, card.settings.on_failure) for card in cards}
-        if ways not in ({("map", "rollback")}, {("burst", "rollback")}) or self.settle_early:
+        if ways not in ({("map", "rollback")}, {("burst", "rollback")}):
             return (
                 "Its messages do not each come from one input message, so it needs a commit record. For that, "
                 "it and every input must have the same adapter_scope, and roll back on failure."

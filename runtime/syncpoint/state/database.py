@@ -60,7 +60,7 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             header BYTEA NOT NULL)""",
         """CREATE TABLE syncpoint_staged (
             part TEXT NOT NULL, number INTEGER NOT NULL, data BYTEA NOT NULL, PRIMARY KEY (part, number))""",
-        """CREATE TABLE syncpoint_markers (
+        """CREATE TABLE syncpoint_state_markers (
             log TEXT NOT NULL, id TEXT NOT NULL, data BYTEA NOT NULL, PRIMARY KEY (log, id))""",
     ),
 )

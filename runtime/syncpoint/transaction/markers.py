@@ -150,15 +150,16 @@ class MarkerLedger:
 
     # What is known
 
-    def known(self, origins: Origins, destination: str) -> dict[int, Marker | None]:
-        """By index, those that the destination has, with the marker that says so if it is of digests."""
+    def known(self, origins: Origins, destination: str) -> dict[int, Marker]:
+        """By index, those that the destination has, each with a marker that says so."""
+        found: dict[int, Marker] = {}
         if origins.work:
-            earlier, floor = self.positions(origins.work, destination), self._floor(origins.work, destination)
-            if not earlier and floor is None:
-                return {}
-            lowest = -1 if floor is None else floor
-            return {i: None for i, at in enumerate(origins.positions) if at <= lowest or at in earlier}
-        found: dict[int, Marker | None] = {}
+            of_file = self.of_work(origins.work, destination).values()
+            if highest := max(of_file, key=lambda marker: marker.floor or 0, default=None):
+                earlier = self.positions(origins.work, destination)
+                floor = -1 if highest.floor is None else highest.floor
+                found = {i: highest for i, at in enumerate(origins.positions) if at <= floor or at in earlier}
+            return found
         back = origins.redelivered
         theirs = (m for m in self.markers.values() if m.destination == destination) if back else ()
         for address in {marker.source for marker in theirs if marker.is_from(origins.source)}:

@@ -143,12 +143,20 @@ class CommitLog(MarkerLog):
         self.ledger = MarkerLedger(is_concurrent=True, outlives_state=False)
 
     def read(self, *, everything: bool) -> Mapping[str, bytes]:
-        return dict(self.database.rows("SELECT id, data FROM syncpoint_markers WHERE log = ?", [self.owner]))
+        return dict(
+            self.database.rows("SELECT id, data FROM syncpoint_state_markers WHERE log = ?", [self.owner])
+        )
 
     def write(self, add: Mapping[str, bytes], drop: Sequence[str]) -> None:
         self.database.change(
-            ("INSERT INTO syncpoint_markers VALUES (?, ?, ?)", [(self.owner, *pair) for pair in add.items()]),
-            ("DELETE FROM syncpoint_markers WHERE log = ? AND id = ?", [(self.owner, name) for name in drop]),
+            (
+                "INSERT INTO syncpoint_state_markers VALUES (?, ?, ?)",
+                [(self.owner, *pair) for pair in add.items()],
+            ),
+            (
+                "DELETE FROM syncpoint_state_markers WHERE log = ? AND id = ?",
+                [(self.owner, name) for name in drop],
+            ),
         )
 
     def refresh(self) -> MarkerLedger:

@@ -96,7 +96,7 @@ class Broker:
         """Consume the queue, and return its messages."""
         reader = self.input(name)
         taken = reader.take()
-        reader.commit()
+        reader.session.commit()
         reader.session.close()
         return taken
 

@@ -140,6 +140,6 @@ def test_heartbeats_outlive_a_rule_that_computes_for_ten_seconds(broker):
         sum(n * n for n in range(1000))
     reader.source.verify()
     writer.send(held)
-    reader.commit()
+    reader.session.commit()
     reader.session.close()
     assert (broker.server.drain(origin), broker.server.drain(destination)) == ([], [b"slow"])

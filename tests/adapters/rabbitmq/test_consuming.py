@@ -10,7 +10,7 @@ def test_transaction_holds_more_than_the_widest_prefetch(broker, quorum):
     broker.output(queue).send(messages(sent))
     reader = broker.input(queue)
     assert bodies(reader.take()) == sent
-    reader.commit()
+    reader.session.commit()
     reader.session.close()
     assert broker.server.drain(queue) == []
 
@@ -43,7 +43,7 @@ def test_fetch_never_calls_a_queue_empty_too_early(broker, quorum):
         if round % 2:
             reader.session.rollback()
             assert bodies(reader.take()) == sent
-        reader.commit()
+        reader.session.commit()
 
 
 def test_nothing_beyond_the_quantity_is_delivered(broker, quorum):
@@ -52,7 +52,7 @@ def test_nothing_beyond_the_quantity_is_delivered(broker, quorum):
     for start in range(0, 47, 5):
         size = min(5, 47 - start)
         assert bodies(reader.take(size)) == numbered(size, start)
-        reader.commit()
+        reader.session.commit()
     reader.session.close()
     assert [(m.body, m.redelivered) for m in broker.contents(queue)] == [(b, False) for b in numbered(53, 47)]
 
@@ -72,7 +72,7 @@ def test_every_acknowledgement_reaches_the_queue_before_the_close(broker, quorum
     reader = broker.input(queue, fetch_unit=500, quantity=quantity)
     for _ in range(300):
         assert reader.take(1)
-        reader.commit()
+        reader.session.commit()
     reader.session.close()
     assert broker.server.drain(queue) == []
 
@@ -81,7 +81,7 @@ def test_scattered_partial_commit_consumes_just_those_messages(broker, quorum):
     queue = broker.queue(numbered(400), quorum)
     reader = broker.input(queue, quantity=300)
     reader.source.narrow(reader.take(300)[1::2])
-    reader.commit()
+    reader.session.commit()
     assert bodies(broker.contents(queue)) == numbered(300)[::2] + numbered(100, 300)
 
 
@@ -105,7 +105,7 @@ def test_deleted_queue_is_missing_not_empty(broker, quorum):
         reader.source.fetch(1, 60, ROOM)
     assert raised.value.cause == "missing"
     with pytest.raises(Unavailable):
-        reader.commit()
+        reader.session.commit()
 
 
 def test_queue_that_withholds_its_messages_is_not_called_empty(broker):
@@ -123,7 +123,7 @@ def test_lost_connection_fails_verify_and_commit(broker):
     with pytest.raises(Unavailable):
         reader.source.verify()
     with pytest.raises(Unavailable):
-        reader.commit()
+        reader.session.commit()
     assert broker.server.drain(queue) == [b"held"]
 
 
@@ -142,7 +142,7 @@ def test_held_messages_are_taken_again_after_the_consumer_timeout(broker, quorum
     broker.server.publish(queue, [b"3"])
     assert bodies(reader.take()) == [b"3"]
     reader.source.narrow(held)
-    reader.commit()
+    reader.session.commit()
     assert bodies(broker.contents(queue)) == [b"3"]
 
 
@@ -154,7 +154,7 @@ def test_messages_that_another_took_after_the_timeout_fail_the_commit(broker, qu
     with pytest.raises(Unavailable, match="consumer_timeout"):
         reader.source.verify()
     with pytest.raises(Unavailable):
-        reader.commit()
+        reader.session.commit()
     reader.session.close()
     assert broker.server.drain(queue) == numbered(3)
 

@@ -75,7 +75,7 @@ def test_draining_one_message_a_session_loses_nothing(broker, queue, quantity):
     for _ in range(40):
         reader = broker.input(queue, fetch_unit=10, quantity=quantity)
         consumed += bodies(reader.take(1))
-        reader.commit()
+        reader.session.commit()
         reader.session.close()
     assert (consumed if quantity else sorted(consumed, key=int)) == numbered(40)
 

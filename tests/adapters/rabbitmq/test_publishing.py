@@ -108,7 +108,7 @@ def test_confirmed_messages_outlive_a_killed_broker_and_keep_their_identity(brok
         with pytest.raises(Unavailable):
             reader.source.verify()
         with pytest.raises(Unavailable):
-            reader.commit()
+            reader.session.commit()
     finally:
         broker.server.start()
     after = broker.contents(queue)

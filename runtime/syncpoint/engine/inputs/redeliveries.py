@@ -5,7 +5,7 @@ that it reads, may have changed since. Judged afresh, the message could then end
 in an output, and its redrive would double it.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from syncpoint.adapter import size_of
 from syncpoint.engine.control import RunContext
@@ -53,7 +53,10 @@ class Redeliveries:
                 yield Marks(card.endpoint, key, (), work=reached[0], floor=reached[1])
         for batch in () if reached else self._outcomes.held(card):
             for fate, key in _COVERS.items() if is_done else ((Fate.TAKEN, key) for key in keys):
-                if numbers := batch.numbers if batch.fates.count(fate) == len(batch) else batch.having(fate):
+                numbers = batch.numbers if batch.fates.count(fate) == len(batch) else batch.having(fate)
+                # Those that an earlier record covers go on belonging to that one.
+                numbers = [n for n in numbers if n not in batch.decided] if batch.decided else numbers
+                if numbers:
                     yield Marks.of(batch.origins(numbers, by_content=not is_done), key)
 
     def anchors(self, participant: Participant) -> Anchors:
@@ -92,20 +95,20 @@ class Redeliveries:
         if self._context.mode.restart and not card.consumed:
             ledger.retire([name for name, marker in ledger.markers.items() if marker.is_from(card.endpoint)])
             self._log.mark()
-        origins, records = batch.origins(batch.numbers), set[str]()
+        origins, by_record = batch.origins(batch.numbers), dict[str, set[int]]()
         for fate, key in _COVERS.items():
-            if known := ledger.known(origins, key):
-                self._outcomes.decide(batch, [batch.first + index for index in known], fate)
-                markers = ledger.of_work(origins.work, key).values() if origins.work else known.values()
-                records.update(marker.record for marker in markers if marker and marker.record)
-        for record in sorted(records):
-            self._finish(record, batch)
+            known = ledger.known(origins, key)
+            self._outcomes.decide(batch, [batch.first + index for index in known], fate)
+            for index, marker in known.items():
+                by_record.setdefault(marker.record or "", set()).add(batch.first + index)
+        for record, numbers in sorted(by_record.items(), key=lambda each: min(each[1])):
+            self._finish(record, batch, numbers)
         doubted = {marker.destination for marker in ledger.markers.values()}
         for end in (end for end in self._sessions.writer if _doubted(end) in doubted):
             known = ledger.known(batch.origins(batch.numbers, by_content=True), _doubted(end))
             batch.written_before[end] = {batch.first + index for index in known}
 
-    def _finish(self, record: str, batch: Batch) -> None:
+    def _finish(self, record: str, batch: Batch, covered: Collection[int]) -> None:
         if self._log.is_under_way(record):
             raise RunFailure("another worker was committing some of these messages.", transient=True)
         message = "Some redelivered messages had been committed already, and were only acknowledged."
@@ -116,7 +119,7 @@ class Redeliveries:
                 for part in self._log.waiting(record)
                 for stored, progress in zip(self._log.batches(part), part.header.batches, strict=True)
             ]
-        numbers = {name: number for number, name in _names(batch) if number in batch.decided}
+        numbers = {name: number for number, name in _names(batch) if number in covered}
         for stored in self._waiting[record]:
             if mine := [index for index, name in enumerate(stored.anchors) if name in numbers]:
                 self._stage(stored.picked(mine), [numbers[stored.anchors[index]] for index in mine])
