@@ -1,15 +1,10 @@
-"""One session, and everything about making its commit happen. Nothing else calls `Session.commit`.
-
-A session that holds no input messages can be lost and opened again without its client noticing: what it was
-to write is still staged. One that holds messages cannot, since they have gone back to their source.
-"""
+"""One session's staged output, and making its commit happen. Nothing else calls `Session.commit`."""
 
 import time
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import TypeVar
 
 from syncpoint.adapter import (
     AdapterError,
@@ -18,20 +13,16 @@ from syncpoint.adapter import (
     OutcomeUnknown,
     Refused,
     Session,
-    Source,
-    SourceCard,
     Target,
     Unavailable,
 )
-from syncpoint.adapter.errors import is_misconfigured
-from syncpoint.failure import RunFailure, resource_failure
+from syncpoint.failure import RunFailure
 from syncpoint.transaction import states
+from syncpoint.transaction.connection import Connection
 from syncpoint.transaction.markers import Marker, MarkerLedger, Marks
-from syncpoint.transaction.model import Backoff, Destination, Host, MessagesRefused, SessionPlan
+from syncpoint.transaction.model import Destination, Host, MessagesRefused, SessionPlan
 from syncpoint.transaction.staging import OutputBatch, StagingBuffer
 from syncpoint.transaction.states import Event, Verdict
-
-T = TypeVar("T")
 
 _NOTE_EVERY = 0.05
 """Seconds between notes of what a service has taken. A kill repeats only the requests since the last."""
@@ -46,23 +37,17 @@ class Receipt:
     repeats: int = 0
 
 
-class Participant:
+class Participant(Connection):
     """Methods raise RunFailure, and those that write also MessagesRefused."""
 
     def __init__(self, plan: SessionPlan, host: Host, state_markers: MarkerLedger | None = None) -> None:
         """A service has no place for markers, so it goes by `state_markers`."""
-        self.plan, self.host, self.capabilities = plan, host, plan.connector.capabilities
+        super().__init__(plan, host)
         self.is_service = self.capabilities.kind == "service"
-        self.ledger = MarkerLedger(plan.is_concurrent) if plan.markers else None
         self._state_markers = state_markers if self.is_service else None
         keeps_copy = plan.keeps_copy or self.capabilities.remote or not self.capabilities.savepoints
         self.buffer = StagingBuffer(plan.connector.resource.state, keeps_copy)
-        self.sources: dict[str, Source] = {}
-        self.targets: dict[Destination, Target] = {}
-        self.state, self.sessions_opened = states.Session.CLOSED, 0
-        self.claimed = self._is_prepared = self._is_new = False
-        self._session: Session | None = None
-        self._log: MarkerLog | None = None
+        self._is_prepared = False
         self._reset()
 
     def _reset(self) -> None:
@@ -77,141 +62,29 @@ class Participant:
         """What the session has of each batch, in order."""
         self._savepoint: int | None = None
         """How many batches it had then."""
-        self._doubt: OutcomeUnknown | None = None
+        self._doubt = None
         self._doubted: dict[OutputBatch, Sequence[int]] = {}
 
     def _move(self, event: Event) -> None:
-        self.state, self._is_prepared = states.SESSION[self.state, event], False
+        super()._move(event)
+        self._is_prepared = False
         if event in (Event.UNDONE, Event.COMMITTED, Event.LOST):
             self._given, self._savepoint = [], None
 
-    def __str__(self) -> str:
-        return str(self.plan)
+    def _has_output(self) -> bool:
+        return bool(self.buffer)
 
-    # Reaching the resource
-
-    @property
-    def is_open(self) -> bool:
-        return self._session is not None
-
-    def open(self) -> None:
-        self._attempt(lambda _: None)
-
-    def _connect(self) -> Session:
-        plan = self.plan
-        session = self._session = plan.connector.adapter.open(plan.connector.resource)
-        self.sessions_opened, self._is_new = self.sessions_opened + 1, True
-        self._move(Event.OPENED)
-        self.sources = {name: session.source(card) for name, card in plan.sources.items()}
-        self.targets = {end: session.target(self.host.target_card(end)) for end in plan.destinations}
-        if plan.markers and self.ledger:
-            self._log = session.markers(plan.markers)
-            self.ledger.read(self._log, everything=True)
-        return session
-
-    def add_source(self, name: str, card: SourceCard) -> None:
-        self.sources[name] = self._attempt(lambda session: session.source(card))
-        self.plan.sources[name] = card
-
-    def add_destination(self, end: Destination) -> None:
-        self.targets[end] = self._attempt(lambda session: session.target(self.host.target_card(end)))
-        self.plan.destinations.append(end)
-
-    def _attempt(self, action: Callable[[Session], T]) -> T:
-        """Do something on the session, opening another and trying again while that is safe."""
-        started, backoff = time.monotonic(), None
-        while True:
-            connected = self._session is not None
-            try:
-                session = self._session or self._connect()
-                connected = True
-                result = action(session)
-            except Refused as refusal:
-                raise self._refusal(refusal) from None
-            except AdapterError as error:
-                backoff = backoff or self.host.backoff(started)
-                self._wait_or_fail(error, connected, backoff)
-            else:
-                if backoff:
-                    backoff.rewarded()
-                return result
-
-    def _wait_or_fail(self, error: AdapterError, connected: bool, backoff: Backoff | None) -> None:
+    def _interrupted(self, error: AdapterError) -> None:
         self._note_delivered(error.delivered)
         if isinstance(error, OutcomeUnknown):
-            self._doubt, self._doubted = error, self._doubted | dict(self._given)
-        needs_person = is_misconfigured(error) and not connected and not self.buffer
-        may_pass = isinstance(error, Unavailable | OutcomeUnknown) and not needs_person
-        can_retry = may_pass and self.capabilities.remote and not (self.holding or self.claimed)
-        self._disconnect()
-        failure = resource_failure(self, self._doubt or error)
-        try:
-            if can_retry and backoff and backoff.wait_or_give_up(failure, getattr(error, "retry_after", 0)):
-                return
-        except RunFailure:
-            # A stop or a timeout must not hide that a commit's outcome is unknown.
-            if not self._doubt:
-                raise
-        raise failure from error
-
-    def _disconnect(self) -> None:
-        if self._session is not None:
-            self._session.close()
-            self.pass_on_warnings(may_fail=False)
-        self._session = self._log = None
-        self._move(Event.LOST)
-
-    def pass_on_warnings(self, may_fail: bool = True) -> None:
-        for code, message in self._session.take_warnings() if self._session else ():
-            self.host.warn(code, message, may_fail)
+            self._doubted |= dict(self._given)
 
     def close(self) -> None:
         self.claimed = False
         self._disconnect()
         self._reset()
 
-    # Reading
-
-    def fetch(self, source: str, limit: int, wait: float, room: int) -> list[Message]:
-        messages = self._attempt(lambda _: self.sources[source].fetch(limit, wait, room))
-        self.holding = self.holding or bool(messages)
-        return messages
-
-    def ask(self, source: str, question: Callable[[Source], T]) -> T:
-        return self._attempt(lambda _: question(self.sources[source]))
-
-    def narrow(self, source: str, messages: Sequence[Message]) -> None:
-        """Make the commit consume only these of the source's messages."""
-        self.ask(source, lambda each: each.narrow(messages))
-
-    def release_inputs(self) -> None:
-        """Give back all that it holds. What is staged stays."""
-        self.holding = False
-        self._attempt(lambda session: session.rollback())
-        self._move(Event.UNDONE)
-
-    def work_finished(self, work: str | None) -> None:
-        if self.ledger and work:
-            self.ledger.work_finished(work)
-        if self._session and any(self.host.target_card(end).work for end in self.targets):
-            self._attempt(lambda session: session.work_finished())
-
-    def ask_session(self, question: Callable[[Session], T]) -> T:
-        return self._attempt(question)
-
-    def current_ledger(self) -> MarkerLedger | None:
-        """With the markers that other workers have added."""
-        if (ledger := self.ledger) and self._log and self.capabilities.markers == "shared":
-            self._attempt(lambda _: ledger.read(self._log) if self._log else None)
-        return ledger
-
     # Staging
-
-    def takes_values(self, end: Destination) -> bool:
-        return self._attempt(lambda _: self.targets[end].takes_values)
-
-    def refuses_repeats(self, end: Destination) -> bool:
-        return self._attempt(lambda _: self.targets[end].refuses_repeats)
 
     def call(self, end: Destination, name: str, request: Message) -> Message | str:
         """A web service's reply, or why the request is to blame."""
