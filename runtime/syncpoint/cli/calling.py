@@ -86,7 +86,7 @@ def resolve(
     rollback: Annotated[bool, typer.Option("--rollback", help="Drop its work for good.")] = False,
     project: ProjectOption = None,
 ) -> None:
-    """Decide work that is in doubt, when its caller is gone for good."""
+    """Decide parked output, or a service's work whose caller is gone for good."""
     from syncpoint.admin.in_doubt import records_of, stuck_parts
     from syncpoint.rpc.protocol import Served
     from syncpoint.rpc.records import services_in_doubt

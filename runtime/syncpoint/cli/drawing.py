@@ -49,15 +49,15 @@ def _text(words: str, style: str = "") -> Text:
     return text.append(printable(words), style)
 
 
-def _card(card: Input | Output) -> Panel:
-    where, *how = facts_of(card)
+def _card(card: Input | Output, plan: Plan) -> Panel:
+    where, *how = facts_of(card, plan)
     lines = Group(_text(where), *(_text(fact, "dim") for fact in how))
     return Panel(lines, box.SQUARE, title=_text(card.name, "bold"), title_align="left")
 
 
 def _transaction(plan: Plan, number: int, transaction: CardGroup, arrow: str) -> Panel:
     sides: list[RenderableType] = [
-        Group(*(_card(cards[name]) for name in transaction.cards if name in cards))
+        Group(*(_card(cards[name], plan) for name in transaction.cards if name in cards))
         for cards in (plan.inputs, plan.outputs)
     ]
     grid = Table.grid(padding=(0, 1), expand=True)

@@ -30,6 +30,7 @@ def commits_of(plan: Plan) -> Iterator[Commit]:
         yield from _commits_of_service(plan, plan.requests)
         return
     for scope, when in _WHEN.items():
+        when = _WHEN["burst"] if scope == "map" and plan.commits_in_parts else when
         called = [str(o.service) for o in plan.outputs.values() if o.joins_caller and o.scope == scope]
         telling = [Commit(when, [f"tell {service} to commit"]) for service in dict.fromkeys(called)]
         if reasons := [why for name, why in plan.recorded.items() if plan.outputs[name].scope == scope]:
@@ -67,7 +68,7 @@ def terms_of(transaction: CardGroup, plan: Plan) -> str:
     )
 
 
-def facts_of(card: Input | Output) -> list[str]:
+def facts_of(card: Input | Output, plan: Plan) -> list[str]:
     """Where it reads or writes, and then how."""
     if isinstance(card, Output):
         where = f"call {card.service}" if card.service else str(card.destination or "scratch")
@@ -76,6 +77,7 @@ def facts_of(card: Input | Output) -> list[str]:
         return list(filter(None, [*facts, "built at the end" * card.integral]))
     settings, key = card.settings, card.settings.index_by or card.settings.lookup_by
     how = f"bursts of {settings.fetch_unit:,}" if card.bursts and settings.fetch_unit else settings.card_mode
+    how = "sized by Syncpoint" if card.name in plan.sized else how
     how = "requests" if card.is_served else f"by {key}" if key else how
     errors = [f"errors to {card.error_queue}"] if card.error_queue else []
     return [str(card.endpoint), how + ", kept" * (not card.consumed), *errors]
@@ -86,6 +88,9 @@ def say_plan(plan: Plan) -> None:
     say("\nTransactions")
     for number, transaction in enumerate(plan.transactions, 1):
         say(f"  {number}. {', '.join(transaction.cards)}  ({terms_of(transaction, plan)})")
+    if plan.sized:
+        cards = ", ".join(name for name in plan.inputs if name in plan.sized)
+        say(f"  Syncpoint sizes the bursts of {cards}. To choose, state a quantity or a fetch_unit.")
     say("\nCommit order")
     for commit in commits_of(plan):
         say(f"  {commit.when}: {commit}")

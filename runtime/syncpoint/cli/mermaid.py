@@ -23,7 +23,7 @@ def mermaid_lines(plan: Plan) -> Iterator[str]:
         title = f"Transaction {number}, {terms_of(transaction, plan)}"
         yield f"  subgraph transaction{number}[{_label([title])}]"
         for name in transaction.cards:
-            label = _label([name, *facts_of(plan.card(name))])
+            label = _label([name, *facts_of(plan.card(name), plan)])
             yield f"    {ids[name]}([{label}])" if name in plan.inputs else f"    {ids[name]}[{label}]"
         yield "  end"
     for name, output in plan.outputs.items():

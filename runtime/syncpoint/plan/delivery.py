@@ -144,8 +144,8 @@ class Guarantees:
         ways = {(card.scope, card.settings.on_failure) for card in cards}
         if ways not in ({("map", "rollback")}, {("burst", "rollback")}):
             return (
-                "Its messages do not each come from one input message, so it needs a commit record. For that, "
-                "it and every input must have the same adapter_scope, and roll back on failure."
+                "Its messages do not each come from one input message, so it needs a commit record. "
+                "For that, it and every input must have the same adapter_scope, and roll back on failure."
             )
         return None
 

@@ -71,7 +71,11 @@ class Limits(Settings):
     held_messages: int = Field(
         default=100_000, gt=0, description="The most queue messages in one transaction."
     )
-    held_size: Size = Field(default=512 * 2**20, gt=0, description="The most bytes held by one transaction.")
+    held_size: Size = Field(
+        default=512 * 2**20,
+        gt=0,
+        description="The most bytes held by one transaction, and that one card builds from one message.",
+    )
 
 
 class Card(FormatSettings):
@@ -101,7 +105,9 @@ class InputCard(Card):
         default="integral", description="`integral` is fetched once a run, `burst` for every burst."
     )
     fetch_unit: Count = Field(default=None, description="The most messages in one fetch. Default: `all`.")
-    quantity: Count = Field(default=None, description="The most messages in one run. Default: `all`.")
+    quantity: Count = Field(
+        default=None, description="The most messages in one run, or `all`. Unset: all, in bursts that fit."
+    )
     listen: Annotated[float | None, BeforeValidator(_listen), _json("string", "number")] = Field(
         default=None,
         description="How long each fetch may wait, or `forever`. Unset: wait for the first message.",

@@ -135,14 +135,15 @@ function entryRow(entry) {
 const MEANINGS = {
   staged:
     "The service has staged its output, and has not heard whether the caller committed. Decide it only if the caller is gone for good: one that runs again settles it.",
-  parked: "The caller committed, but a target refused the output. It is kept.",
+  parked: "The commit stands, but a target refused this output. It is kept.",
+  due: "The commit is recorded, and its process is gone. The next run writes this output.",
 };
 
 export function drawInDoubt(maps) {
   const calls = maps.flatMap((map) => map.in_doubt.map((call) => drawCall(map, call)));
   const hasMore = maps.some((map) => map.more_in_doubt);
   return [
-    heading("In-doubt calls", "Work that a service did for a caller, and that is not yet settled."),
+    heading("In-doubt calls", "Work of services, and recorded commits, that are not yet settled."),
     calls.length
       ? [calls, hasMore && h("p.more", "For the rest, run ", h("code", "syncpoint status"))]
       : empty(
@@ -160,7 +161,7 @@ function drawCall(map, call) {
     call.reason && h("pre.reason", call.reason),
     facts([
       ["Transaction", h("code", call.transaction)],
-      ["Caller", call.caller],
+      ["For", call.caller],
       ["Waiting for", h("time", { datetime: call.since }, span(call.age_seconds))],
       ["Messages", number(call.messages)],
       ["To decide it", commands(call.commands)],
