@@ -1,4 +1,4 @@
-"""All that the simulation knows of the engine's inside."""
+"""What a simulated run needs of the engine's inside."""
 
 import threading
 from contextlib import contextmanager

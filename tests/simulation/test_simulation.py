@@ -5,6 +5,7 @@ from multiprocessing import get_context
 
 import pytest
 
+from tests.simulation.faults import first_failure
 from tests.simulation.trials import play
 
 SEEDS = 60
@@ -23,3 +24,17 @@ def test_no_kill_edit_or_loss_of_state_breaks_the_promise(player, seed):
     result = player.submit(play, seed, KILLS).result()
     if result.failures:
         pytest.fail(str(result), pytrace=False)
+
+
+@pytest.mark.parametrize(
+    ("fault", "symptom"),
+    [
+        ("no commit is recorded", "good message rejected"),
+        ("a spill forgets the request", "fields changed (web)"),
+        ("a table that is read back may commit first", "lost (queue)"),
+        ("markers go by the card's name", "doubled"),
+    ],
+)
+def test_planted_fault_is_found(player, fault, symptom):
+    failure = player.submit(first_failure, fault, range(SEEDS), KILLS).result()
+    assert failure.kind.startswith(symptom)

@@ -1,0 +1,29 @@
+"""Faults to plant in the engine, to show that the simulation finds them."""
+
+from unittest.mock import patch
+
+from msgspec.structs import replace
+
+from syncpoint.engine.committer import Committer
+from syncpoint.plan.flow import Flow
+from syncpoint.transaction import staging
+from syncpoint.transaction.codec import pack
+from syncpoint.transaction.model import Destination
+from tests.simulation.trials import play
+
+
+def _pack_without_requests(messages):
+    return pack([replace(message, request=None) for message in messages])
+
+
+FAULTS = {
+    "no commit is recorded": patch.object(Committer, "_needs_record", lambda *_: False),
+    "a spill forgets the request": patch.object(staging, "pack", _pack_without_requests),
+    "a table that is read back may commit first": patch.object(Flow, "depends_on", lambda *_, **__: False),
+    "markers go by the card's name": patch.object(Destination, "key", property(lambda end: end.owner)),
+}
+
+
+def first_failure(fault, seeds, kills):
+    with FAULTS[fault]:
+        return next((failure for seed in seeds for failure in play(seed, kills).failures), None)
