@@ -3,6 +3,7 @@
 import json
 import shutil
 import time
+import uuid
 
 import pytest
 
@@ -146,6 +147,32 @@ def test_row_that_is_inserted_again_gets_another_idempotency_key_and_a_repeat_ke
     space.run()
     first, repeat, second = web.header("Idempotency-Key")
     assert first == repeat != second
+
+
+@pytest.mark.parametrize("body", ["", ", body: {n: =m.n}"])
+def test_messages_with_a_reused_id_get_their_own_idempotency_keys_and_repeats_keep_them(
+    space, web, rabbitmq, body
+):
+    space.project({"mq": rabbitmq.url, "api": web.url})
+    rabbitmq.declare(queue := f"payments-{uuid.uuid4().hex}")
+    space.map(f"""
+        inputs:
+          a: {{from: "mq:{queue}", listen: 30s, quantity: 2}}
+        outputs:
+          b: {{to: "api:pay", for: m in a{body}}}
+    """)
+
+    def pay_twice():
+        rabbitmq.publish(queue, [b'{"n": 1}'] * 2, ["same"] * 2)
+        space.cli("peek", f"mq:{queue}")
+
+    pay_twice()
+    kill_at(space, "after commit of api")
+    assert space.run().error is None
+    pay_twice()
+    assert space.run().error is None
+    keys = web.header("Idempotency-Key")
+    assert (keys[:2] == keys[2:4], len(keys), len(set(keys))) == (True, 6, 4)
 
 
 def test_marker_outlives_its_window_while_higher_priorities_come_first(space, rabbitmq):

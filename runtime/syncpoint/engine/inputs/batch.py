@@ -163,8 +163,14 @@ class Batch:
             return seeds
         names = [name.encode() if name else None for name in self.identities]
         if self.salts:
-            names = [n and n + salt for n, salt in zip(names, self.salts.of(self.identities), strict=True)]
+            names = [name and name + salt for name, salt in zip(names, self.own_salts, strict=True)]
         return [seed or name for seed, name in zip(seeds, names, strict=True)]
+
+    @cached_property
+    def own_salts(self) -> list[bytes]:
+        if self.salts is None:
+            return [b""] * len(self)
+        return self.salts.of(self.first, self.identities, [message.redelivered for message in self.messages])
 
     def fingerprint(self, number: int) -> str:
         """Names a message across runs, by its content if it has no identity."""

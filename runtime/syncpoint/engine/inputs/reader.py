@@ -9,11 +9,11 @@ from typing import TypeVar
 from syncpoint.adapter import AdapterError, Message, OutcomeUnknown, Source, Unavailable, Work, size_of
 from syncpoint.engine.control import SLICE, RunContext
 from syncpoint.engine.inputs.batch import Batch, Fate
-from syncpoint.engine.inputs.salts import Salts
+from syncpoint.engine.inputs.salts import Salts, needs_salts
 from syncpoint.engine.outcomes import Outcomes
 from syncpoint.engine.report import InputCounts
 from syncpoint.failure import Blame, CutShort, RunFailure
-from syncpoint.plan.model import Input, Plan
+from syncpoint.plan.model import Input
 from syncpoint.transaction.participant import Participant
 from syncpoint.transaction.staging import SpillFile
 
@@ -44,10 +44,7 @@ class InputReader:
         # A source that counts tries makes bundles of whatever waits, and one that is too large becomes two.
         self._is_totalled = card.name in plan.totalled and not (card.is_served or capabilities.counts_tries)
         self._is_retained = any(output.integral for output in plan.outputs.values())
-        is_reused = (
-            capabilities.reuses_identities and card.consumed and not (plan.demands_once or context.dry)
-        )
-        self._salts = Salts(plan, card) if is_reused and _makes_ids(plan) else None
+        self._salts = Salts(plan, card) if needs_salts(plan, card) and not context.dry else None
         is_refused_late = any(
             end.endpoint.capabilities.remote for link in plan.links for end in link.destinations
         )
@@ -286,11 +283,12 @@ class InputReader:
 
     def forget_salts(self) -> None:
         if self._salts:
-            held = self._outcomes.held(self.card)
-            pairs = (pair for batch in held for pair in zip(batch.identities, batch.fates, strict=True))
-            self._salts.forget(identity for identity, fate in pairs if fate != Fate.RETURNED)
+            for batch in self._outcomes.held(self.card):
+                self._salts.forget(batch.first, [fate == Fate.RETURNED for fate in batch.fates])
 
     def settled(self, committed: bool) -> None:
+        if self._salts:
+            self._salts.settled()
         if not committed or self.card.consumed:
             self._ahead = []
         if self.card.consumed or not self.card.is_queue:
@@ -314,8 +312,3 @@ class InputReader:
     def close(self) -> None:
         if self._spill:
             self._spill.close()
-
-
-def _makes_ids(plan: Plan) -> bool:
-    ends = [output.end for output in plan.outputs.values() if output.end]
-    return any(end.endpoint.capabilities.kind in ("queue", "service") for end in ends)

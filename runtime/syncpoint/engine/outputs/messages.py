@@ -56,6 +56,13 @@ def named_messages(
         messages: Sequence[Message] = [Message(None, None, v, None, old.key, old.headers) for v, old in pairs]
     else:
         messages = _messages(burst, output, items, to_queue=end.endpoint.capabilities.kind != "file")
+    if end.endpoint.capabilities.kind == "service" and any(batch.salts for batch in burst.batches.values()):
+        # The id becomes the idempotency key, and a sender may have used it before.
+        salts = burst.everything.column(items.numbers, lambda batch: batch.own_salts)
+        messages = [
+            replace(message, id=f"{message.id}{salt.hex()}") if message.id and salt else message
+            for message, salt in zip(messages, salts, strict=True)
+        ]
     if not end.card.routed:
         yield end.card.name, range(len(messages)), messages
         return
@@ -148,7 +155,7 @@ def _ids(burst: Burst, output: Output, items: Items) -> Sequence[str | None]:
     seeds: list[Any] = burst.everything.column(items.numbers, lambda batch: batch.seeds)
     prefix = f"{burst.plan.source.identity}\0{output.identity}\0".encode()
     if output.root and not burst.plan.inputs[output.root].bursts and not output.integral:
-        # An integral input readers every burst, and each builds other messages from it.
+        # An integral input feeds every burst, and each builds other messages from it.
         prefix += b"%d\0" % burst.run["burst"]
     if not isinstance(items.numbers, range) and len(set(items.numbers)) < len(seeds):
         seen: Counter[int] = Counter()
