@@ -163,7 +163,9 @@ class Generator:
             if strict := [o for o in single if o.kind != "file" and o.resource not in ("local", "other")]:
                 rng.choice(strict).refuses = True
                 fates += ["refused"] * 2
-            if len(single) == len(outputs) and rng.random() < 0.15:
+            # A call to the web service is a POST, which takes every message.
+            is_posted = any(o.kind == "fetch" and o.source == card.name for o in self.scenario.outputs)
+            if len(single) == len(outputs) and rng.random() < 0.15 and not is_posted:
                 card.settings["on_filtered"] = "reject"
         chosen = ["good"] * (7 if self.throttled else rng.randint(3, 5))
         chosen += rng.choices(fates, k=rng.randint(0, 3))

@@ -1,16 +1,25 @@
 """What a simulated run needs of the engine's inside."""
 
 import threading
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from importlib import import_module
 
 import syncpoint
+from syncpoint.settings.project import Project
+from syncpoint.transaction.record import CommitLog, parts_where
 
 
 def spill_at_once():
     staging = import_module("syncpoint.transaction.staging")
     assert staging.IN_MEMORY, "the spill threshold has moved"
     staging.IN_MEMORY = 0
+
+
+def parked(folder):
+    with closing(Project.find(folder).database) as database:
+        log = CommitLog(database, "", None)
+        parts = parts_where(database, "state = 'parked'")
+        return [message for part in parts for batch in log.batches(part) for message in batch.messages]
 
 
 @contextmanager

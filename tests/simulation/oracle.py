@@ -70,7 +70,8 @@ class Oracle:
         is_bad = source.settings.get("on_filtered") == "reject" if is_filtered else item.fate != "good"
         if rejections and not is_bad and not self._may_hit_own_row(source):
             yield "good message rejected", f"{item.n}: {rejections[0].get('syncpoint-error')}"
-        if is_bad and not rejections and not any(self._may_lose(source, card) for card in cards):
+        is_kept = rejections or (self.upset and item.fate == "refused" and item.n in holdings.parked)
+        if is_bad and not is_kept and not any(self._may_lose(source, card) for card in cards):
             yield "lost instead of rejected", f"{item.n} ({item.fate}) is not in the error queue"
         partial = " ".join(str(headers.get("syncpoint-partial", "")) for headers in rejections)
         for card in cards:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from syncpoint.adapter import Message, Resource, SourceCard, TargetCard
 from syncpoint_adapters.local import LocalAdapter
+from tests.simulation import hooks
 from tests.simulation.scenario import LOCAL, RESOURCES
 from tests.simulation.world import Servers
 
@@ -23,6 +24,8 @@ class Holdings:
     """By input, the number and headers of each message in its error queue."""
     written: dict
     """By output, the value of each message, and the fields that came beside it."""
+    parked: set
+    """The numbers in output that a target refused as a record was finished."""
     set_aside: str
     """Why files are in the hot folder's failed/. None belongs there: a bad record has its error queue."""
 
@@ -104,8 +107,14 @@ class Reader:
             {card.name: self._waiting(card) for card in scenario.inputs},
             {card.name: self._errors(card) for card in scenario.inputs},
             {card.name: list(self._written(card)) for card in scenario.outputs},
+            set(self._parked()),
             "".join(path.read_text() for path in self.root.glob("project/in/failed/**/*.reason")),
         )
+
+    def _parked(self):
+        if (self.root / "project/.syncpoint/state.db").exists():
+            for message in hooks.parked(self.root / "project"):
+                yield _number(message.body) if message.body else message.value["n"]
 
     def _queue(self, resource, name, project="project"):
         if resource not in LOCAL:

@@ -111,7 +111,8 @@ class Game:
         }
         scopes = {name: scope for cards, scope in together.items() for name in cards}
         totals = [c for c in self.scenario.outputs if c.total and scopes[c.name] == scopes[c.source]]
-        if totals:
+        # One record covers all inputs, so each must be one whose messages can be recognised.
+        if totals and not any(_is_unnamed(card, self.scenario) for card in self.scenario.inputs):
             twin = replace(self.scenario, outputs=[replace(o, total=False) for o in self.scenario.outputs])
             single = _guarantees(syncpoint.load_map(Project(twin).write(folder)))
             for pair in ((card.source, card.name) for card in totals):
@@ -223,6 +224,9 @@ class Game:
                 return None
             if error and before and self._is_drained(before) and _is_spent(scenario, error):
                 return None
+            # The killed run was whole, but RabbitMQ lost its last acknowledgements.
+            if error and "rabbitmq.close" in self.endings[0].points[-1] and _is_spent(scenario, error):
+                return None
             idle = idle + 1 if before and _progress(before) == _progress(self.holdings) else 0
             if idle == 2:
                 break
@@ -234,6 +238,10 @@ class Game:
 
 def _guarantees(job):
     return {(pair["input"], pair["output"]): pair["guarantee"] for pair in job.explain()["delivery"]}
+
+
+def _is_unnamed(card, scenario):
+    return scenario.delivery != "exactly_once" and (card.kind == "table" or card.resource == "rabbit")
 
 
 def _is_spent(scenario, error):

@@ -183,6 +183,26 @@ def test_skip_gets_a_served_map_past_its_error_limit(space, card):
     served.stop()
 
 
+@pytest.mark.parametrize("card", ["", ", card_mode: burst, fetch_unit: 4"])
+def test_skip_gets_past_runs_of_bad_messages_between_good_ones(space, card):
+    space.map(f"""
+        inputs:
+          a: {{from: "local:in", error_queue: "local:errors", error_limit: 10{card}}}
+        outputs:
+          b: {{to: "local:out", body: {{n: =m.n}}, for: m in a}}
+    """)
+    bad = [{"bad": True}] * 12
+    space.put("local:in", [*numbered(1), *bad, *numbered(1, 2), *bad[:5], *numbered(1, 3)])
+    served = Served(space)
+    served.wait_status("failed")
+    space.cli("resume", "map", "--skip")
+    served.wait_ns("local:out", [1, 2, 3])
+    assert len(space.messages("local:errors")) == 17
+    space.put("local:in", bad)
+    served.wait_status("failed")
+    served.stop()
+
+
 def test_served_map_lets_go_of_the_database_after_a_refusal(space, db):
     db.execute("CREATE TABLE items (n INTEGER CHECK (n > 1))")
     space.map('inputs: {a: {from: "local:in", error_queue: "local:errors"}}\noutputs: {b: {to: "db:items"}}')

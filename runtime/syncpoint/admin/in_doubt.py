@@ -14,6 +14,9 @@ from syncpoint.state.identities import all_identities
 from syncpoint.state.presence import Presence
 from syncpoint.transaction.record import Part, PartState, parts_where
 
+PROGRAMS = "a program"
+"""The owner of what Python transactions leave."""
+
 
 def records_of(database: Database, service: str) -> Records:
     return Records(database, service, Presence(database))

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from syncpoint.admin.in_doubt import in_doubt
+from syncpoint.admin.in_doubt import PROGRAMS, in_doubt
 from syncpoint.rpc.journal import unconfirmed
 from syncpoint.state import statuses
 from syncpoint.state.database import Database
@@ -30,7 +30,9 @@ def status_of(database: Database, name: str) -> dict[str, Any]:
     identity = identity_of(database, name)
     status, since, reason = "stopped", None, None
     commands = [f"syncpoint serve {shlex.quote(known.path if known else name)}"]
-    if hold := failed or paused:
+    if name == PROGRAMS:
+        commands = ["python -c 'import syncpoint; syncpoint.connect().recover()'"]
+    elif hold := failed or paused:
         status, since, reason = (
             "failed" if failed else "paused",
             hold.since,

@@ -124,7 +124,8 @@ def resolve(
 
 
 def _resolve_part(part: "Part", commit: bool, project: "Project", stated: Path | None) -> None:
-    from syncpoint.client.client import OWNER, Client
+    from syncpoint.admin.in_doubt import PROGRAMS
+    from syncpoint.client.client import Client
     from syncpoint.engine.control import Observer
     from syncpoint.state.presence import Presence
     from syncpoint.transaction.record import CommitLog, PartState, parts_where
@@ -133,7 +134,7 @@ def _resolve_part(part: "Part", commit: bool, project: "Project", stated: Path |
     if not commit:
         return say(f"{part.owner}: dropped.")
     started, is_served = time.time(), False
-    if part.owner == OWNER:
+    if part.owner == PROGRAMS:
         with Client(project, Observer()) as client:
             client.recover()
     else:

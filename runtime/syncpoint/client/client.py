@@ -10,6 +10,7 @@ from types import TracebackType
 from typing import Any, Self
 
 from syncpoint.adapter import AdapterError
+from syncpoint.admin.in_doubt import PROGRAMS
 from syncpoint.client.bodies import BodyFormat, Headers, Key, to_message
 from syncpoint.client.calls import call_all
 from syncpoint.client.committing import Programs
@@ -25,7 +26,6 @@ from syncpoint.transaction.record import CommitLog
 log = logging.getLogger("syncpoint")
 
 LONGEST_TIMEOUT = 30 * 86_400
-OWNER = "a program"
 """No map can have this name. All programs of a project recover each other's transactions."""
 
 
@@ -35,9 +35,9 @@ class Client:
     def __init__(self, project: Project, observer: Observer) -> None:
         self._project = project
         hooks = Hooks(_pause, lambda _, message: log.warning("%s", project.redact(message)), observer.step)
-        self._caller = Caller(project, OWNER, hooks)
+        self._caller = Caller(project, PROGRAMS, hooks)
         self._programs = Programs(
-            CommitLog(project.database, OWNER, self._caller.presence), project, self._caller, observer
+            CommitLog(project.database, PROGRAMS, self._caller.presence), project, self._caller, observer
         )
         self._participants = Participants(self._programs)
         self._is_busy = False

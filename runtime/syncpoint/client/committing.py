@@ -134,7 +134,7 @@ class ProgramCommit(Programs):
     def __init__(self, programs: Programs, calls: RpcTransaction, puts: Sequence[Put]) -> None:
         super().__init__(programs.log, programs.project, programs.caller, programs.observer)
         self._calls, self._puts = calls, puts
-        self._is_refused = False
+        self._is_refused = self._is_decided = False
         self._readers: list[Participant] = []
         self.coordinator = Coordinator()
 
@@ -176,7 +176,8 @@ class ProgramCommit(Programs):
             for number, verdict in participant.verdicts():
                 self._puts[number].outcome = verdict
         if is_recorded and self.coordinator.state is Commit.UNFINISHED:
-            message += " If the commit is recorded, the project's next transaction writes the rest."
+            start = "The commit is recorded, and" if self._is_decided else "If the commit is recorded,"
+            message += f" {start} the project's next transaction writes the rest."
         return self._unfinished(message, ExitCode.UNKNOWN)
 
     def _unfinished(self, message: str, exit_code: ExitCode) -> Unfinished:
@@ -212,6 +213,7 @@ class ProgramCommit(Programs):
         self.caller.decide([self._calls] * self._calls.is_stored, Event.WITHDRAWN)
 
     def announce(self) -> None:
+        self._is_decided = True
         self.caller.tell()
 
     def committed(self, participant: Participant, receipt: Receipt, seconds: float) -> None:

@@ -67,7 +67,8 @@ class Committer(Client):
         try:
             coordinator.commit()
         finally:
-            self.is_recorded = bool(share.record) and coordinator.state is Commit.UNFINISHED
+            is_whole = share.record is not None and (self.covers or bool(share.record.parts))
+            self.is_recorded = is_whole and coordinator.state is Commit.UNFINISHED
         self.end(share)
 
     def commit_card(self, name: str) -> None:
@@ -176,7 +177,15 @@ class Committer(Client):
             for each in participants
             if each.consumes and each.buffer and not (self.covers and each.ledger)
         }
-        return CommitRecord(self._log, covers, joint)
+        rebuilt = [each for each in participants if not self.covers and self._is_rebuilt(each)]
+        return CommitRecord(self._log, covers, joint | dict.fromkeys(rebuilt))
+
+    def _is_rebuilt(self, participant: Participant) -> bool:
+        """Whether its output is left to the inputs' next run, which would write it beside any record."""
+        ends = {batch.destination for batch in participant.buffer.batches}
+        is_plain = not any(end.is_error_queue or end.owner in self._plan.recorded for end in ends)
+        only_inserts = set(self._plan.recorded.values()) == {"insert"}
+        return not self._context.mode.hosted and (self._plan.reruns or (only_inserts and is_plain))
 
     # What the coordinator asks
 
@@ -211,6 +220,8 @@ class Committer(Client):
         for end, count in receipt.messages.items():
             if count and self.may_repeat(participant, end.owner):
                 self.ahead_of_inputs[str(end)] = None
+            if count and self._plan.recorded.get(end.owner) == "insert":
+                self._redeliveries.table_took_rows()
         if receipt.repeats:
             message = f"{participant} already had some redelivered messages, which were not written again."
             participant.host.warn("repeats-skipped", message, False)

@@ -1,5 +1,6 @@
 """What happens to a message that is to blame: another try, the error queue, or a failed run."""
 
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 
 from syncpoint.engine.control import RunContext
@@ -20,6 +21,8 @@ class ErrorPolicy:
         self._saved = tries.counters() if has_error_queue else {}
         self._streaks = dict(self._saved)
         """Rejections in a row, under "rejected:" and the input's name."""
+        self._rejected: Counter[str] = Counter()
+        """By input, the rejections since its last commit."""
         self.at_error_limit = False
         """Failed work was sent back, with no try used, because too much has been rejected in a row."""
         self._remembered: dict[str, set[str]] = {}
@@ -113,8 +116,7 @@ class ErrorPolicy:
             streak = 0
         for number in batch.numbers if new else ():
             if number in new and not batch.rejected[number].commanded:
-                streak += 1
-                self._keep_to_limit(batch, number, streak, new)
+                streak = self._lengthen(streak, batch, number, new)
             elif batch.fate(number) in (Fate.TAKEN, Fate.OPEN):
                 streak = 0
         self._streaks[key] = streak
@@ -129,19 +131,26 @@ class ErrorPolicy:
             )
             between = batch.fates[max(0, after + 1 - batch.first) : number - batch.first]
             between += last.fates[after + 1 - last.first :] if last is not batch else b""
-            self._late = batch, number, 1 if Fate.TAKEN in between else streak + 1
-            self._keep_to_limit(batch, number, self._late[2], numbers)
+            streak = self._lengthen(0 if Fate.TAKEN in between else streak, batch, number, numbers)
+            self._late = batch, number, streak
 
-    def _keep_to_limit(self, batch: Batch, number: int, streak: int, new: Collection[int]) -> None:
-        if streak >= batch.card.settings.error_limit:
+    def _lengthen(self, streak: int, batch: Batch, number: int, new: Collection[int]) -> int:
+        """The streak after one more rejection. Those that an operator has waived do not count."""
+        card = batch.card
+        self._rejected[card.name] += 1
+        if self._rejected[card.name] <= self._saved.get(_waiver_key(card), 0):
+            return 0
+        if (streak := streak + 1) >= card.settings.error_limit:
             failure = RunFailure(
                 f'"{batch.card.name}" reached its error_limit of {streak:,} rejections in a row, so the '
                 "map may be at fault. Fix it, or raise error_limit. The last was:\n    "
                 f"{batch.rejected[number].reason}"
             )
             # All that is known to be bad may pass, and then the limit counts anew.
-            failure.waiver = {_streak_key(batch.card): -max(len(new), streak)}
+            waived = self._rejected[card.name] + max(len(new), streak)
+            failure.waiver = {_streak_key(card): 0, _waiver_key(card): waived}
             raise failure
+        return streak
 
     def use_tries(self, failure: RunFailure) -> dict[Batch, dict[int, Rejection]]:
         """Record a try of each message that the failure names. Returns those with none left."""
@@ -172,10 +181,13 @@ class ErrorPolicy:
         if names := self._remembered.pop(card.name, None):
             back = {batch.fingerprint(number) for batch in batches for number in batch.having(Fate.RETURNED)}
             self._tries.forget(card.name, names - back)
-        key = _streak_key(card)
-        if self._streaks.get(key, 0) != self._saved.get(key, 0):
-            self._saved[key] = self._streaks[key]
-            self._tries.set_counters({key: self._saved[key]})
+        waived = self._saved.get(_waiver_key(card), 0) - self._rejected.pop(card.name, 0)
+        is_past = waived <= 0 or any(Fate.TAKEN in batch.fates for batch in batches)
+        now = {_streak_key(card): self._streaks.get(_streak_key(card), 0)}
+        now[_waiver_key(card)] = 0 if is_past else waived
+        if changed := {key: count for key, count in now.items() if count != self._saved.get(key, 0)}:
+            self._saved |= changed
+            self._tries.set_counters(changed)
 
 
 def _has_durable_tries(card: Input) -> bool:
@@ -184,3 +196,7 @@ def _has_durable_tries(card: Input) -> bool:
 
 def _streak_key(card: Input) -> str:
     return f"rejected:{card.name}"
+
+
+def _waiver_key(card: Input) -> str:
+    return f"waived:{card.name}"

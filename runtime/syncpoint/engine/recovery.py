@@ -2,9 +2,10 @@
 
 import os
 import time
+from contextlib import suppress
 from dataclasses import replace
 
-from syncpoint.adapter import Format
+from syncpoint.adapter import AdapterError, Format
 from syncpoint.engine.backoff import Backoff
 from syncpoint.engine.control import RunContext
 from syncpoint.engine.sessions import OWN_WORK, Sessions
@@ -15,6 +16,7 @@ from syncpoint.plan.planner import make_plan
 from syncpoint.problems import MapError
 from syncpoint.settings.finding import name_of
 from syncpoint.state.identities import Identity, recognise, remember
+from syncpoint.state.tries import Tries
 from syncpoint.transaction.coordinator import Recoverer
 from syncpoint.transaction.model import Destination, Endpoint
 from syncpoint.transaction.participant import Participant, Receipt
@@ -22,6 +24,7 @@ from syncpoint.transaction.record import Address, CommitLog, PartState, StoredBa
 from syncpoint.transaction.upgrade import carry_markers_over
 
 _LOOK_EVERY = 2.0
+_NEW = "new to the state"
 
 
 def keeps_work(plan: Plan) -> bool:
@@ -48,6 +51,8 @@ def identify(context: RunContext) -> None:
     if stored is None and not context.dry:
         context.adopt(make_plan(replace(source, known_as=identity)) if identity != today else context.plan)
         _upgrade_markers(context)
+        if "insert" in context.plan.recorded.values():
+            Tries(project.database, context.plan.name).set_counters({_NEW: 1})
     if identity != stored and not context.dry:
         with project.database.exclusively():
             # Another map of the same name may be starting at this moment.
@@ -70,6 +75,15 @@ class MapRecoverer(Recoverer):
     def __init__(self, log: CommitLog, context: RunContext) -> None:
         super().__init__(log)
         self._context, self._looked_at = context, 0.0
+        self._tries = Tries(log.database, context.plan.name)
+        self.is_new = "insert" in context.plan.recorded.values() and bool(self._tries.counters().get(_NEW))
+        """The state has seen it insert nothing, so it may have had another, which was lost in a commit."""
+
+    def is_past_repeats(self) -> None:
+        if self.is_new:
+            self.is_new = False
+            with suppress(AdapterError):
+                self._tries.set_counters({_NEW: 0})
 
     def recover(self, sessions: Sessions, at_once: bool = True) -> bool:
         """Returns whether there was anything to finish."""

@@ -152,10 +152,23 @@ class Guarantees:
     @cached_property
     def covering_scope(self) -> Scope | None:
         committing = [card for card in self.inputs.values() if card.commits]
+        if not committing or committing[0].is_served or self._why_not_covered() or self.reruns:
+            return None
+        return committing[0].scope
+
+    @cached_property
+    def reruns(self) -> bool:
+        """A web service shows what it refuses only after the calls' decision. If an interrupted commit is
+        built again from its kept replies, such a message can still go to the error queue."""
+        sending = [output for output in self.outputs.values() if output.end]
+        calls = {output.name for output in sending if output.joins_caller}
+        inserts = [o for o in sending if o.end and o.end.endpoint.capabilities.kind == "table"]
         return (
-            None
-            if not committing or committing[0].is_served or self._why_not_covered()
-            else committing[0].scope
+            bool(calls and self.resumable())
+            and calls <= self.replies_kept()
+            and all(output.root and not output.integral for output in sending)
+            # A file's markers could not tell a row's own repeat from a true conflict.
+            and not any(self.inputs[o.root or ""].marks_positions for o in inserts if not o.settings.upsert)
         )
 
     def _totals(self, link: Link, markers: bool = False) -> list[str]:

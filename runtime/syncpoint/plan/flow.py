@@ -94,6 +94,15 @@ class Flow:
             if card.endpoint.capabilities.kind == "table" or _may_write(end, card)
         ]
 
+    def looked_up_and_written(self, output: Output) -> list[Input]:
+        """The tables that it writes, and that other messages of the same commit look into."""
+        root, end = self.inputs.get(output.root or ""), output.destination
+        if not (root and end) or root.settings.quantity == 1:
+            return []
+        if root.settings.fetch_unit == 1 and output.scope != "map":
+            return []
+        return [card for card in self.reads_back(end) if card.is_table and _may_write(end, card)]
+
     def depends_on(self, end: Destination, other: Destination, surely: bool = False) -> bool:
         """Whether what one writes may be decided by what an earlier run wrote to the other."""
         needs = frozenset() if end.is_error_queue else self.outputs[end.owner].needs

@@ -238,6 +238,8 @@ class Plan:
     """The inputs of which a part would give another result."""
     joined: Mapping[str, frozenset[str]]
     """The inputs that cards read only beside their `for`, each with the inputs that those go through."""
+    reruns: bool
+    """An interrupted commit is built again from its kept replies, and not written from its record."""
     divisible: bool
     """Any division of the messages among commits gives the same outputs."""
     sized: frozenset[str]

@@ -68,11 +68,12 @@ def make_plan(source: MapSource) -> Plan:
         settle_early=guarantees.settle_early,
         totalled=flow.totalled,
         joined=flow.joined,
+        reruns=guarantees.reruns,
         divisible=flow.divisible,
         sized=flow.sized,
         delivery=delivery,
         schedule=schedule,
-        cautions=tuple(sorted(set(_cautions(inputs, outputs, transactions, delivery)))),
+        cautions=tuple(sorted(set(_cautions(flow, transactions, delivery)))),
     )
 
 
@@ -145,11 +146,11 @@ def _encoded_early(outputs: Mapping[str, Output]) -> frozenset[str]:
 
 
 def _cautions(
-    inputs: Mapping[str, Input],
-    outputs: Mapping[str, Output],
+    flow: Flow,
     transactions: Sequence[CardGroup],
     delivery: Sequence[Delivery],
 ) -> Iterator[Problem]:
+    inputs, outputs = flow.inputs, flow.outputs
     cards: dict[str, Input | Output] = {**inputs, **outputs}
     for pair in delivery:
         if pair.guarantee == "may_lose":
@@ -158,6 +159,14 @@ def _cautions(
         is_read = source.is_served or any(o.sends and source.name in o.needs for o in outputs.values())
         if source.consumed and not is_read:
             yield Problem(source.place, f'no output reads "{source.name}", so all its messages are filtered.')
+    for output in outputs.values():
+        for card in flow.looked_up_and_written(output):
+            message = (
+                f'lookups in "{card.name}" do not see what "{output.name}" writes until it commits, so two '
+                'messages with one key can both get the old row. If they must not, use "card_mode: burst", '
+                '"fetch_unit: 1" and "adapter_scope: burst" on the input.'
+            )
+            yield Problem(card.place, message)
     for transaction in transactions:
         first, *rest = transaction.cards
         for name in rest:

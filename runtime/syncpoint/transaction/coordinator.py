@@ -134,8 +134,11 @@ class Coordinator:
                     share.record.write(share.participants)
         self._move(Event.RECORDED)
         step("after the decision")
-        if not any(record.parts for record in records):
+        if not self._has_output():
             self._show()
+
+    def _has_output(self) -> bool:
+        return any(participant.buffer for _, participant in self._in_order())
 
     def _commit(self, share: Share, participant: Participant) -> None:
         client = share.client
@@ -147,7 +150,7 @@ class Coordinator:
         started = time.monotonic()
         receipt = participant.commit(lambda marks: self._note(share, marks))
         seconds = time.monotonic() - started
-        shows = not only_rejects or not any(set(r.parts) - {participant} for r in self._records())
+        shows = not (only_rejects and self._records() and self._has_output())
         if shows:
             self._move(Event.SHOWN)
         client.step(f"after commit of {participant}")

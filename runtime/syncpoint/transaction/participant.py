@@ -4,7 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import compress, islice
 
 from syncpoint.adapter import (
     AdapterError,
@@ -26,6 +26,8 @@ from syncpoint.transaction.states import Event, Verdict
 
 _NOTE_EVERY = 0.05
 """Seconds between notes of what a service has taken. A kill repeats only the requests since the last."""
+_PROOF = 100
+"""With so many of its rows in a table, a commit has landed, and the rest need not be tried."""
 
 
 @dataclass
@@ -176,15 +178,24 @@ class Participant(Connection):
         """Our own repeat is never the message's fault. Raises MessagesRefused for the others."""
         own = {index for index in refused if batch.numbers[index] in batch.written_before}
         if (self._doubt or self.may_have_committed) and not self.ledger:
-            target, messages = self.targets[batch.destination], self.buffer.messages(batch, sorted(refused))
-            held = {
-                i for i, has in zip(sorted(refused), target.holds(batch.name, messages), strict=True) if has
-            }
+            held = self._held(batch, refused)
+            if self.may_have_committed and len(held) == len(batch.unsent()) >= _PROOF:
+                self.buffer.drop_after(batch)
             # A commit lands whole, so the others have only been updated since.
             own |= set(refused) if held and len(refused) == len(batch.unsent()) else held
+        elif batch.perhaps_written and not any(unsent for _, unsent in self._given):
+            suspects = [index for index in batch.unsent() if batch.numbers[index] in batch.perhaps_written]
+            # A commit lands whole. One equal row among new ones is the sender's duplicate.
+            own |= self._held(batch, suspects) if all(index in refused for index in suspects) else set()
         batch.repeats |= own
         if causes := {batch.numbers[index]: why for index, why in refused.items() if index not in own}:
             raise MessagesRefused(batch.address, causes)
+
+    def _held(self, batch: OutputBatch, indexes: Collection[int]) -> set[int]:
+        """Those that the target has, with the same values."""
+        asked = sorted(indexes)
+        answers = self.targets[batch.destination].holds(batch.name, self.buffer.messages(batch, asked))
+        return set(compress(asked, answers))
 
     def _each_given(self) -> Iterator[tuple[OutputBatch, int]]:
         return ((batch, index) for batch, indexes in self._given for index in indexes)

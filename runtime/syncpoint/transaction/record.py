@@ -252,7 +252,7 @@ class CommitRecord:
     def __init__(
         self, log: CommitLog, covers: Sequence[Marks] = (), joint: Mapping[Participant, Anchors | None] = {}
     ) -> None:
-        """A `joint` participant's part waits for its inputs. With no anchors it has no part: its inputs
+        """A `joint` participant's part waits for its inputs. With no anchors it has no part: the inputs
         are run again."""
         self.log, self._covers, self._joint = log, covers, joint
         self._id, self._began = uuid.uuid4().hex, time.time()

@@ -72,6 +72,8 @@ class OutputBatch:
     written_before: Collection[int] = ()
     """The numbers of input messages whose output an interrupted run has written here. If the target
     refuses it now, that is our own repeat."""
+    perhaps_written: Collection[int] = ()
+    """Those of which a lost state might have said so. It is our repeat if the target has the very same."""
     marks: Marks | None = None
     is_vetted: bool = False
     left_out: set[int] = field(default_factory=set)
@@ -138,6 +140,10 @@ class StagingBuffer:
 
     def take_back(self) -> None:
         del self.batches[self.accepted :]
+
+    def drop_after(self, batch: OutputBatch) -> None:
+        del self.batches[self.batches.index(batch) + 1 :]
+        self.accepted = min(self.accepted, len(self.batches))
 
     def messages(self, batch: OutputBatch, indexes: Sequence[int]) -> Sequence[Message]:
         whole = batch.messages if batch.extent is None else self._file.read(batch.extent)

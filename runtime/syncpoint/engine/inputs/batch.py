@@ -65,6 +65,8 @@ class Batch:
     salts: Salts | None = None
     written_before: dict[Destination, set[int]] = field(default_factory=dict)
     """What an interrupted run wrote of it, where that run's record is no reason to skip it."""
+    perhaps_written: Sequence[int] = ()
+    """Those that an interrupted run may have written, if the state that would say so has been lost."""
 
     def __post_init__(self) -> None:
         self.numbers = range(self.first, self.first + len(self.messages))

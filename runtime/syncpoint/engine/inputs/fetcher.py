@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 from syncpoint.engine.committer import Committer
 from syncpoint.engine.control import SLICE, RunContext, log
 from syncpoint.engine.error_policy import ErrorPolicy
-from syncpoint.engine.inputs.batch import Batch
+from syncpoint.engine.inputs.batch import Batch, Fate
 from syncpoint.engine.inputs.inspection import inspect
 from syncpoint.engine.inputs.reader import InputReader
 from syncpoint.engine.inputs.redeliveries import Redeliveries
@@ -61,6 +62,7 @@ class Fetcher:
         self.tables: dict[str, Any] = dict(memory.lookups)
         self.integral_inputs: dict[str, Batch] = {}
         self._stamps: dict[str, Hashable] = {}
+        self._made_way: Counter[str] = Counter()
 
     # Waiting
 
@@ -153,12 +155,35 @@ class Fetcher:
         has_work = any(batch.card.drives or name in plan.sized for name, batch in fetched.items())
         if not has_work and (self._driving or not is_first):
             return None
+        self._make_way([batch for batch in fetched.values() if batch.card.drives])
         if is_first:
             self._keep_integral_inputs(fetched)
         for table in self._memory.lookups.values():
             table.next_burst()
         self._context.observer.progress(sum(reader.read for reader in self._driving), self._backlog)
         return self._burst(facts, self._context.report.bursts + 1, fetched)
+
+    def _make_way(self, batches: Sequence[Batch]) -> None:
+        """Messages that a record covers may have filled a fetch. New ones beside them would be totalled or
+        joined without their fellows, so they go back, and the burst only acknowledges."""
+        sizes = ((b, b.card.settings.fetch_unit or b.card.settings.quantity) for b in batches if b.decided)
+        if self._plan.divisible or not any(size and len(batch) >= size for batch, size in sizes):
+            return
+        new = {b: [n for n in b.numbers if n not in b.decided] for b in batches if len(b.decided) < len(b)}
+        if any(
+            not (b.card.is_queue and b.card.consumed)
+            or b.card.claims
+            or (b.decided and not b.card.endpoint.capabilities.partial_commit)
+            for b in new
+        ):
+            return
+        for batch, numbers in new.items():
+            self._outcomes.pardon(batch, list(batch.rejected), Fate.RETURNED)
+            self._outcomes.decide(batch, numbers, Fate.RETURNED)
+            self._made_way[batch.card.name] += len(numbers)
+            self._readers[batch.card.name].expect_back(len(numbers))
+            # Until its scope ends they are held, and a later burst would overtake them.
+            self._context.winding_down |= batch.card.bursts and batch.card.scope == "map"
 
     def last_burst(self, facts: Mapping[str, Any]) -> Burst:
         """With only the integral inputs."""
@@ -177,8 +202,9 @@ class Fetcher:
             return False
         # What has gone back would only come again, unless there is something new to join it to.
         card = self._plan.inputs[name]
-        has_returned = self._has_totals and card.scope != "map" and self._outcomes.counts(card).rolled_back
-        return not (has_returned and roots.isdisjoint(fetched))
+        if not self._has_totals or card.scope == "map" or not roots.isdisjoint(fetched):
+            return True
+        return self._outcomes.counts(card).rolled_back <= self._made_way[name]
 
     def _most(self, reader: InputReader) -> int | None:
         reader.bounds = self._sizer.bounds(reader.card)

@@ -99,9 +99,14 @@ class InputReader:
         return None if missing else Batch(self.card, self.link.sources[self.card.name], self._ahead, 0, 0, 0)
 
     def give_back(self) -> None:
-        """Roll back a peek. The broker may need a moment to offer the messages again."""
-        self._due_back, self._ahead = len(self._ahead), []
+        """Roll back a peek."""
+        self.expect_back(len(self._ahead))
+        self._ahead = []
         self.link.rollback()
+
+    def expect_back(self, count: int) -> None:
+        """The broker may need a moment to offer returned messages again."""
+        self._due_back = self.read + count
 
     def _read(self, limit: int, wait: float, room: int) -> list[Message]:
         if self.work is None:

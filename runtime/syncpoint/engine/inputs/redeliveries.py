@@ -11,6 +11,7 @@ from syncpoint.adapter import size_of
 from syncpoint.engine.control import RunContext
 from syncpoint.engine.inputs.batch import Batch, Fate, Rejection
 from syncpoint.engine.outcomes import Outcomes
+from syncpoint.engine.outputs.messages import request_origins
 from syncpoint.engine.recovery import MapRecoverer, keeps_work
 from syncpoint.engine.sessions import Sessions
 from syncpoint.failure import RunFailure
@@ -85,10 +86,24 @@ class Redeliveries:
             return
         if card.consumed and not card.marks_positions and not any(m.redelivered for m in batch.messages):
             return
+        if self._recoverer.is_new and card.commits:
+            batch.perhaps_written = [n for n in batch.numbers if card.claims or batch.message(n).redelivered]
         if self._log.refresh().markers:
             self._recall_records(batch)
         if card.error_queue:
             self._recall_markers(batch)
+            self._recall_requests(batch)
+
+    def table_took_rows(self) -> None:
+        self._recoverer.is_past_repeats()
+
+    def _recall_requests(self, batch: Batch) -> None:
+        """Note which web services have taken them."""
+        for output in (self._plan.outputs[name] for name in self._plan.resumable if self._log.ledger.markers):
+            if output.destination and output.root == batch.card.name:
+                origins = request_origins(batch.origins(batch.numbers, by_position=False), batch.numbers)
+                known = self._log.ledger.known(origins, output.destination.full_key)
+                self._outcomes.note_written([batch.first + index for index in known], output.name)
 
     def _recall_records(self, batch: Batch) -> None:
         ledger, card = self._log.ledger, batch.card

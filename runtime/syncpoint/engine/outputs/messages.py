@@ -16,6 +16,7 @@ from syncpoint.engine.outputs.items import Items
 from syncpoint.engine.rejects import rejected_message
 from syncpoint.formats import Verbatim
 from syncpoint.plan.model import Link, Output
+from syncpoint.transaction.markers import Origins
 from syncpoint.transaction.model import Destination
 from syncpoint.transaction.staging import OutputBatch
 
@@ -24,25 +25,27 @@ def output_batches(burst: Burst, output: Output, link: Link, as_values: bool) ->
     numbers, end = burst.lists[output.name].numbers, output.destination
     assert end is not None
     written_before = {n for batch in burst.batches.values() for n in batch.written_before.get(end, ())}
+    perhaps_written = {n for batch in burst.batches.values() for n in batch.perhaps_written}
     seen: Counter[int] = Counter()
     for name, indexes, messages in named_messages(burst, output, end, as_values):
         own = [numbers[index] for index in indexes] if end.card.routed else numbers
         batch = OutputBatch(end, name, messages, own, size_of(messages), written_before=written_before)
+        batch.perhaps_written = () if output.root in link.marked else perhaps_written
         if own and output.root in link.marked:
             batch.origins = burst.everything.origins(own)
         elif own and output.name in burst.plan.resumable:
-            # A service takes requests one by one, so each of a message's has a name of its own.
-            origins = batch.origins = burst.everything.origins(own, by_position=False)
-            origins.identities = [
-                identity and f"{identity}\0{_next(seen, number)}"
-                for identity, number in zip(origins.identities, own, strict=True)
-            ]
+            batch.origins = request_origins(burst.everything.origins(own, by_position=False), own, seen)
         yield batch
 
 
-def _next(seen: Counter[int], number: int) -> int:
-    seen[number] += 1
-    return seen[number]
+def request_origins(origins: Origins, numbers: Sequence[int], seen: Counter[int] | None = None) -> Origins:
+    """A service takes requests one by one, so each of a message's has a name of its own."""
+    seen, names = Counter() if seen is None else seen, []
+    for identity, number in zip(origins.identities, numbers, strict=True):
+        seen[number] += 1
+        names.append(identity and f"{identity}\0{seen[number]}")
+    origins.identities = names
+    return origins
 
 
 def named_messages(
