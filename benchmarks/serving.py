@@ -180,7 +180,7 @@ def workers(count: int, repeats: int) -> None:
                     started, found = time.perf_counter(), []
                     space.put("local:in", numbered(count))
                     while len(found) < count:
-                        found += reader.source.fetch(count, 1, 2**30)
+                        found += reader.take(count - len(found), wait=1)
                     seconds = time.perf_counter() - started
                     reader.commit()
                 numbers = sorted(json.loads(message.body)["n"] for message in found)

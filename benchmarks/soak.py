@@ -54,7 +54,7 @@ def main() -> None:
             n = fates.total() + 1
             writer.write([Message(b'{"n": %d}' % n)])
             fate = "errors" if n % 500 == 0 or n % 50 == 1 else "out"
-            arrived = readers[fate].source.fetch(2, 60, 2**20)
+            arrived = readers[fate].take(2, wait=60)
             verify([json.loads(m.body)["n"] for m in arrived] == [n], f"message {n} must reach {fate} once")
             readers[fate].commit()
             fates[fate] += 1

@@ -13,7 +13,6 @@ from syncpoint.adapter import (
     Format,
     Message,
     Refused,
-    Source,
     SourceCard,
     TargetCard,
     size_of,
@@ -107,18 +106,21 @@ class Reader:
     is_full: bool = False
     """The last `take` stopped at the limits, so there may be more."""
 
-    @property
-    def source(self) -> Source:
-        return self.participant.sources[self.name]
+    def backlog(self) -> int | None:
+        return self.participant.sources[self.name].backlog()
 
-    def take(self, count: int | None) -> list[Message]:
-        """What is there now, up to `count` and to what one transaction can hold."""
+    def narrow(self, messages: Sequence[Message]) -> None:
+        self.participant.sources[self.name].narrow(messages)
+
+    def take(self, count: int | None, wait: float = 0) -> list[Message]:
+        """What is there, up to `count` and to what one transaction can hold. It waits only for the first."""
         messages: list[Message] = []
         limit, room = min(count or self.most_held, self.most_held), self.room
         with _in_the_adapters_words():
             while len(messages) < limit and room > 0:
-                if not (more := self.participant.fetch(self.name, limit - len(messages), 0, room)):
+                if not (more := self.participant.fetch(self.name, limit - len(messages), wait, room)):
                     break
+                wait = 0
                 messages += more
                 room -= size_of(more)
         self.is_full = room <= 0 or len(messages) == self.most_held

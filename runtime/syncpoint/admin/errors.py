@@ -129,7 +129,7 @@ def _consume(
             is_all = len(chosen) == len(held)
             if chosen and (is_all or can_choose):
                 if not is_all:
-                    reader.source.narrow(chosen)
+                    reader.narrow(chosen)
                 settle(reader, chosen)
                 total += len(chosen)
             elif reader.is_full:

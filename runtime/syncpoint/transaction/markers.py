@@ -158,7 +158,8 @@ class MarkerLedger:
             if highest := max(of_file, key=lambda marker: marker.floor or 0, default=None):
                 earlier = self.positions(origins.work, destination)
                 floor = -1 if highest.floor is None else highest.floor
-                found = {i: highest for i, at in enumerate(origins.positions) if at <= floor or at in earlier}
+                positions = origins.positions if earlier or min(origins.positions, default=0) <= floor else ()
+                found = {i: highest for i, at in enumerate(positions) if at <= floor or at in earlier}
             return found
         back = origins.redelivered
         theirs = (m for m in self.markers.values() if m.destination == destination) if back else ()

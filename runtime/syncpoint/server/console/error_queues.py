@@ -109,7 +109,7 @@ def depth(supervisor: Supervisor, asked: AboutCard) -> dict[str, Any]:
     project = plan.source.project
     with reaching(queue, project), reading(endpoint_for(str(queue), project), project, True, 1) as reader:
         # A log that is consumed by offset counts offsets, and not every offset is a message.
-        return {"depth": reader.source.backlog(), "is_exact": queue.capabilities.partial_commit}
+        return {"depth": reader.backlog(), "is_exact": queue.capabilities.partial_commit}
 
 
 def peek(supervisor: Supervisor, asked: Peek) -> dict[str, Any]:
