@@ -42,7 +42,8 @@ def test_worker_stuck_in_c_code_dies_with_its_killed_supervisor(space):
         if not is_gone(worker):
             os.kill(worker, signal.SIGKILL)
         stuck.unlink()
-    assert space.ns("local:in") == [1]
+    # A process can show as ended a moment before its locks are released.
+    wait_until(lambda: space.ns("local:in") == [1], "the message's return")
 
 
 def test_worker_whose_supervisor_died_as_it_started_reads_no_orders():

@@ -196,6 +196,10 @@ class InputReader:
                 batch = self._hold(messages, size, self.link.sources[card.name])
         at_limit = len(messages) < wanted and (len(messages) >= count_room or size >= size_room)
         self.ended = not card.bursts or not messages or self.read == card.settings.quantity
+        keeps_markers = plan.demands_once and not card.endpoint.capabilities.confirms_acks
+        # Earlier runs' markers wait for this, and a run that ends at its quantity has no empty fetch.
+        if keeps_markers and self.read == card.settings.quantity and self._left() == 0:
+            self.empty_at = time.time()
         if card.name in plan.sized:
             self.ended = not (at_limit or len(messages) == wanted or (card.bursts and messages))
         elif at_limit:
