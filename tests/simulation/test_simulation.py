@@ -6,7 +6,7 @@ from multiprocessing import get_context
 import pytest
 
 from tests.simulation.faults import first_failure
-from tests.simulation.trials import play
+from tests.simulation.trials import Trial, play
 
 SEEDS = 60
 KILLS = 14
@@ -24,6 +24,11 @@ def test_no_kill_edit_or_loss_of_state_breaks_the_promise(player, seed):
     result = player.submit(play, seed, KILLS).result()
     if result.failures:
         pytest.fail(str(result), pytrace=False)
+
+
+def test_kept_replies_survive_the_renaming_of_a_resource(player):
+    result = player.submit(play, 273, only=Trial("before rabbitmq.publish #2", "rename-resources")).result()
+    assert (result.kills, result.failures) == (1, [])
 
 
 @pytest.mark.parametrize(

@@ -74,6 +74,8 @@ class Calls:
                 return self._pretend(burst, output, calls)
             items = self._items(burst, output)
             answers = self._recall(burst, output, items)
+            if any(items) and any(_may_be_back(burst, n) for n in burst.lists[output.name].numbers):
+                answers |= self._recall(burst, output, self._items(burst, output, as_version_1=True))
             ask = self._within_transaction if output.joins_caller else self._at_once
             is_smaller_now = ask(burst, output, calls, items, answers)
             if stuck := next((answer for answer in answers.values() if answer.blame == "nobody"), None):
@@ -85,12 +87,14 @@ class Calls:
         burst.staged[output.name] = (len(calls), size_of(call.message for call in calls))
         return take_replies(burst, output, [answers[index] for index in range(len(calls))])
 
-    def _items(self, burst: Burst, output: Output) -> Sequence[str | None]:
-        """For each request, a name that is the same whenever its message is delivered."""
+    def _items(self, burst: Burst, output: Output, as_version_1: bool = False) -> Sequence[str | None]:
+        """For each request, a name that is the same whenever its message is delivered. Version 1 went by
+        the resource's name."""
         numbers, seen, items = burst.lists[output.name].numbers, Counter[int](), list[str | None]()
         if output.name not in self._plan.replies_kept or output.name in burst.fetching:
             return [None] * len(numbers)
-        source = self._plan.inputs[output.root or ""].endpoint
+        endpoint = self._plan.inputs[output.root or ""].endpoint
+        source = str(endpoint) if as_version_1 else endpoint.place
         for number, identity in zip(
             numbers, burst.everything.column(numbers, lambda b: b.identities), strict=True
         ):
