@@ -3,9 +3,11 @@
 import errno
 import fcntl
 import os
+import signal
+import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -107,3 +109,28 @@ def explain(name: str, verb: str, error: OSError) -> AdapterError:
     if error.errno in (errno.ENOTDIR, errno.EISDIR, errno.EEXIST, errno.ENAMETOOLONG, errno.ELOOP):
         return AdapterError(f"{text} Check the path.")
     return Unavailable(text)
+
+
+def is_being_written(descriptor: int) -> bool:
+    """Whether a process of this host has the file open for writing. False where the system cannot tell."""
+    if sys.platform != "linux":
+        return False
+    try:
+        # A writer that opens it during the lease signals us, and the usual signal would end the process.
+        fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGURG)
+        fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+        fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+    except BlockingIOError:
+        # NFS gives the same answer whenever its server has not delegated the file.
+        return not _is_remote(descriptor)
+    except OSError:
+        pass
+    return False
+
+
+def _is_remote(descriptor: int) -> bool:
+    device = os.fstat(descriptor).st_dev
+    with suppress(OSError), open("/proc/self/mountinfo", errors="replace") as mounts:
+        own = (line for line in mounts if line.split()[2] == f"{os.major(device)}:{os.minor(device)}")
+        return any(line.partition(" - ")[2].startswith(("nfs", "cifs", "smb")) for line in own)
+    return False

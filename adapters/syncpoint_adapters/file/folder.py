@@ -22,6 +22,7 @@ from syncpoint_adapters.file.source import Claim, FileSource, Outcome
 SETTLE = 2.0
 _POLL = 0.1
 _LONGEST_PATIENCE = 5.0
+_LOOKED_AT = 10
 
 
 class FolderSource(FileSource):
@@ -176,7 +177,7 @@ class FolderSource(FileSource):
                 )
             except FileNotFoundError:
                 return None
-            if lock and _is_locked(reading.descriptor):
+            if disk.is_being_written(reading.descriptor) or (lock and _is_locked(reading.descriptor)):
                 return None
             if not reading.stamp == ready == disk.stamp(reading.path):
                 self._settles_in = 0.001
@@ -225,6 +226,10 @@ class FolderSource(FileSource):
             young = [n for n in line if listing.files[n].ready_in(self._settle, listing.folder_changed) > 0]
         if young:
             reasons.append(f"Waiting for {some(young)} to stay unchanged for {self._settle:g} s.")
+        if unclosed := [name for name in line[:_LOOKED_AT] if name not in young and self._is_open(name)]:
+            reasons.append(f"Waiting for another program to close {some(unclosed)}.")
+            line = line[: line.index(unclosed[0])] if self._order.is_strict else line
+            line = [name for name in line if name not in unclosed]
         if listing.odd:
             reasons.append(f"Only ordinary files are taken, not {some(listing.odd)}.")
         if why and self._order.is_strict:
@@ -234,7 +239,13 @@ class FolderSource(FileSource):
                 name for key in failed if (name := key[len(self._checkpoints) :]) not in listing.files
             ]:
                 reasons.append(f"To go on with {some(failed)}, move it back from failed/.")
-        return line.index(young[0]) if young else len(line), " ".join(reasons) or None
+        ready = line.index(young[0]) if young and young[0] in line else len(line)
+        return ready, " ".join(reasons) or None
+
+    def _is_open(self, name: str) -> bool:
+        with suppress(OSError), disk.opened(self._folder / name, os.O_RDONLY | os.O_NONBLOCK) as file:
+            return disk.is_being_written(file)
+        return False
 
     # Putting away
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from syncpoint.adapter import AdapterError, Resource, SourceCard, Unavailable
 from syncpoint_adapters.file.checkpoint import Readings, load, store_of
-from syncpoint_adapters.file.disk import explained, stamp, sync
+from syncpoint_adapters.file.disk import explained, is_being_written, stamp, sync
 from syncpoint_adapters.file.names import state_key
 from syncpoint_adapters.file.reading import not_ordinary
 from syncpoint_adapters.file.source import Claim, FileSource, Outcome
@@ -58,6 +58,8 @@ class NamedSource(FileSource):
                 time.sleep(_POLL)
             self._require_file()
             reading, self._is_deleted = self._open(self._path, self._name, held), False
+            if not card.keep and is_being_written(reading.descriptor):
+                raise Unavailable(f'another program is still writing "{self._name}". Wait for it to end.')
             return self._begin(reading, key, lock, held) if lock else self._begin_at_top(reading, held)
 
     def _origin(self, key: str) -> str:

@@ -29,7 +29,7 @@ from syncpoint.adapter import (
     Work,
 )
 from syncpoint_adapters.file.checkpoint import Checkpoint, go_on, load, store_of
-from syncpoint_adapters.file.disk import explained
+from syncpoint_adapters.file.disk import explained, is_being_written
 from syncpoint_adapters.file.reading import Reading
 
 Outcome = Literal["finished", "open", "failed"]
@@ -241,7 +241,7 @@ class FileSource(Source):
         card, reading = self._card, claim.reading
         if card.keep or not card.resume:
             return "open" if failure else self._keep(claim)
-        if reading.current_stamp() != reading.stamp:
+        if reading.current_stamp() != reading.stamp or is_being_written(reading.descriptor):
             # It is still being written: there is more to read, and half a line may be all that was wrong.
             return "open"
         if failure:
