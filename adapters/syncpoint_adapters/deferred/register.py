@@ -35,6 +35,8 @@ class Entry(Record, frozen=True, kw_only=True):
     finished: float = 0
     records: int = 0
     """Set when it is processed. Until then its checkpoint has the count."""
+    has_cut_record: bool = False
+    """Its copy is the only one of a record that was too large for a message, so no sweep removes it."""
 
 
 class Number(Record, frozen=True, kw_only=True):
@@ -92,6 +94,7 @@ class Register:
         if now - (self.number("swept") or 0) < min(_SWEEP_SECONDS, self._keep_processed):
             return
         old = [entry for entry in self.entries("processed") if entry.finished + self._keep_processed <= now]
+        old = [entry for entry in old if not (entry.has_cut_record and self.copy(entry).exists())]
         for entry in old:
             self.remove_copy(entry)
         gone: dict[str, bytes | None] = dict.fromkeys(map(self.entry_key, old))

@@ -91,8 +91,12 @@ class DeferredSource(FileSource):
         """A submission does not outlive the state, so nothing could look for its lineage again."""
 
     def _finish(self, claim: Claim) -> Outcome:
-        register, records = self._register, claim.checkpoint.progress.records
-        processed = replace(self._entry, status="processed", finished=time.time(), records=records)
+        register, progress = self._register, claim.checkpoint.progress
+        processed = replace(self._entry, status="processed", finished=time.time(), records=progress.records)
+        if progress.has_cut_record:
+            processed = replace(processed, has_cut_record=True)
+            told = f"File {processed.id} has the only copy of a record that is too large, and stays at "
+            self.warnings.append(("file-kept", f"{told}{register.copy(processed)}."))
         self._drop(
             claim, {register.entry_key(self._entry): None, register.entry_key(processed): processed.encode()}
         )

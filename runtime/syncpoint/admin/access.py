@@ -34,6 +34,8 @@ log = logging.getLogger("syncpoint")
 CONSUMER = "syncpoint-get"
 """The consumer group or durable subscription of commands that name no map."""
 
+_MOST_SCANNED = 10_000_000
+
 
 def endpoint_for(address: str, project: Project) -> Endpoint:
     endpoint = resolve(address, project, Path.cwd())
@@ -126,6 +128,16 @@ class Reader:
         self.is_full = room <= 0 or len(messages) == self.most_held
         return messages
 
+    def scan(self) -> Iterator[list[Message]]:
+        """All that is there, a part at a time, unless the broker cannot lend so many."""
+        left = self.participant.plan.sources[self.name].most_held
+        while left:
+            yield (messages := self.take(min(left, self.most_held)))
+            left -= len(messages)
+            if not (self.is_full or left == 0):
+                return
+        self.is_full = True
+
     def commit(self) -> None:
         commit([self.participant])
 
@@ -137,10 +149,13 @@ class Reader:
 
 
 @contextmanager
-def reading(endpoint: Endpoint, project: Project, keep: bool, quantity: int | None) -> Iterator[Reader]:
+def reading(
+    endpoint: Endpoint, project: Project, keep: bool, quantity: int | None, scans: bool = False
+) -> Iterator[Reader]:
     limits = project.settings.limits
     most_held = min(limits.held_messages, endpoint.capabilities.most_held or limits.held_messages)
-    card = replace(peeking_card(endpoint), keep=keep, quantity=quantity, most_held=most_held)
+    reach = (endpoint.capabilities.most_held or _MOST_SCANNED) if scans else most_held
+    card = replace(peeking_card(endpoint), keep=keep, quantity=quantity, most_held=reach)
     review(endpoint, card)
     with session_on(endpoint) as participant:
         with _in_the_adapters_words():

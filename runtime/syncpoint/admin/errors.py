@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
-from syncpoint.adapter import AdapterError, Message, Refused
+from syncpoint.adapter import TRUNCATED, AdapterError, Message, Refused
 from syncpoint.admin.access import Reader, Writer, commit, endpoint_for, log, reading, session_on
 from syncpoint.engine import rejects
 from syncpoint.plan.addresses import BadAddress
@@ -49,9 +49,14 @@ class Filter:
 
 def look(queue: Endpoint, project: Project, wanted: Filter, count: int | None) -> list[Message]:
     quantity = None if wanted else count
-    with reading(queue, project, keep=True, quantity=quantity) as reader:
-        now = datetime.now(UTC)
-        found = [message for message in reader.take(quantity) if wanted.matches(message, now)]
+    with reading(queue, project, keep=True, quantity=quantity, scans=bool(wanted)) as reader:
+        now, found = datetime.now(UTC), list[Message]()
+        for messages in reader.scan() if wanted else [reader.take(quantity)]:
+            found += (message for message in messages if wanted.matches(message, now))
+            if wanted and count and len(found) >= count:
+                return found[:count]
+            if len(found) >= reader.most_held:
+                break
         if reader.is_full:
             log.warning("Only as many messages as one transaction can hold were looked at.")
         return found[:count]
@@ -94,8 +99,21 @@ def redrive(queue: Endpoint, project: Project, wanted: Filter, to: Endpoint | No
             where = to or header(which, rejects.ORIGIN)
             raise AdapterError(f"{where} refuses {which.id or 'a message'}: {refused}") from None
 
+    stumps: set[str] = set()
+
+    def is_whole(message: Message) -> bool:
+        if is_cut := TRUNCATED in (message.headers or {}):
+            stumps.add(header(message, rejects.ERROR))
+        return not is_cut
+
     with ExitStack() as opened:
-        return _consume(queue, project, wanted, send)
+        count = _consume(queue, project, wanted, send, is_whole)
+    if stumps:
+        raise AdapterError(
+            f"{count:,} sent back. A message that holds only the start of its record stays. The record "
+            f"is in its file: {min(stumps)}"
+        )
+    return count
 
 
 def _origin(address: str, project: Project) -> Endpoint:
@@ -113,20 +131,30 @@ def _origin(address: str, project: Project) -> Endpoint:
 
 
 def _consume(
-    queue: Endpoint, project: Project, wanted: Filter, settle: Callable[[Reader, Sequence[Message]], None]
+    queue: Endpoint,
+    project: Project,
+    wanted: Filter,
+    settle: Callable[[Reader, Sequence[Message]], None],
+    may_go: Callable[[Message], bool] = lambda message: True,
 ) -> int:
     can_choose = queue.capabilities.partial_commit
     if wanted and not can_choose:
         raise BadAddress(f"{queue} can be consumed only in order, so it cannot be filtered.")
     started, total = datetime.now(UTC), 0
-    with reading(queue, project, keep=False, quantity=None) as reader:
+
+    def is_chosen(message: Message) -> bool:
+        is_new = total and (failed_at(message) or started) > started
+        return wanted.matches(message, started) and not is_new and may_go(message)
+
+    with reading(queue, project, keep=False, quantity=None, scans=can_choose) as reader:
         while True:
             # All are taken before any is sent, so a map that rejects them again cannot keep this going.
-            held = reader.take(None)
-            chosen = [message for message in held if wanted.matches(message, started)]
-            if total:
-                chosen = [message for message in chosen if (failed_at(message) or started) <= started]
-            is_all = len(chosen) == len(held)
+            held, chosen = 0, list[Message]()
+            for messages in reader.scan():
+                held += len(messages)
+                if chosen := list(filter(is_chosen, messages)):
+                    break
+            is_all = len(chosen) == held
             if chosen and (is_all or can_choose):
                 if not is_all:
                     reader.narrow(chosen)
