@@ -1,6 +1,7 @@
 """The options and capabilities of a queue space."""
 
 import re
+from contextlib import closing
 
 from pydantic import Field, field_validator
 
@@ -59,7 +60,16 @@ class LocalAdapter(Adapter[LocalOptions]):
     def peek_cost(self, resource: Resource[LocalOptions]) -> None:
         return None
 
+    def advice(self, resource: Resource[LocalOptions]) -> list[str]:
+        with closing(_store(resource)) as store:
+            store.check()
+        return []
+
     def open(self, resource: Resource[LocalOptions]) -> Session:
-        space = resource.options.url.removeprefix("local://")
-        path = resource.state.absolute() / "local" / (f"queues-{space}.db" if space else "queues.db")
-        return LocalSession(Store(path, resource.options.deadline), resource.options.prefix)
+        return LocalSession(_store(resource), resource.options.prefix)
+
+
+def _store(resource: Resource[LocalOptions]) -> Store:
+    space = resource.options.url.removeprefix("local://")
+    path = resource.state.absolute() / "local" / (f"queues-{space}.db" if space else "queues.db")
+    return Store(path, resource.options.deadline)

@@ -61,6 +61,14 @@ class Store:
         except (sqlite3.Error, OSError) as error:
             raise self._sorted(error) from error
 
+    def check(self) -> None:
+        """Read it all, and raise AdapterError if it is damaged."""
+        with self.sorting_errors():
+            if (db := self.existing()) and (
+                found := db.execute("PRAGMA quick_check(1)").fetchone()[0]
+            ) != "ok":
+                raise self._damaged(" ".join(found.split()))
+
     def close(self) -> None:
         self.notifier.close()
         if self._db is not None:
@@ -80,6 +88,9 @@ class Store:
                 "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = FAST;"
                 f"PRAGMA journal_size_limit = {_WAL_BYTES}"
             )
+            if mode == "rw" and not db.execute("PRAGMA user_version").fetchone()[0]:
+                # A store is whole before it gets its name.
+                raise self._damaged("it is empty, or is not a queue store")
             migrate(db, path)
         except BaseException:
             db.close()
@@ -135,8 +146,11 @@ class Store:
         if code == sqlite3.SQLITE_FULL or getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
             return Unavailable(f"the disk that holds {self.path} is full. Free some space.", "full")
         if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
-            return AdapterError(f"{self.path} is damaged ({error}). Restore it, or move it away.")
+            return self._damaged(error)
         return Unavailable(f"{self.path} cannot be used ({error}). Check the state folder and its rights.")
+
+    def _damaged(self, why: object) -> AdapterError:
+        return AdapterError(f"{self.path} is damaged ({why}). Restore it, or move it away.")
 
 
 def _code(error: Exception) -> int:

@@ -352,7 +352,8 @@ class Adapter(ABC, Generic[OptionsT]):
         return False
 
     def advice(self, resource: Resource[OptionsT]) -> list[str]:
-        """What `doctor` should tell the operator about dangers that no client can see."""
+        """What `doctor` should tell the operator about dangers that no client can see. It may take long,
+        and raises AdapterError for a fault that it finds."""
         return []
 
     @abstractmethod

@@ -1,5 +1,6 @@
 """Checking that resources and the addresses of maps can be reached, without taking or writing anything."""
 
+import shutil
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -9,6 +10,9 @@ from syncpoint.adapter import AdapterError, SourceCard, TargetCard, Unavailable
 from syncpoint.plan.model import Plan
 from syncpoint.settings.project import Connector, Project
 from syncpoint.transaction.model import Endpoint
+
+_LEAST_FREE = 16 * 2**20
+"""What the log of one queue space takes."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,16 @@ class Examination:
             for end in link.destinations:
                 yield from self.address(end.endpoint, end.card, project)
 
+    def state(self, project: Project) -> Iterator[Finding]:
+        """Silent if all is well."""
+        try:
+            project.database.check()
+        except AdapterError as error:
+            yield _fault("the state", error, project)
+        folder = next(path for path in (project.state, *project.state.absolute().parents) if path.exists())
+        if (free := shutil.disk_usage(folder).free) < _LEAST_FREE:
+            yield Finding("the state", "full", f"the disk of {project.state} has {free:,} bytes free.")
+
     def resource(self, name: str, project: Project) -> Iterator[Finding]:
         if (project.folder, name) in self._reachable:
             return
@@ -51,13 +65,14 @@ class Examination:
         try:
             connector = _discovered(name, project, Path.cwd())
             connector.adapter.open(connector.resource).close()
+            all_advice = connector.adapter.advice(connector.resource)
         except AdapterError as error:
             yield _fault(name, error, project)
             return
         self._reachable[project.folder, name] = True
         if connector.capabilities.remote:
             yield Finding(name, "ok", "connected")
-        for advice in connector.adapter.advice(connector.resource):
+        for advice in all_advice:
             yield Finding(name, "advice", advice)
 
     def address(

@@ -29,7 +29,7 @@ def doctor(
     as_json: JsonOption = False,
     project: ProjectOption = None,
 ) -> None:
-    """Test connections, logins and queues. Takes and writes nothing."""
+    """Test connections, logins, queues and the state. Takes and writes nothing."""
     statuses = set()
     for finding in _examine(subjects or [], project):
         statuses.add(finding.status if finding.is_fault else "ok")
@@ -57,7 +57,9 @@ def _examine(subjects: list[str], stated: Path | None) -> "Iterator[Finding]":
     from syncpoint.settings.project import BUILT_IN, shown_path
 
     project, examination = open_project(stated), Examination()
+    yield from examination.state(project)
     if not subjects:
+        yield from examination.resource("local", project)
         subjects = [name for name in project.resource_names if name not in BUILT_IN]
         subjects += map(shown_path, map_files(project.folder))
     for subject in subjects:

@@ -123,6 +123,14 @@ class Database(Store, ABC):
     def _exists(self) -> bool:
         return True
 
+    def _require_same(self) -> None:
+        """Raise Unavailable if the connection no longer leads to the state that others see."""
+        return
+
+    def check(self) -> None:
+        """Raise AdapterError if it cannot be reached, or is damaged."""
+        self.rows("SELECT version FROM syncpoint_format")
+
     def rows(self, sql: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
         """Reading a state that does not exist yet finds nothing, and creates nothing."""
         if self._connection is None and not self._exists():
@@ -206,6 +214,8 @@ class Database(Store, ABC):
                 if self._connection is None:
                     self._connection = self._connect()
                     self._migrate(self._connection)
+                elif not self._in_transaction:
+                    self._require_same()
                 yield self._connection
             except BaseException as error:
                 # Closing also ends a transaction that was left open.

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from syncpoint.adapter import Lock, Unavailable
+from syncpoint.adapter import AdapterError, Lock, Unavailable
 from syncpoint.state.database import Database, ensure_folder
 
 _BUSY_SECONDS = 30
@@ -19,6 +19,7 @@ class FolderState(Database):
     def __init__(self, folder: Path) -> None:
         super().__init__()
         self._path = folder / "state.db"
+        self._inode = 0
 
     def _exists(self) -> bool:
         return self._path.exists()
@@ -33,6 +34,7 @@ class FolderState(Database):
             try:
                 connection.execute("PRAGMA journal_mode = WAL")
                 connection.execute("PRAGMA synchronous = FULL")
+                self._inode = self._current_inode()
                 return connection
             except sqlite3.Error as error:
                 # SQLite does not wait for this one lock, which two processes may want at creation.
@@ -40,6 +42,22 @@ class FolderState(Database):
                     connection.close()
                     raise
                 time.sleep(0.01)
+
+    def _current_inode(self) -> int:
+        try:
+            return os.stat(self._path).st_ino
+        except OSError:
+            return 0
+
+    def _require_same(self) -> None:
+        # SQLite would go on with the deleted file, where no command could reach this process.
+        if self._current_inode() != self._inode:
+            raise Unavailable(f"the state in {self._path} was deleted or replaced while it was in use.")
+
+    def check(self) -> None:
+        for (found,) in self.rows("PRAGMA quick_check(1)"):
+            if found != "ok":
+                raise AdapterError(f"the state in {self._path} is damaged ({' '.join(found.split())}).")
 
     def _failures(self) -> type[Exception]:
         return sqlite3.Error
