@@ -8,8 +8,9 @@ from decimal import Decimal
 from operator import itemgetter
 from typing import Any
 
+from syncpoint.dates.reading import USUAL_DATETIME, read_moment
 from syncpoint.formats.options import FieldType, FormatOptions
-from syncpoint.formats.spellings import read_boolean, read_datetime, read_decimal, shown
+from syncpoint.formats.spellings import read_boolean, read_decimal, shown
 
 _TYPES = {
     "text": str,
@@ -31,7 +32,7 @@ _CLEAN: dict[str, tuple[re.Pattern[str], Callable[[str], Any]]] = {
     "integer": (_column_of(r"-?\d{1,30}+"), int),
     "decimal": (_column_of(r"-?\d++(?:\.\d++)?+"), Decimal),
     "date": (_column_of(r"\d{4}-\d\d-\d\d"), date.fromisoformat),
-    "datetime": (_column_of(r"\d{4}-\d\d-\d\d[T ][\d:.+Z-]{5,30}+"), datetime.fromisoformat),
+    "datetime": (_column_of(USUAL_DATETIME), datetime.fromisoformat),
 }
 _THREE_PLACES = re.compile(r"\.\d{3}\n")
 
@@ -178,7 +179,9 @@ class Fields:
         if kind == "boolean":
             return read_boolean(text)
         if kind in ("date", "datetime"):
-            moment = read_datetime(text, self._options.date_order)
+            moment = read_moment(text, self._options.date_order)
+            if not isinstance(moment, datetime):
+                return moment if kind == "date" else datetime.combine(moment, time())
             if kind == "date" and moment.time() != time():
                 raise ValueError(f"{shown(text)} has a time of day. Declare the field as datetime.")
             return moment.date() if kind == "date" else moment

@@ -1,11 +1,15 @@
 """Checked ways into lists, mappings and tables, which generated code calls off its fast paths."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
 from syncpoint.rules.arithmetic import whole
 from syncpoint.rules.errors import RuleError, WrongKind
 from syncpoint.rules.model import ABSENT, Context, Table
+
+_STEP_END = re.compile(r"\.|(?=\[)")
+_POSITION = re.compile(r"(?:\[(-?\d{1,9})\]|(\d{1,9}))(?:\.|(?=\[)|$)", re.ASCII)
 
 
 def as_list(value: Any) -> list[Any]:
@@ -40,6 +44,40 @@ def unpack(value: Any, count: int) -> list[Any]:
     if len(value) != count:
         raise RuleError(f"expected {count} values, but the item has {len(value)}")
     return value
+
+
+def is_path(key: Any) -> bool:
+    return isinstance(key, str) and ("." in key or "[" in key)
+
+
+def follow(container: Any, path: str) -> Any:
+    """What a path such as a.b, a[0].b or a.0.b leads to, or ABSENT. A field of that very name comes first."""
+    if isinstance(container, Mapping) and path in container:
+        return container[path]
+    if isinstance(container, list):
+        step = _POSITION.match(path)
+        if not step:
+            raise WrongKind("a mapping", container, ' Name an item of a list by its number: "lines[0].sku".')
+        position, rest = int(step[1] or step[2]), path[step.end() :]
+        if not -len(container) <= position < len(container):
+            return ABSENT
+        return follow(container[position], rest) if rest else container[position]
+    if isinstance(container, Mapping):
+        for mark in _STEP_END.finditer(path):
+            name = path[: mark.start()]
+            if name in container and (found := follow(container[name], path[mark.end() :])) is not ABSENT:
+                return found
+    return ABSENT
+
+
+def has_path(container: Any, path: str) -> bool:
+    return get_path(container, path) is not ABSENT
+
+
+def get_path(container: Any, path: str) -> Any:
+    if container is None or isinstance(container, list | Mapping):
+        return follow(container, path)
+    raise WrongKind("a mapping", container)
 
 
 def sliced(value: Any, *bounds: Any) -> Any:

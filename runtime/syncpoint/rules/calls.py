@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from syncpoint.problems import did_you_mean
 from syncpoint.rules import access, arithmetic, faults
+from syncpoint.rules.access import get_path, has_path, is_path
 from syncpoint.rules.authors import guard
 from syncpoint.rules.errors import MOST_ITEMS, RuleError, WrongKind, check_characters, check_items
 from syncpoint.rules.library import LIBRARY, usage
@@ -96,7 +97,15 @@ def call(rule: "Translator", node: ast.Call, whole: bool = True) -> Value:
         case "has", _ if card := rule.card_named(arguments["container"], "lookup"):
             row = rule.look_up(node, card, rule.value(arguments["key"]))
             return rule.program.assign(f"{row} is not {rule.program.refer(ABSENT)}", types=(bool,))
+        case "has", _ if _is_written_path(arguments["key"]):
+            operands = rule.value(arguments["container"]), rule.value(arguments["key"])
+            return rule.apply(has_path, rule.site(node, *operands))
     return _library_call(rule, node, name, arguments)
+
+
+def _is_written_path(key: ast.expr) -> bool:
+    """A key that comes from data is never a path: the SKU "A.price" must not find the price of "A"."""
+    return isinstance(key, ast.Constant) and is_path(key.value)
 
 
 def _written(node: ast.Call) -> list[ast.expr]:
@@ -236,6 +245,8 @@ def _get(
     program = rule.program
     if card := rule.card_named(container, "lookup"):
         result = rule.look_up(node, card, rule.value(key))
+    elif _is_written_path(key):
+        result = rule.apply(get_path, rule.site(node, rule.value(container), rule.value(key)))
     else:
         site = rule.site(node, rule.value(container), rule.value(key), program.literal(ABSENT))
         result = replace(rule.apply(LIBRARY["get"], site), path=site.operands[0].path_by(site.operands[1]))

@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Mapping
-from datetime import date, time
+from datetime import date, datetime, time
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
 import msgspec
 
+from syncpoint.dates.patterns import Pattern
 from syncpoint.rules.arithmetic import number, whole
 from syncpoint.rules.errors import RuleError, WrongKind, check_characters, describe, most_characters, quote
 from syncpoint.rules.sizes import weigh
@@ -22,7 +24,7 @@ _JSON = msgspec.json.Encoder(
 _SPEC = re.compile(
     r"(?s)(?:.?[<>=^])?[-+ ]?z?#?(?P<width>\d*)[,_]?(?:\.(?P<places>\d+))?(?P<type>[a-zA-Z%]?)"
 )
-_DIRECTIVE = re.compile(r"(?s)%(-[dmHIMSj]|.?)")
+_LONGEST_PATTERN = 1000
 
 
 def as_json(value: Any) -> str:
@@ -65,28 +67,35 @@ def check_width(width: int) -> None:
         raise RuleError(f"a width or a precision can be at most {MOST_WIDTH:,}")
 
 
+@lru_cache(maxsize=256)
+def date_pattern(pattern: str) -> Pattern:
+    """Raises BadPattern."""
+    return Pattern(pattern)
+
+
+def as_rule_error(error: ValueError) -> RuleError:
+    what, stop, hint = str(error).rpartition(". ")
+    return RuleError(what, f" {hint}") if stop else RuleError(hint.removesuffix("."))
+
+
 def by_pattern(moment: date | time, pattern: str) -> str:
-    """strftime, held to the codes that mean the same on every system."""
-    check_width(len(pattern))
-
-    def expand(code: re.Match[str]) -> str:
-        if not code[1] or code[1][-1] not in "aAbBdfFGHIjmMpSTuUVwWyYzZ%":
-            raise RuleError(
-                f"{quote(code[0])} is not a date code", " The usual ones are %Y %m %d %H %M %S %z."
-            )
-        text = moment.strftime("%" + code[1][-1])
-        return str(int(text)) if code[1][0] == "-" else text
-
-    return _DIRECTIVE.sub(expand, pattern)
+    if len(pattern) > _LONGEST_PATTERN:
+        raise RuleError(f"a date pattern can have at most {_LONGEST_PATTERN:,} characters")
+    whole_moment = moment if isinstance(moment, datetime | time) else datetime.combine(moment, time())
+    try:
+        return date_pattern(pattern).write(whole_moment)
+    except ValueError as error:
+        raise as_rule_error(error) from None
 
 
 def formatted(value: Any, spec: str) -> str:
     if not spec:
         return as_text(value)
-    if isinstance(value, date | time) and "%" in spec:
-        return by_pattern(value, spec)
     parts = _SPEC.fullmatch(spec) if len(spec) < 100 else None
-    if not parts:
+    if isinstance(value, date | time) and ("%" in spec or not parts):
+        return by_pattern(value, spec)
+    # Python's "n" follows the locale.
+    if not parts or parts["type"] == "n":
         raise RuleError(f"{quote(spec)} is not a format", ' Formats look like ".2f", ",d", "05" and ">10".')
     check_width(max(int(parts["width"] or 0), int(parts["places"] or 0)))
     kind, shown, full_spec = parts["type"], value, spec

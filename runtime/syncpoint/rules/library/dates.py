@@ -5,10 +5,13 @@ from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from decimal import Decimal
 from typing import Any
 
+from syncpoint.dates.parts import TooPrecise
+from syncpoint.dates.patterns import BadPattern, UnknownZone
+from syncpoint.dates.reading import read_time
 from syncpoint.rules.arithmetic import Number, divide
 from syncpoint.rules.errors import RuleError, WrongKind, quote
 from syncpoint.rules.library.parameters import instant
-from syncpoint.rules.rendering import by_pattern
+from syncpoint.rules.rendering import as_rule_error, by_pattern, date_pattern
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
@@ -59,14 +62,20 @@ def datetime_(value: datetime, zone: tzinfo | None = None) -> datetime:
 
 def time_(value: Any) -> time:
     """The time of day. Example: `time("2026-01-31T09:30:00Z") < time("12:00")` → `true`"""
+    return _clock(value, exact=True)
+
+
+def _clock(value: Any, exact: bool = False) -> time:
     if isinstance(value, time):
         return value
     if isinstance(value, str) and value[2:3] == ":":
         try:
-            return time.fromisoformat(value)
+            return read_time(value, exact)
+        except TooPrecise:
+            raise WrongKind("a time no finer than a microsecond", value) from None
         except ValueError:
             raise WrongKind("a time such as 09:30:00", value) from None
-    return instant(value).time()
+    return instant(value, exact).time()
 
 
 def make_date(year: int, month: int, day: int) -> date:
@@ -77,19 +86,24 @@ def make_date(year: int, month: int, day: int) -> date:
         raise RuleError(f"there is no date {quote(year)}-{quote(month)}-{quote(day)}") from None
 
 
-def strptime(text: str, pattern: str) -> datetime:
+def strptime(text: str, pattern: str) -> datetime | time:
     """A date and time read by a pattern. Example: `date(strptime("31/01/26", "%d/%m/%y"))` → `2026-01-31`"""
+    hint = ""
     try:
         if len(text) + len(pattern) < 500:
-            return datetime.strptime(text, pattern)
+            return date_pattern(pattern).read(text)
+    except BadPattern as error:
+        raise as_rule_error(error) from None
+    except (TooPrecise, UnknownZone) as error:
+        hint = f" {error}"
     except ValueError:
         pass
-    raise WrongKind(f"a date in the form {quote(pattern)}", text)
+    raise WrongKind(f"a date in the form {quote(pattern)}", text, hint)
 
 
 def strftime(moment: Any, pattern: str) -> str:
     """A date or time written by a pattern. Example: `strftime("2026-01-31", "%d.%m.%Y")` → `"31.01.2026"`"""
-    return by_pattern(moment if isinstance(moment, time) else instant(moment), pattern)
+    return by_pattern(moment if isinstance(moment, time) else instant(moment, exact=False), pattern)
 
 
 def astimezone(moment: datetime, zone: tzinfo) -> datetime:
@@ -98,7 +112,7 @@ def astimezone(moment: datetime, zone: tzinfo) -> datetime:
 
 
 def date_add(
-    moment: date,
+    moment: date | datetime,
     *,
     years: int = 0,
     months: int = 0,
@@ -172,14 +186,14 @@ def weekday(moment: date) -> int:
 
 def hour(moment: Any) -> int:
     """The hour. Example: `hour("2026-01-31T09:30:15")` → `9`"""
-    return time_(moment).hour
+    return _clock(moment).hour
 
 
 def minute(moment: Any) -> int:
     """The minute. Example: `minute("2026-01-31T09:30:15")` → `30`"""
-    return time_(moment).minute
+    return _clock(moment).minute
 
 
 def second(moment: Any) -> int:
     """The second. Example: `second("2026-01-31T09:30:15")` → `15`"""
-    return time_(moment).second
+    return _clock(moment).second

@@ -5,8 +5,8 @@ from datetime import date, datetime, time
 from decimal import Decimal
 from typing import Any
 
-from syncpoint.rules.access import as_key, as_list, unpack
-from syncpoint.rules.errors import WrongKind
+from syncpoint.rules.access import as_key, as_list, follow, is_path, unpack
+from syncpoint.rules.errors import RuleError, WrongKind, quote
 from syncpoint.rules.model import ABSENT
 
 _TYPES: list[tuple[Any, str]] = [
@@ -74,16 +74,22 @@ def dict_(pairs: Any) -> dict[Any, Any]:
     return {as_key(key): value for key, value in (unpack(pair, 2) for pair in as_list(pairs))}
 
 
-def _names(names: tuple[Any, ...]) -> list[Any]:
-    return [as_key(name) for part in names for name in (part if isinstance(part, list) else [part])]
+def _names(mapping: dict[Any, Any], given: tuple[Any, ...]) -> list[Any]:
+    names = [as_key(name) for part in given for name in (part if isinstance(part, list) else [part])]
+    for name in names:
+        if name not in mapping and is_path(name) and follow(mapping, name) is not ABSENT:
+            raise RuleError(
+                f"{quote(name)} is a field inside another", " Call the function on the mapping that holds it."
+            )
+    return names
 
 
 def pick(mapping: dict[Any, Any], *names: Any) -> dict[Any, Any]:
     """Only these fields, where present. Example: `pick({"a": 1, "b": 2}, "a")` → `{"a": 1}`"""
-    return {name: mapping[name] for name in _names(names) if name in mapping}
+    return {name: mapping[name] for name in _names(mapping, names) if name in mapping}
 
 
 def omit(mapping: dict[Any, Any], *names: Any) -> dict[Any, Any]:
     """Without these fields. Example: `omit({"a": 1, "b": 2}, "a")` → `{"b": 2}`"""
-    unwanted = set(_names(names))
+    unwanted = set(_names(mapping, names))
     return {name: value for name, value in mapping.items() if name not in unwanted}

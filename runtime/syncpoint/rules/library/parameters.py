@@ -9,6 +9,8 @@ from re import _parser as regex_parser  # type: ignore[attr-defined]
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from syncpoint.dates.parts import TooPrecise
+from syncpoint.dates.reading import TwoReadings, read_moment
 from syncpoint.rules.access import as_list, as_mapping
 from syncpoint.rules.arithmetic import Number, number, whole
 from syncpoint.rules.errors import RuleError, WrongKind, quote
@@ -47,20 +49,38 @@ def flag(value: Any) -> bool:
     raise WrongKind("true or false", value)
 
 
-def moment(value: Any) -> date:
-    """A date, or a date and time, perhaps as ISO 8601 text."""
+def moment(value: Any, exact: bool = True) -> date:
+    """A date, or a date and time, perhaps as text."""
     if isinstance(value, date):
         return value
-    try:
-        return (date if len(value) <= 10 else datetime).fromisoformat(value)
-    except (TypeError, ValueError):
-        hint = " Dates are written like 2026-01-31 or 2026-01-31T09:30:00Z; strptime() reads other forms."
-        raise WrongKind("a date", value, hint) from None
+    hint = " Dates are written like 2026-01-31 or 2026-01-31T09:30:00Z; strptime() reads other forms."
+    if isinstance(value, str):
+        try:
+            return read_moment(value, None, exact)
+        except TooPrecise:
+            cut = ' Keep it as text, or cut it with strftime(value, "%FT%T.%f%z").'
+            raise WrongKind("a time no finer than a microsecond", value, cut) from None
+        except TwoReadings as doubt:
+            hint = f" It could be {doubt.choices}. Say which with strptime()."
+        except ValueError:
+            pass
+    raise WrongKind("a date", value, hint)
 
 
-def instant(value: Any) -> datetime:
+def calendar_day(value: Any) -> date:
+    """For a function that looks only at the date, and so loses nothing with a long fraction."""
+    if type(value) is str and len(value) == 10 and value[7] == "-":
+        # The usual spelling, by the shortest way.
+        try:
+            return date.fromisoformat(value)
+        except ValueError:
+            pass
+    return moment(value, False)
+
+
+def instant(value: Any, exact: bool = True) -> datetime:
     """A date stands for its midnight."""
-    day = moment(value)
+    day = moment(value, exact)
     return day if isinstance(day, datetime) else datetime(day.year, day.month, day.day)
 
 
@@ -136,7 +156,8 @@ CONVERSIONS: dict[Any, tuple[type | None, Callable[[Any], Any]]] = {
     Number | None: (None, _optional(number)),
     list[Any]: (list, as_list),
     dict[Any, Any]: (dict, as_mapping),
-    date: (date, moment),
+    date: (date, calendar_day),
+    date | datetime: (date, moment),
     datetime: (datetime, instant),
     tzinfo: (None, zone),
     tzinfo | None: (None, _optional(zone)),
