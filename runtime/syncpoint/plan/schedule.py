@@ -1,8 +1,9 @@
 """When a scheduled map runs."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime, tzinfo
+from datetime import UTC, datetime, timedelta, tzinfo
 from zoneinfo import ZoneInfo, available_timezones
 
 from syncpoint.adapter.options import parse_duration
@@ -16,6 +17,7 @@ _NICKNAMES = {
     "@monthly": "0 0 1 * *",
     "@yearly": "0 0 1 1 *",
 }
+_SMALL_CORRECTION = 3 * 3600
 
 
 @dataclass(frozen=True)
@@ -28,10 +30,32 @@ class Schedule:
         """`last` is when it last started. A start that was missed since is made up for, once."""
         if self.interval:
             return now if last is None else min(last, now) + self.interval
+        # A set time that has run does not run again because the clock was put back a little.
+        if last is None or last > now + (_SMALL_CORRECTION if self._has_set_times else 0):
+            last = now
+        return next(start for start in self._starts(last) if start > last)
+
+    @property
+    def _has_set_times(self) -> bool:
+        """As opposed to every so many minutes or hours, which go on through a change of the clock."""
+        return not any(field.startswith("*") for field in self.cron.split()[-5:-3])
+
+    def _starts(self, since: float) -> Iterator[float]:
+        """In the hour that repeats, the first of them may lie before `since`."""
         from cronsim import CronSim
 
-        after = datetime.fromtimestamp(now if last is None else min(last, now), self.zone)
-        return next(CronSim(self.cron, after)).timestamp()
+        after = datetime.fromtimestamp(since, self.zone)
+        if not self._has_set_times:
+            return (start.timestamp() for start in CronSim(self.cron, after))
+        return map(self._first_showing, CronSim(self.cron, after.replace(tzinfo=None)))
+
+    def _first_showing(self, clock: datetime) -> float:
+        """When the zone's clocks first show this time, or jump past it."""
+        while True:
+            start = clock.replace(tzinfo=self.zone, fold=0).timestamp()
+            if datetime.fromtimestamp(start, self.zone).replace(tzinfo=None) == clock:
+                return start
+            clock = clock.replace(second=0) + timedelta(minutes=1)
 
 
 def plan_schedule(source: MapSource, problems: list[Problem]) -> Schedule | None:

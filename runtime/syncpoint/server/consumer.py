@@ -133,6 +133,8 @@ class Consumer:
             # A session that reads ahead would keep messages from others until the next run.
             self.runner.disconnect()
         while time.time() < due and not self._control.finish:
+            if self._timetable.clock_went_back():
+                return False
             self._backlog.look()
             self._nap(min(_NAP, due - time.time()))
         return not self._control.finish
