@@ -6,7 +6,7 @@ import types
 import typing
 import unicodedata
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, SecretStr, ValidationError
@@ -14,12 +14,14 @@ from pydantic.fields import FieldInfo
 
 from syncpoint.problems import Place, Problem, did_you_mean
 from syncpoint.settings.document import Node
-from syncpoint.settings.models import Unread
+from syncpoint.settings.models import TakesVariables, Unread
 
 ModelT = TypeVar("ModelT", bound=BaseModel)
 Route = tuple[str | int, ...]
 
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}")
+_VARIABLE_IN_RULE = re.compile(r"\$\{[A-Z_][A-Z0-9_]*(?::-[^}]*)?\}")
+_NAME_AND_VALUE = re.compile(r"([^:=\s]*[:=\s]).+", re.DOTALL)
 _EXPECTED = {
     "int_parsing": "expected a whole number",
     "int_type": "expected a whole number",
@@ -72,6 +74,31 @@ def fill_variables(text: str, place: Place, problems: list[Problem]) -> str:
     return _VARIABLE.sub(value, text)
 
 
+def _with_variables(node: Node, typed: bool, problems: list[Problem]) -> Node:
+    """A copy with its literal text filled in. With `typed`, a value may become a number or a boolean."""
+    value = node.value
+    if isinstance(value, list):
+        return replace(node, value=[_with_variables(item, typed, problems) for item in value])
+    if isinstance(value, dict):
+        if find_setting(value, "for") and find_setting(value, "body"):
+            return node
+        return replace(
+            node, value={key: _with_variables(item, typed, problems) for key, item in value.items()}
+        )
+    if value.startswith("=") and not value.startswith("=="):
+        if found := _VARIABLE_IN_RULE.search(value):
+            message = f'a rule does not fill in {found[0]}. Give it a name under "let", and use that name.'
+            problems.append(Problem(node.place, message))
+        return node
+    if not _VARIABLE.search(value):
+        return node
+    text = fill_variables(value, node.place, problems)
+    # What a variable holds is never a rule.
+    escape = "=" if text.startswith("=") and not value.startswith("=") else ""
+    plain = typed and node.plain and isinstance(Node(text, node.place, plain=True).data(), int)
+    return replace(node, value=escape + text, plain=plain)
+
+
 @dataclass(frozen=True)
 class Bound(Generic[ModelT]):
     """Settings, with the node that each came from."""
@@ -110,6 +137,17 @@ def _parts(annotation: Any) -> Iterator[Any]:
         yield annotation
 
 
+def _holds_secret(annotation: Any) -> bool:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return any(_holds_secret(info.annotation) for info in annotation.model_fields.values())
+    return annotation is SecretStr or any(map(_holds_secret, typing.get_args(annotation)))
+
+
+def _without_value(key: str) -> str:
+    """YAML reads `{token:abc}` as one key, so a key that is not understood may end in a secret."""
+    return _NAME_AND_VALUE.sub(r"\1...", key)
+
+
 class _Binder:
     def __init__(self, owner: str, problems: list[Problem]) -> None:
         self.owner, self.problems = owner, problems
@@ -124,7 +162,7 @@ class _Binder:
         parts = list(_parts(annotation))
         if Unread in parts:
             return node
-        if SecretStr in parts or route[-1:] in (("url",), ("state",)):
+        if _holds_secret(annotation) or route[-1:] in (("url",), ("state",), ("resources",)):
             self.secret.add(route)
         model = next((p for p in parts if isinstance(p, type) and issubclass(p, BaseModel)), None)
         inner = next((typing.get_args(p)[-1] for p in parts if typing.get_origin(p) in (dict, list)), Any)
@@ -133,6 +171,8 @@ class _Binder:
         if isinstance(node.value, dict):
             if model:
                 return self._settings(node.value, model, route)
+            if route in self.secret and _holds_secret(inner):
+                self._check_names(node.value, route)
             return {key: self.convert(item, inner, (*route, key)) for key, item in node.value.items()}
         if model and node.is_null:
             return {}
@@ -144,6 +184,16 @@ class _Binder:
         self.keywords[route] = [str(word) for word in keywords]
         return next((word for word in keywords if fold(str(word)) == fold(text)), text)
 
+    def _check_names(self, given: dict[str, Node], route: Route) -> None:
+        for key, node in given.items():
+            if (name := _without_value(key)) != key:
+                message = (
+                    f'"{name}" in {self._describe(route)} is not a name. Write each entry as name: value.'
+                )
+                self.problems.append(Problem(node.name_place, message))
+                # The model's own complaint would quote the key.
+                self.unfilled.update((route, (*route, key)))
+
     def _settings(self, given: dict[str, Node], model: type[BaseModel], route: Route) -> dict[str, Any]:
         fields: dict[str, FieldInfo] = {info.alias or name: info for name, info in model.model_fields.items()}
         names = {fold(name): name for name in fields}
@@ -154,15 +204,20 @@ class _Binder:
                 hint = did_you_mean(key, fields)
                 self.suggested.update((*route, field) for field in fields if f'"{field}"' in hint)
                 hint = hint or f" The settings are: {', '.join(fields)}."
-                message = f'unknown setting "{key}" on {self._describe(route)}.{hint}'
+                shown = _without_value(key) if node.is_null else key
+                message = f'unknown setting "{shown}" on {self._describe(route)}.{hint}'
                 self.problems.append(Problem(node.name_place, message))
             elif name in data:
                 line = self.nodes[(*route, name)].name_place.line
                 message = f'"{key}" repeats the setting on line {line}. Remove one of them.'
                 self.problems.append(Problem(node.name_place, message))
             elif not node.is_null or name == "body" or KeepsNull in fields[name].metadata:
-                unread = Unread in fields[name].metadata
-                data[name] = self.convert(node, Unread if unread else fields[name].annotation, (*route, name))
+                unread, given_node = Unread in fields[name].metadata, node
+                if TakesVariables in fields[name].metadata:
+                    given_node = _with_variables(node, name == "properties", self.problems)
+                data[name] = self.convert(
+                    given_node, Unread if unread else fields[name].annotation, (*route, name)
+                )
         return data
 
     def _describe(self, route: Route) -> str:

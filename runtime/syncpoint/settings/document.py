@@ -15,7 +15,9 @@ from syncpoint.settings.yaml_lint import Mistake, find_mistake
 
 MAX_DEPTH = 60
 MAX_NODES = 100_000
+MAX_ALIASED_CHARACTERS = 4_000_000
 _MAX_TRAPS = 20
+_TOO_MANY = f"the file holds more than {MAX_NODES:,} values, aliases included."
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
 _NO_BREAK = re.compile(r" *(?:-|(?:- +)?[\w.-]+:)?\xa0")
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,999})(\.[0-9]+)?")
@@ -30,6 +32,9 @@ class Node:
     """A scalar without quotes, which may be a number, a boolean or null."""
     key_place: Place | None = None
     size: int = field(default=1, repr=False)
+    characters: int = field(default=0, repr=False)
+    height: int = field(default=0, repr=False)
+    """These three count what aliases stand for: the values, their text, and the levels below this one."""
 
     @property
     def name_place(self) -> Place:
@@ -98,6 +103,7 @@ class _Reader:
         self.lines, self.shown = lines, shown
         self.problems: list[Problem] = []
         self.anchors: dict[str, Node] = {}
+        self.aliased_nodes = self.aliased_characters = 0
         self.flow_lines: list[int] = []
         self.events: Iterator[Any] = yaml.parse("\n".join(lines), Loader=yaml.BaseLoader)
 
@@ -122,11 +128,16 @@ class _Reader:
                 self._check_pasted(line)
             # PyYAML's own text quotes the line, which may hold a password.
             cause = "use spaces, not a tab" if "'\\t'" in str(error.problem) else error.problem
+            if self._is_at_variable(marks[0]):
+                cause = 'inside {...} or [...], put a value with a variable in quotes, as in "${NAME}"'
             raise self._fatal(marks[0], f"this is not valid YAML: {cause}.") from None
         except yaml.reader.ReaderError as error:
             line = "\n".join(self.lines).count("\n", 0, error.position) + 1
             message = "the file holds a control character. Save it as plain text in UTF-8."
             raise MapError([Problem(Place(self.shown, line), message)]) from None
+
+    def _is_at_variable(self, mark: yaml.Mark) -> bool:
+        return mark.line < len(self.lines) and self.lines[mark.line].startswith("${", mark.column - 1)
 
     def _check_line(self, line: int) -> None:
         in_flow = any(start < line for start in self.flow_lines)
@@ -160,15 +171,28 @@ class _Reader:
         if depth > MAX_DEPTH:
             raise self._fatal(mark, f"the file is nested deeper than {MAX_DEPTH} levels.")
         if isinstance(event, yaml.AliasEvent):
-            if event.anchor not in self.anchors:
-                raise self._fatal(mark, 'YAML reads a leading "*" as an alias. Put the value in quotes.')
-            return replace(self.anchors[event.anchor])
+            return self._alias(event, depth)
         node = self._scalar(event) if is_scalar else self._collection(event, depth)
         if node.size > MAX_NODES:
-            raise self._fatal(mark, f"the file holds more than {MAX_NODES:,} values, aliases included.")
+            raise self._fatal(mark, _TOO_MANY)
         if event.anchor:
             self.anchors[event.anchor] = node
         return node
+
+    def _alias(self, event: Any, depth: int) -> Node:
+        """Counted as it is met, since a merge copies before its parent is complete."""
+        mark, node = event.start_mark, self.anchors.get(event.anchor)
+        if node is None:
+            raise self._fatal(mark, 'YAML reads a leading "*" as an alias. Put the value in quotes.')
+        self.aliased_nodes += node.size
+        self.aliased_characters += node.characters
+        if depth + node.height > MAX_DEPTH:
+            raise self._fatal(mark, f"the file is nested deeper than {MAX_DEPTH} levels, aliases included.")
+        if self.aliased_nodes > MAX_NODES:
+            raise self._fatal(mark, _TOO_MANY)
+        if self.aliased_characters > MAX_ALIASED_CHARACTERS:
+            raise self._fatal(mark, f"the aliases stand for more than {MAX_ALIASED_CHARACTERS:,} characters.")
+        return replace(node)
 
     def _scalar(self, event: Any) -> Node:
         place = self._place(event.start_mark)
@@ -179,7 +203,7 @@ class _Reader:
             place = Place(self.shown, place.line + 1, len(first) - len(first.lstrip()) + 1)
         elif event.style:
             place = replace(place, column=place.column + 1)
-        return Node(event.value, place, plain=not event.style)
+        return Node(event.value, place, plain=not event.style, characters=len(event.value))
 
     def _collection(self, event: Any, depth: int) -> Node:
         if event.flow_style:
@@ -192,7 +216,14 @@ class _Reader:
             children = list(value.values())
         if event.flow_style:
             self.flow_lines.pop()
-        return Node(value, self._place(event.start_mark), size=1 + sum(child.size for child in children))
+        keys = sum(map(len, value)) if isinstance(value, dict) else 0
+        return Node(
+            value,
+            self._place(event.start_mark),
+            size=1 + sum(child.size for child in children),
+            characters=keys + sum(child.characters for child in children),
+            height=max((child.height + 1 for child in children), default=0),
+        )
 
     def _children(self) -> Iterator[Any]:
         while not isinstance(event := next(self.events), yaml.CollectionEndEvent):

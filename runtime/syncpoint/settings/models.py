@@ -16,8 +16,12 @@ OnFailure = Literal["rollback", "commit"]
 
 
 class Unread:
-    """Marks a setting that holds rules or message data. It reaches the plan as a Node, with no `${...}`
-    filled in and no spelling forgiven."""
+    """Marks a setting that holds rules or message data. It reaches the plan as a Node, with no
+    spelling forgiven and, unless it is marked TakesVariables, no `${...}` filled in."""
+
+
+class TakesVariables:
+    """Marks an Unread setting whose literal text has its `${...}` filled in."""
 
 
 def _count(value: object) -> int | None:
@@ -56,6 +60,8 @@ Text = Annotated[str, _json("string", "number")]
 RuleText = Annotated[Any, Unread, _json("string")]
 Data = Annotated[Any, Unread]
 DataMapping = Annotated[Any, Unread, _json("object", "string")]
+Part = Annotated[Data, TakesVariables]
+PartMapping = Annotated[DataMapping, TakesVariables]
 
 
 class Reconnect(Settings):
@@ -191,9 +197,9 @@ class OutputCard(Card):
     upsert: Annotated[list[str] | None, BeforeValidator(listed), _json("array", "string")] = Field(
         default=None, min_length=1, description="SQL: the key columns. A row whose key exists is updated."
     )
-    method: Data = Field(default=None, description="HTTP: the method. Default: POST.")
-    path: Data = Field(default=None, description="HTTP: what follows the address in the path.")
-    query: DataMapping = Field(default=None, description="HTTP: the query's parameters.")
+    method: Part = Field(default=None, description="HTTP: the method. Default: POST.")
+    path: Part = Field(default=None, description="HTTP: what follows the address in the path.")
+    query: PartMapping = Field(default=None, description="HTTP: the query's parameters.")
     message_errors: list[int] | None = Field(
         default=None, description="HTTP: the statuses that blame the message. Default: the resource's."
     )
@@ -203,16 +209,16 @@ class OutputCard(Card):
     where: Annotated[Any, Unread, _json("string", "boolean")] = Field(
         default=None, description="A rule. Items for which it is false are left out."
     )
-    let: Annotated[Any, Unread, _json("object")] = Field(
+    let: Annotated[Any, Unread, TakesVariables, _json("object")] = Field(
         default=None, description="Named values for other rules."
     )
     body: Data = Field(default=None, description="The message to build.")
     set: Annotated[Any, Unread, _json("object")] = Field(
         default=None, description="Fields to add to the item."
     )
-    key: Data = Field(default=None, description="The message's key. Default: the item's.")
-    headers: DataMapping = Field(default=None, description="Headers to add to the item's. Null removes one.")
-    properties: DataMapping = Field(
+    key: Part = Field(default=None, description="The message's key. Default: the item's.")
+    headers: PartMapping = Field(default=None, description="Headers to add to the item's. Null removes one.")
+    properties: PartMapping = Field(
         default=None, description="Properties such as `correlation_id`, `priority`, `expiry` or `message_id`."
     )
 
