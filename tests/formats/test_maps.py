@@ -115,7 +115,7 @@ def test_queue_bodies_go_from_xml_to_fixed_and_back(space):
 def test_formulas_escaped_in_csv_bodies_are_counted():
     assert (
         format_for("csv").escaped_in([[{"a": "=1", "b": "@x"}, {"a": "-5", "b": ""}], {"a": "=2"}, b"=3"])
-        == 3
+        == 4
     )
 
 

@@ -28,7 +28,12 @@ class Csv(BodyFormat):
 
     def carries(self, other: Format) -> bool:
         if isinstance(other, Csv):
-            return self.same_encoding(other) and self.options.delimiter in (None, other.options.delimiter)
+            mine, theirs = self.options, other.options
+            return (
+                self.same_encoding(other)
+                and mine.delimiter in (None, theirs.delimiter)
+                and mine.csv == theirs.csv
+            )
         return other.name == "bytes"
 
     def parse(self, body: bytes) -> list[Any]:
@@ -50,13 +55,20 @@ class Csv(BodyFormat):
             raise ValueError(too_large(limit))
         return self.charset.mark + CsvWriter(self.options, self.charset, None, b"").rows(rows)
 
+    def _body(self, value: Any) -> bytes:
+        if isinstance(value, bytes | Verbatim):
+            value = CsvWriter(self.options, self.charset, None, b"").guarded(value)
+        return super()._body(value)
+
     def escaped_in(self, values: Sequence[Any]) -> int:
         escaped = 0
         for value in values if self.options.escape_formulas else ():
-            if not isinstance(value, bytes | Verbatim):
-                writer = CsvWriter(self.options, self.charset, None, b"")
+            writer = CsvWriter(self.options, self.charset, None, b"")
+            if isinstance(value, bytes | Verbatim):
+                writer.guarded(value)
+            else:
                 writer.rows(value if isinstance(value, list) else [value])
-                escaped += writer.escaped
+            escaped += writer.escaped
         return escaped
 
     def records(self, stream: BinaryIO, name: str, trail: Trail) -> Iterator[RecordBatch]:
@@ -73,7 +85,7 @@ class Csv(BodyFormat):
         except HeaderFault as fault:
             raise AdapterError(f"{name}, {fault}") from None
         fields, learned = Fields(self.options, header.decimal_commas), msgspec.to_builtins(header)
-        splitter = Splitter(rest, trail.line, header, self.charset, self.options.message_size)
+        splitter = Splitter(rest, trail.line, header, self.charset, self.options)
         for block, records in splitter:
             batch = self._messages(records, header, fields)
             yield trail.passed(block, splitter.line - trail.line, batch, lambda index: learned)
@@ -114,7 +126,7 @@ class Csv(BodyFormat):
             if not "".join(cells).strip():
                 continue
             if len(cells) < needed or "".join(cells[width:]).strip():
-                reason = _ragged(len(cells), needed, body, header)
+                reason = _ragged(len(cells), needed, body, header, self.options.csv.header)
                 even.broken.append(Message(self.charset.to_body(body), line, unreadable=reason))
             else:
                 lines.append(line)
@@ -132,7 +144,7 @@ class Csv(BodyFormat):
                 header, _ = find_header(lines, self.options, self.charset)
             except HeaderFault as fault:
                 raise AdapterError(str(fault)) from None
-        line_end = header.line_end.encode() if header else b"\n"
+        line_end = (header.line_end if header else self.options.csv.line_end or "\n").encode()
         return CsvWriter(self.options, self.charset, header, line_lead(existing, self.charset, line_end))
 
 
@@ -148,11 +160,9 @@ def _row_maker(width: int) -> Callable[..., list[dict[str, Any]]]:
     return maker
 
 
-def _ragged(count: int, needed: int, body: bytes, header: Header) -> str:
-    reason = (
-        f"it has {count} {'cell' if count == 1 else 'cells'}, "
-        f"but the header on line {header.last_line} has {needed}."
-    )
+def _ragged(count: int, needed: int, body: bytes, header: Header, is_in_file: bool) -> str:
+    names = f"the header on line {header.last_line}" if is_in_file else "`fields`"
+    reason = f"it has {count} {'cell' if count == 1 else 'cells'}, but {names} has {needed}."
     if (lines := len(body.splitlines())) > 1:
         return f"{reason} A quoted cell makes it {lines} lines long; look for a stray quote."
     if count > needed:

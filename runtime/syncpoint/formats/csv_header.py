@@ -13,17 +13,14 @@ import msgspec
 
 from syncpoint.formats.blocks import Overlong, too_large
 from syncpoint.formats.charset import Charset
+from syncpoint.formats.csv_syntax import DELIMITERS, Syntax
 from syncpoint.formats.fields import suggestion
 from syncpoint.formats.options import FormatOptions
 from syncpoint.formats.spellings import shown
 
-# The csv module has one limit for the whole process, of 128 KiB. `message_size` is checked before it runs.
-csv.field_size_limit(2**31 - 1)
-
-# On a tie the comma loses, because it is the one most often found inside cells.
-_DELIMITERS = "\t;|,"
 _SEP_LINE = re.compile(r'"?sep=([^"\r\n])"?[,;\t| ]*[\r\n]*', re.IGNORECASE)
 _DECIMAL_COMMA = re.compile(r"\d,(?:\d{1,2}|\d{4,})(?!\d)")
+_FIGURE = re.compile(r"\W*\d[\W\dTZ]*")
 _SAMPLE_BYTES = 2**15
 _SAMPLE_ROWS = 100
 
@@ -76,8 +73,8 @@ def find_header(
             after.append(block)
             break
         lines += block.splitlines(keepends=True)
-        size += len(block.strip(b' \r\n"' + _DELIMITERS.encode()))
-        if size >= _SAMPLE_BYTES:
+        size += len(block.strip(b' \r\n"' + DELIMITERS.encode()))
+        if size >= _SAMPLE_BYTES and len(lines) > (options.csv.skip_lines or 0):
             break
     header = _choose([line.decode(charset.working, "replace") for line in lines], options, charset, lines)
     if header is None:
@@ -90,6 +87,8 @@ def find_header(
 def recall_header(learned: Any, options: FormatOptions) -> Header:
     """The header in a bookmark. The card's `fields` may have been corrected since."""
     header = msgspec.convert(learned, Header)
+    if not options.csv.header:
+        return replace(header, names=tuple(options.fields))
     row = _Row(header.last_line, header.last_line, list(header.names), 0)
     return replace(header, names=_names(row, _known(options)))
 
@@ -99,30 +98,25 @@ def _known(options: FormatOptions) -> dict[str, str]:
 
 
 def _choose(texts: list[str], options: FormatOptions, charset: Charset, lines: list[bytes]) -> Header | None:
-    delimiters = options.delimiter or _DELIMITERS
+    delimiters, skipped = options.delimiter or DELIMITERS, options.csv.skip_lines or 0
     if texts and (stated := _SEP_LINE.fullmatch(texts[0])):
-        delimiters, texts[0] = options.delimiter or stated[1], "\n"
-    readings = {delimiter: _rows(texts, delimiter) for delimiter in delimiters}
+        delimiters, skipped = options.delimiter or stated[1], max(skipped, 1)
+    texts[:skipped] = ["\n"] * len(texts[:skipped])
+    readings = {delimiter: _rows(texts, Syntax(delimiter, False, options.csv)) for delimiter in delimiters}
     if not all(readings.values()):
         return None
-    ranked = sorted(readings, key=lambda delimiter: _evenness(readings[delimiter]), reverse=True)
-    if len(ranked) > 1 and not _evenness(readings[ranked[0]])[0]:
-        # One column, or rows too ragged to tell: go by the first row alone.
-        ranked.sort(key=lambda delimiter: (len(readings[delimiter][0].cells), delimiter == ","), reverse=True)
-    known = _known(options)
-    delimiter, row = ranked[0], _below_titles(readings[ranked[0]])
-
-    def matches(candidate: tuple[str, _Row]) -> int:
-        return len(known.keys() & map(folded, candidate[1].cells))
-
-    if known:
-        candidates = [(other, line) for other in ranked for line in readings[other]]
-        delimiter, row = max([(delimiter, row), *candidates], key=matches)
-    raw = b"".join(lines[row.line - 1 : row.last_line])
-    dialect = Dialect(delimiter, _is_spaced(texts[row.line - 1], delimiter))
-    _require_sound(raw, row.line, dialect, charset)
+    if options.csv.header:
+        delimiter, row = _header_row(readings, options)
+        raw = b"".join(lines[row.line - 1 : row.last_line])
+        dialect = Dialect(delimiter, _is_spaced(texts[row.line - 1], delimiter))
+        _require_sound(raw, row.line, Syntax(*dialect, options.csv), charset)
+    else:
+        delimiter = _without_header(readings, options)
+        raw = lines[readings[delimiter][0].last_line - 1]
+        dialect, row = Dialect(delimiter, False), _Row(skipped, skipped, list(options.fields), 0)
     body = [other.cells for other in readings[delimiter] if other.line > row.line]
-    names = _names(row, known)
+    names = _names(row, _known(options))
+    _require_no_data_above(row, readings[delimiter])
     unused = frozenset(
         index
         for index, cell in enumerate(row.cells)
@@ -135,8 +129,8 @@ def _choose(texts: list[str], options: FormatOptions, charset: Charset, lines: l
     return Header(dialect, names, unused, row.last_line, size, line_end, commas or delimiter == ";")
 
 
-def _rows(texts: list[str], delimiter: str) -> list[_Row]:
-    reader = csv.reader(texts, delimiter=delimiter, skipinitialspace=delimiter != " ")
+def _rows(texts: list[str], syntax: Syntax) -> list[_Row]:
+    reader: Any = syntax.reader(texts, strict=False, spaced=syntax.delimiter != " ")
 
     def filled_rows() -> Iterator[_Row]:
         line = 1
@@ -148,43 +142,104 @@ def _rows(texts: list[str], delimiter: str) -> list[_Row]:
     return list(islice(filled_rows(), _SAMPLE_ROWS))
 
 
-def _evenness(rows: list[_Row]) -> tuple[int, int]:
-    """How many rows agree with the header on their number of cells, and that number; zeros for one column."""
-    width = len(_below_titles(rows).cells)
-    return (sum(len(row.cells) == width for row in rows), width) if width > 1 else (0, 0)
+def _without_header(readings: dict[str, list[_Row]], options: FormatOptions) -> str:
+    """The delimiter that gives the most rows a cell for each field."""
+    width = len(options.fields)
+    fits = {mark: sum(len(row.cells) == width for row in rows) for mark, rows in readings.items()}
+    best = [mark for mark in fits if fits[mark] == max(fits.values())]
+    if "," in readings and (width == 1 or not any(fits.values())):
+        best = [","]
+    first = readings[best[0]][0]
+    if len(best) > 1:
+        raise HeaderFault(
+            first.line, f"both {best[0]!r} and {best[1]!r} could part its cells. Set `delimiter`."
+        )
+    if set(map(folded, first.cells)) == set(map(folded, options.fields)):
+        raise HeaderFault(first.line, "it is a header. Remove `header: false`.")
+    return best[0]
+
+
+def _header_row(readings: dict[str, list[_Row]], options: FormatOptions) -> tuple[str, _Row]:
+    known, is_first = _known(options), options.csv.skip_lines is not None
+    tops = {mark: rows[0] if is_first else _below_titles(rows) for mark, rows in readings.items()}
+
+    def fit(mark: str) -> tuple[int, int, bool]:
+        width = len(tops[mark].cells)
+        agreeing = sum(len(row.cells) == width for row in readings[mark]) if width > 1 else 0
+        return agreeing, width, width == 1 and mark == ","
+
+    ranked = sorted(readings, key=fit, reverse=True)
+    candidates = [(mark, tops[mark]) for mark in ranked[: None if is_first else 1]]
+    if known and not is_first:
+        candidates += [(mark, row) for mark in ranked for row in readings[mark]]
+    mark, row = max(candidates, key=lambda pair: len(known.keys() & map(folded, pair[1].cells)))
+    first = readings[mark][0]
+    if not known and row is not first and not _figure_columns(row, readings[mark]):
+        raise HeaderFault(
+            first.line,
+            f"it could be the header, or a title above a header on line {row.line}. "
+            "Name a column in `fields`, or set `skip_lines`.",
+        )
+    if len(row.cells) == 1 and any(other.cells == row.cells for other in readings.get(",", ())):
+        # A header of one column shows no delimiter, so the marks in its cells are text.
+        mark = ","
+    return mark, row
 
 
 def _below_titles(rows: list[_Row]) -> _Row:
-    """A title fills only its first cell, or is narrower than the table and set off by an empty row."""
+    """The likeliest header by shape. A title fills one cell, or is narrow and set off by an empty row."""
     counts = Counter(len(row.cells) for row in rows)
-    width = max(counts, key=lambda cells: (counts[cells], cells))
-    widest = max(row.filled for row in rows)
+    width = max(counts, key=counts.__getitem__)
     start = 0
     for index, row in enumerate(rows[:-1]):
-        if row.filled == widest or (len(row.cells) >= width and row.filled > 2):
-            break
         is_narrow = len(row.cells) < width or row.filled * 2 <= width
-        set_off = is_narrow and rows[index + 1].line > row.last_line + 1
-        if set_off or (start == index and row.filled == 1 and row.cells[0].strip()):
+        if row.filled > 1 and not is_narrow:
+            break
+        is_set_off = is_narrow and rows[index + 1].line > row.last_line + 1
+        if is_set_off or (start == index and row.filled == 1 and row.cells[0].strip()):
             start = index + 1
     table = rows[start:]
-    is_table = sum(row.filled > 1 for row in table) * 2 > len(table) and len(table) >= min(start, 2)
-    first = rows[start].cells
-    is_named = rows[start].filled > 1 and any(cell.strip()[:1].isalpha() for cell in first)
-    if any(row.filled > 1 for row in rows[:start]):
-        # One of those could be the header itself, so this row must not look like data at all.
-        is_named = is_named and all(any(map(str.isalpha, cell)) for cell in first if cell.strip())
-    return rows[start] if is_table and is_named else rows[0]
+    is_table = sum(row.filled > 1 for row in table) * 2 > len(table)
+    is_named = table[0].filled > 1 and any(cell.strip()[:1].isalpha() for cell in table[0].cells)
+    has_figures = any(map(_FIGURE.fullmatch, table[0].cells))
+    return table[0] if is_table and is_named and not (has_figures and rows[0].filled > 1) else rows[0]
+
+
+def _figure_columns(header: _Row, rows: list[_Row]) -> list[int]:
+    """The columns in which a word stands above numbers or dates. That tells a header from data."""
+    body = [row.cells for row in rows if row.line > header.line]
+    return [
+        index
+        for index, name in enumerate(header.cells)
+        if name.strip()[:1].isalpha()
+        and sum(bool(_FIGURE.fullmatch(cells[index])) for cells in body if index < len(cells)) * 2 > len(body)
+    ]
+
+
+def _require_no_data_above(header: _Row, rows: list[_Row]) -> None:
+    above = [row for row in rows if row.line < header.line]
+    figures = _figure_columns(header, rows) if above else []
+    is_set_off = bool(above) and above[-1].last_line + 1 < header.line
+    for row in above:
+        fits = len(row.cells) >= header.filled >= row.filled
+        is_full = row.filled >= (header.filled if is_set_off else min(2, header.filled))
+        cells = [row.cells[index] for index in figures if index < len(row.cells)]
+        if fits and is_full and all(_FIGURE.fullmatch(cell) or not cell.strip() for cell in cells):
+            raise HeaderFault(
+                row.line,
+                f"it could be a row of data, but stands above the header on line {header.line}. "
+                f"Move it below, or set `skip_lines: {header.line - 1}` to leave it out.",
+            )
 
 
 def _is_spaced(text: str, delimiter: str) -> bool:
     return delimiter != " " and 0 < text.count(delimiter) == text.count(delimiter + " ")
 
 
-def _require_sound(raw: bytes, line: int, dialect: Dialect, charset: Charset) -> None:
+def _require_sound(raw: bytes, line: int, syntax: Syntax, charset: Charset) -> None:
     try:
         text = raw.decode(charset.working)
-        list(csv.reader([text], delimiter=dialect.delimiter, skipinitialspace=dialect.spaced, strict=True))
+        syntax.cells(text.rstrip("\r\n"))
     except UnicodeError as error:
         raise HeaderFault(line, charset.misfit(error)) from None
     except csv.Error:
@@ -199,6 +254,8 @@ def _names(row: _Row, known: dict[str, str]) -> tuple[str, ...]:
     for key, name in known.items():
         if not counts[key]:
             near = suggestion(name, (cell for cell in stripped if folded(cell) not in known))
+            if any(map(_FIGURE.fullmatch, stripped)):
+                near = near or " If the file has no header, set `header: false`."
             columns = ", ".join(map(shown, stripped[:20]))
             raise HeaderFault(row.line, f'the header has no column "{name}". It has {columns}.{near}')
         if counts[key] > 1 and stripped.count(name) != 1:

@@ -1,19 +1,26 @@
 """Cutting CSV into records of cells, and going on after one that is broken."""
 
 import csv
-import re
 from collections import deque
 from collections.abc import Iterator, Sequence
-from itertools import repeat
 from typing import Any, NamedTuple
 
 from syncpoint.adapter import Message
 from syncpoint.formats.blocks import Overlong
 from syncpoint.formats.charset import Charset
 from syncpoint.formats.csv_header import Header
+from syncpoint.formats.csv_syntax import Syntax
+from syncpoint.formats.options import FormatOptions
 
-_UNCLOSED = 'a quote opens and is never properly closed. Close it, and write a quote inside a cell as "".'
-_STRAY = 'text follows a closing quote. Quote the whole cell, and write a quote inside it as "".'
+_NO_QUOTES = "If the file's quotes are only text, set `quote: none`."
+_UNCLOSED = (
+    'a quote opens and is never properly closed. Close it, and write a quote inside a cell as "". '
+    + _NO_QUOTES
+)
+_STRAY = (
+    'text follows a closing quote. Quote the whole cell, and write a quote inside it as "". '
+    f'For \\", set `escape`. {_NO_QUOTES}'
+)
 
 _CUT, _QUOTED = b"\0", b"\1"
 
@@ -27,9 +34,9 @@ class Records(NamedTuple):
     """In place of `cells`, when no row is ragged or empty."""
 
 
-def _without_quotes(text: bytes, mark: bytes) -> bytes:
+def _without_quotes(text: bytes, mark: bytes, quote: bytes) -> bytes:
     """With `_CUT` between the cells. Empty if a quoted cell is not plain."""
-    parts = (mark + text + mark).split(b'"')
+    parts = (mark + text + mark).split(quote)
     outside = _QUOTED.join(parts[::2]).replace(mark, _CUT)
     count = len(parts) // 2
     is_whole = outside.count(_CUT + _QUOTED) == outside.count(_QUOTED + _CUT) == count
@@ -46,21 +53,17 @@ class Splitter:
         line: int,
         header: Header,
         charset: Charset,
-        limit: int,
+        options: FormatOptions,
     ) -> None:
         self._blocks = blocks
         self._ahead: deque[bytes | Overlong] = deque()
-        self._dialect = dialect = header.dialect
+        self._syntax = Syntax(*header.dialect, options.csv)
+        self._quote = self._syntax.quote.encode()
         self._width = len(header.names)
         self._charset = charset
-        self._limit = limit
+        self._limit = options.message_size
         self.line = line
         self._unclosed_until = 0
-        mark, pad = re.escape(dialect.delimiter), " *+" if dialect.spaced else ""
-        quoted = r'"(?:[^"]++|"")*+'
-        cell = rf'{pad}(?:{quoted}"|[^"{mark}][^{mark}]*+|)'
-        self._ends_in_quotes = re.compile(rf"(?:{cell}{mark})*+{pad}{quoted}").fullmatch
-        self._ends_well = re.compile(rf"(?:{cell}{mark})*+{cell}[\r\n]*").fullmatch
 
     def __iter__(self) -> Iterator[tuple[bytes | Overlong, Records]]:
         """Each stretch of the file, and its records. `line` is then the first line after it."""
@@ -76,21 +79,19 @@ class Splitter:
     def _take(self) -> bytes | Overlong | None:
         return self._ahead.popleft() if self._ahead else next(self._blocks, None)
 
-    def _parse(self, lines: Sequence[bytes]) -> list[list[str]]:
-        delimiter, spaced = self._dialect
-        texts = map(bytes.decode, lines, repeat(self._charset.working))
-        return list(csv.reader(texts, delimiter=delimiter, skipinitialspace=spaced, strict=True))
-
     def _even(self, block: bytes) -> Records | None:
         """One split for the whole block, which makes no list for each row. It serves when each line is a
         full row, and each quoted cell is plain: whole, on one line, and with no quote inside."""
-        if self._dialect.spaced or self._charset.working != "utf-8" or _CUT in block or _QUOTED in block:
+        syntax = self._syntax
+        if syntax.spaced or self._charset.working != "utf-8" or _CUT in block or _QUOTED in block:
             return None
-        mark, lines = self._dialect.delimiter.encode(), block.splitlines()
+        if syntax.escape and syntax.escape.encode() in block:
+            return None
+        mark, lines = syntax.delimiter.encode(), block.splitlines()
         # Each line's end becomes a cell of its own, so that a ragged row shows by shifting those.
         text = (mark + b"\n" + mark).join(lines)
-        if b'"' in text:
-            text, mark = _without_quotes(text, mark), _CUT
+        if self._quote and self._quote in text:
+            text, mark = _without_quotes(text, mark, self._quote), _CUT
         try:
             cells = text.decode().split(mark.decode())
         except UnicodeError:
@@ -105,9 +106,13 @@ class Splitter:
         return Records(range(self.line - len(lines), self.line), lines, [], [], columns)
 
     def _line_each(self, block: bytes) -> Records | None:
-        lines = block.splitlines()
+        lines, syntax = block.splitlines(), self._syntax
         try:
-            cells = self._parse(lines)
+            texts = [line.decode(self._charset.working) for line in lines]
+            if syntax.is_usual("\n".join(texts)):
+                cells = list(syntax.reader(texts, strict=True, spaced=syntax.spaced))
+            else:
+                cells = list(map(syntax.cells, texts))
         except (csv.Error, UnicodeError):
             return None
         if len(cells) < len(lines):
@@ -131,7 +136,15 @@ class Splitter:
             body = body.rstrip(b"\r\n")
             if not reason:
                 try:
-                    found.cells.extend(self._parse([body]))
+                    text = body.decode(self._charset.working)
+                    cells = self._syntax.cells(text)
+                    if self.line > number + 1 and self._syntax.may_be_rows(text, cells):
+                        reason = (
+                            f"lines {number} to {self.line - 1} could be rows, or one row with a "
+                            f"quoted cell. {_NO_QUOTES} If they enclose cells, set `quote: '\"'`."
+                        )
+                    else:
+                        found.cells.append(cells)
                 except csv.Error:
                     reason = _STRAY
                 except UnicodeError as error:
@@ -144,7 +157,9 @@ class Splitter:
         return b"".join(taken), found
 
     def _is_open(self, line: bytes) -> bool:
-        return b'"' in line and bool(self._ends_in_quotes(line.decode(self._charset.working, "replace")))
+        if not self._quote or self._quote not in line:
+            return False
+        return bool(self._syntax.ends_in_quotes(line.decode(self._charset.working, "replace")))
 
     def _rest_of_record(self, size: int, lines: deque[bytes]) -> bytes | None:
         """Take the lines up to the quote that closes the open one. If none does, take nothing."""
@@ -163,10 +178,10 @@ class Splitter:
             passed += len(piece.splitlines())
             if size > self._limit:
                 break
-            if b'"' in piece:
-                text = '"' + piece.decode(self._charset.working, "replace")
-                if not self._ends_in_quotes(text):
-                    closed = bool(self._ends_well(text))
+            if self._quote in piece:
+                text = self._syntax.quote + piece.decode(self._charset.working, "replace")
+                if not self._syntax.ends_in_quotes(text):
+                    closed = bool(self._syntax.ends_well(text))
                     break
         if spare:
             self._ahead.appendleft(b"".join(spare))
@@ -180,7 +195,7 @@ class Splitter:
     def _refill(self, spare: deque[bytes]) -> bool:
         block = self._take()
         if isinstance(block, bytes):
-            spare.extend(block.splitlines(keepends=True) if b'"' in block else [block])
+            spare.extend(block.splitlines(keepends=True) if self._quote in block else [block])
         elif block is not None:
             self._ahead.appendleft(block)
         return bool(spare)

@@ -4,22 +4,25 @@ import re
 from collections.abc import Sequence
 from copy import copy
 from decimal import Decimal
-from itertools import groupby
+from itertools import groupby, pairwise
 from operator import itemgetter
 from typing import Any
 
 from syncpoint.adapter import Message, RecordWriter
 from syncpoint.formats.charset import Charset
 from syncpoint.formats.csv_header import Header, folded
-from syncpoint.formats.fields import kind_of, suggestion, text_of
-from syncpoint.formats.options import FormatOptions
+from syncpoint.formats.csv_syntax import DELIMITERS, Syntax
+from syncpoint.formats.fields import kind_of, suggestion
+from syncpoint.formats.options import FormatOptions, Verbatim
 from syncpoint.formats.spellings import shown
-from syncpoint.formats.writing import each_or_refuse, given_line
+from syncpoint.formats.writing import each_or_refuse, given_line, written
 
+_AS_IS = "surrogateescape"
 _STARTS_FORMULA = r"(?:[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20])"
 _ANY_FORMULA = re.compile("\0" + _STARTS_FORMULA)
 _PLAIN_VALUE = r"[+-]? ?[\d.,' ]*(?:\d[eE][+-]?\d+|%)?|\+[\d ()./-]+|-+"
 _FORMULA = re.compile(rf"(?={_STARTS_FORMULA})(?! *+(?:{_PLAIN_VALUE})\Z)")
+_MINUS_ZERO = re.compile(r"-0[.0]* ")
 
 # Alone on a line, such a cell would read as an empty row, or as several cells.
 _UNCLEAR_ALONE = re.compile(r'|[^",;\t|]*+[,;\t|][^"]*')
@@ -31,10 +34,12 @@ class CsvWriter(RecordWriter):
         self._charset = charset
         self._lead = lead
         self._columns = header.names if header else tuple(options.fields)
-        self._has_header = header is not None
+        self._has_header = header is not None or not options.csv.header
+        self._is_delimiter_known = bool(header or options.delimiter)
         self._delimiter = header.dialect.delimiter if header else options.delimiter or ","
-        self._line_end = header.line_end if header else "\n"
-        self._needs_quotes = re.compile(rf'["\r\n{re.escape(self._delimiter)}]').search
+        self._line_end = header.line_end if header else options.csv.line_end or "\n"
+        self._quote, self._escape = quote, escape = options.csv.quote_mark, options.csv.escape or ""
+        self._needs_quotes = re.compile(rf"[\r\n{re.escape(self._delimiter + quote + escape)}]").search
 
     def write(self, messages: Sequence[Message]) -> bytes:
         trial = copy(self)
@@ -56,9 +61,40 @@ class CsvWriter(RecordWriter):
         return b""
 
     def _record(self, message: Message) -> bytes:
+        if isinstance(message.value, bytes | Verbatim):
+            message = Message(message.body, value=self.guarded(message.value))
         if (line := given_line(message, self._charset, self._line_end)) is not None:
             return line
         return self.rows(message.value if isinstance(message.value, list) else [message.value])
+
+    def guarded(self, given: bytes | Verbatim) -> bytes | Verbatim:
+        """Text that is already CSV, changed only where a cell is a formula."""
+        if not self._options.escape_formulas:
+            return given
+        charset = self._charset
+        text = given if isinstance(given, str) else charset.to_working(given).decode(charset.working, _AS_IS)
+        # It keeps the delimiter that it came with.
+        marks = self._delimiter + ("" if self._is_delimiter_known else DELIMITERS)
+        first = re.sub(r'"[^"]*"', "", text[:4096]).lstrip().partition("\n")[0]
+        syntax = Syntax(max(marks, key=first.count), False, self._options.csv)
+        ends, cuts = re.compile(rf"[\r\n{re.escape(syntax.delimiter)}]|\Z"), [0]
+        at = int(text.startswith("\ufeff"))
+        while at < len(text):
+            if cell := syntax.cell.match(text, at):
+                if _FORMULA.match(cell[part := cell.lastindex or 0]):
+                    cuts.append(cell.start(part))
+            elif _FORMULA.match(text[(inside := text.index(syntax.quote, at) + 1) : inside + 100]):
+                cuts.append(inside)
+            at = next(ends.finditer(text, cell.end() if cell else at)).end()
+        if len(cuts) == 1:
+            return given
+        self.escaped += len(cuts) - 1
+        text = "'".join(text[start:end] for start, end in pairwise([*cuts, len(text)]))
+        return (
+            Verbatim(text)
+            if isinstance(given, str)
+            else charset.from_working(text.encode(charset.working, _AS_IS))
+        )
 
     def rows(self, rows: Sequence[Any]) -> bytes:
         """Raises ValueError, and then has changed nothing."""
@@ -78,8 +114,9 @@ class CsvWriter(RecordWriter):
                 raise ValueError(f"column {shown(name)} cannot be written as CSV: {error}") from None
             cells.append(texts)
             escaped += count
-        if len(columns) == 1:
-            cells = [[f'"{text}"' if _UNCLEAR_ALONE.fullmatch(text) else text for text in cells[0]]]
+        if len(columns) == 1 and (quote := self._quote):
+            is_unclear = _UNCLEAR_ALONE.fullmatch
+            cells = [[quote + t + quote if is_unclear(t) and t[:1] != quote else t for t in cells[0]]]
         text = self._line_end.join([*map(self._delimiter.join, zip(*cells, strict=True)), ""])
         data = self._charset.encode(text).removeprefix(self._charset.mark)
         self._columns, self._has_header = columns, True
@@ -92,10 +129,10 @@ class CsvWriter(RecordWriter):
         comma = self._options.decimal_mark == "comma"
         if types == {str}:
             texts = column
-        elif types <= {int, Decimal} and not comma and not _has_letters(plain := list(map(str, column))):
+        elif types <= {int, Decimal} and not comma and _are_plain(plain := list(map(str, column))):
             texts = plain
         else:
-            texts = ["" if cell is None else text_of(cell) for cell in column]
+            texts = ["" if cell is None else written(cell) for cell in column]
             if comma:
                 pairs = zip(column, texts, strict=True)
                 texts = [t.replace(".", ",") if isinstance(c, Decimal | float) else t for c, t in pairs]
@@ -105,14 +142,25 @@ class CsvWriter(RecordWriter):
             runs = [bool(_FORMULA.match(text)) for text in texts]
             texts = ["'" + text if run else text for text, run in zip(texts, runs, strict=True)]
             escaped = sum(runs)
-        if self._needs_quotes(joined):
-            texts = ['"' + t.replace('"', '""') + '"' if self._needs_quotes(t) else t for t in texts]
+        if self._options.csv.quote_all:
+            texts = list(map(self._quoted, texts))
+        elif self._needs_quotes(joined):
+            texts = [self._quoted(text) if self._needs_quotes(text) else text for text in texts]
         return texts, escaped
 
+    def _quoted(self, text: str) -> str:
+        quote, escape = self._quote, self._escape
+        if not quote and ("\n" in text or "\r" in text or not escape):
+            raise ValueError(f"{text[:60]!r} holds a delimiter or a line break, and `quote` is none.")
+        if escape:
+            text = text.replace(escape, escape * 2)
+        special = quote or self._delimiter
+        return quote + text.replace(special, (escape or quote) + special) + quote
 
-def _has_letters(numbers: list[str]) -> bool:
-    joined = "".join(numbers)
-    return "E" in joined or "N" in joined or "I" in joined
+
+def _are_plain(numbers: list[str]) -> bool:
+    joined = " ".join(numbers) + " "
+    return not ("E" in joined or "N" in joined or "I" in joined or _MINUS_ZERO.search(joined))
 
 
 def _by_column(rows: Sequence[dict[Any, Any]], columns: tuple[str, ...]) -> list[list[Any]]:

@@ -12,6 +12,22 @@ FieldType = Literal["text", "integer", "decimal", "boolean", "date", "datetime"]
 
 
 @dataclass(frozen=True)
+class CsvOptions:
+    quote: str | None = None
+    """As the card states it: a character, or "none"."""
+    escape: str | None = None
+    header: bool = True
+    skip_lines: int | None = None
+    quote_all: bool = False
+    line_end: str | None = None
+
+    @property
+    def quote_mark(self) -> str:
+        """Empty if cells are never quoted."""
+        return "" if self.quote == "none" else self.quote or '"'
+
+
+@dataclass(frozen=True)
 class FixedOptions:
     record_types: Mapping[str, "RecordType"] = field(default_factory=dict)
     """A plain `layout` is the one type named ""."""
@@ -41,6 +57,7 @@ class FormatOptions:
     decimal_mark: Literal["point", "comma"] | None = None
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
     escape_formulas: bool = True
+    csv: CsvOptions = field(default_factory=CsvOptions)
     fixed: FixedOptions = field(default_factory=FixedOptions)
     xml: XmlOptions = field(default_factory=XmlOptions)
     message_size: int = 64 * 2**20

@@ -1,6 +1,7 @@
 """The card settings that shape a format."""
 
 import codecs
+import string
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Annotated, Literal
@@ -12,7 +13,14 @@ from syncpoint.adapter.options import listed
 from syncpoint.formats.charset import Charset
 from syncpoint.formats.fixed_layout import Layout
 from syncpoint.formats.fixed_settings import LONGEST, Column, RecordType
-from syncpoint.formats.options import FieldType, FixedOptions, FormatName, FormatOptions, XmlOptions
+from syncpoint.formats.options import (
+    CsvOptions,
+    FieldType,
+    FixedOptions,
+    FormatName,
+    FormatOptions,
+    XmlOptions,
+)
 from syncpoint.formats.xml_names import BUILT_IN, check_name, check_path
 from syncpoint.formats.xml_writer import escaped
 
@@ -24,7 +32,7 @@ Paths = Annotated[
 ]
 
 _OWN_SETTINGS = {
-    "csv": ("delimiter",),
+    "csv": ("delimiter", "quote", "escape", "header", "skip_lines", "quote_all", "line_end"),
     "fixed": ("layout", "record_types", "record_length", "line_end", "widths_in"),
     "xml": ("root", "element", "namespaces", "lists", "optional", "context"),
 }
@@ -45,6 +53,16 @@ def _delimiter(text: str) -> str:
     if len(text) != 1 or text in '"\r\n':
         raise ValueError('expected one character, or "tab"')
     return text
+
+
+def _mark(text: str) -> str:
+    if len(text) != 1 or text not in string.punctuation:
+        raise ValueError("expected one punctuation mark")
+    return text
+
+
+def _quote(text: str) -> str:
+    return "none" if text.lower() == "none" else _mark(text)
 
 
 def _namespaces(namespaces: dict[str, str]) -> dict[str, str]:
@@ -72,6 +90,20 @@ class FormatSettings(Settings):
     delimiter: Annotated[str, AfterValidator(_delimiter)] | None = Field(
         default=None, description="The CSV separator. Default: found when reading, a comma when writing."
     )
+    quote: Annotated[str, AfterValidator(_quote)] | None = Field(
+        default=None, description="CSV: the mark around a cell, or `none`. Default: a double quote."
+    )
+    escape: Annotated[str, AfterValidator(_mark)] | None = Field(
+        default=None,
+        description="CSV: the mark before a quote or delimiter that is text, such as a backslash.",
+    )
+    header: bool = Field(
+        default=True, description="CSV: false if there is none, and `fields` are the columns."
+    )
+    skip_lines: int | None = Field(
+        default=None, ge=0, le=100, description="CSV: how many lines stand above the table that is read."
+    )
+    quote_all: bool = Field(default=False, description="CSV: write every cell in quotes.")
     decimal_mark: Literal["point", "comma"] | None = Field(
         default=None, description="Settles numbers such as 1,234 in typed fields."
     )
@@ -94,7 +126,8 @@ class FormatSettings(Settings):
         description="Fixed-width: every record's length. Default: its layout's.",
     )
     line_end: Literal["lf", "crlf", "none"] | None = Field(
-        default=None, description="Fixed-width: what follows a record. Any is read, unless it is `none`."
+        default=None,
+        description="CSV and fixed-width: what follows a record. Any is read, unless it is `none`.",
     )
     widths_in: Literal["characters", "bytes"] | None = Field(
         default=None, description="Fixed-width: what widths and positions count. Default: characters."
@@ -121,13 +154,15 @@ class FormatSettings(Settings):
         name, delimiter = self.format or usual, self.delimiter
         for owner, settings in _OWN_SETTINGS.items():
             stated = [setting for setting in settings if setting in self.model_fields_set]
-            if stated and owner != name:
+            stated = [setting for setting in stated if setting not in _OWN_SETTINGS.get(name, ())]
+            if stated:
                 what = f'"{stated[0]}" is for {_TITLES[owner]}, and this card is {name}.'
                 refuse(stated[0], f'{what} Add "format: {owner}".')
         if name in ("text", "bytes") and self.fields:
             refuse("fields", f'{name} has no fields. Remove "fields", or state another "format".')
-        if not is_output and "escape_formulas" in self.model_fields_set:
-            refuse("escape_formulas", '"escape_formulas" is for outputs.')
+        for setting in ("skip_lines",) if is_output else ("escape_formulas", "quote_all"):
+            if setting in self.model_fields_set:
+                refuse(setting, f'"{setting}" is for {"inputs" if is_output else "outputs"}.')
         if file_name and file_name.lower().endswith(".tsv"):
             delimiter = delimiter or "\t"
         options = FormatOptions(
@@ -139,9 +174,28 @@ class FormatSettings(Settings):
             date_order=self.date_order,
             escape_formulas=self.escape_formulas,
         )
+        if name == "csv":
+            return replace(options, csv=self._csv(delimiter, refuse))
         if name == "fixed":
             return self._with_layout(options, refuse)
         return replace(options, xml=self._xml(is_output, refuse)) if name == "xml" else options
+
+    def _csv(self, delimiter: str | None, refuse: Refuse) -> CsvOptions:
+        line_end = {"lf": "\n", "crlf": "\r\n"}.get(self.line_end or "")
+        csv = CsvOptions(self.quote, self.escape, self.header, self.skip_lines, self.quote_all, line_end)
+        if csv.escape == csv.quote_mark:
+            # That is a doubled quote, which needs no setting.
+            csv = replace(csv, escape=None)
+        for setting, mark in (("quote", self.quote), ("escape", self.escape)):
+            if mark and mark in (delimiter or ",;|"):
+                refuse(setting, f'"{setting}" must differ from the delimiter.')
+        if self.line_end == "none":
+            refuse("line_end", "rows of CSV need a line end. Use lf or crlf.")
+        if self.quote_all and not csv.quote_mark:
+            refuse("quote_all", '"quote_all" needs a quote. Remove "quote: none".')
+        if not self.header and not self.fields:
+            refuse("header", 'with no header, "fields" must name every column, in order.')
+        return csv
 
     def _with_layout(self, options: FormatOptions, refuse: Refuse) -> FormatOptions:
         if self.fields:

@@ -5,10 +5,12 @@ A writer made for existing content leaves that stream where its first bytes belo
 """
 
 from collections.abc import Callable, Sequence
-from typing import BinaryIO, TypeVar
+from decimal import Decimal
+from typing import Any, BinaryIO, TypeVar
 
 from syncpoint.adapter import UNPARSED, AdapterError, Message, RecordWriter, Refused
 from syncpoint.formats.charset import Charset
+from syncpoint.formats.fields import text_of
 from syncpoint.formats.options import Verbatim
 
 T = TypeVar("T")
@@ -24,6 +26,11 @@ def each_or_refuse(fit: Callable[[Message], T], messages: Sequence[Message]) -> 
     if reasons:
         raise Refused(reasons)
     return fitted
+
+
+def written(value: Any) -> str:
+    """A single value as text. Arithmetic can give zero a sign, which banks refuse."""
+    return text_of(abs(value) if isinstance(value, Decimal | float) and not value else value)
 
 
 def body_of(message: Message) -> bytes:
