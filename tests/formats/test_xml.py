@@ -32,10 +32,10 @@ def test_attributes_children_and_text_become_fields():
     assert read("xml", data, **xml()) == ([first, {"#text": "text"}, {}], {})
 
 
-def test_the_shape_of_a_child_never_depends_on_its_count():
+def test_the_shape_of_a_declared_child_never_depends_on_its_count():
     data = "<r>\n<o><s><l>1</l></s></o>\n<o><s><l>1</l><l>2</l></s></o>\n<o><s/></o></r>"
     assert read("xml", data, **xml("lists: s/l"))[0] == [{"s": {"l": v}} for v in (["1"], ["1", "2"], [])]
-    assert '"s/l" occurs more than once. Add it to `lists`' in read("xml", data, **xml())[1][3]
+    assert '"s/l" occurs more than once. Add it to `lists`' in read("xml", data, **xml("optional: s/l"))[1][3]
 
 
 def test_fields_type_paths_and_settle_their_shape():
@@ -81,7 +81,7 @@ NESTED = """<r><head><day>2026-04-30</day></head>
 <batch id="2"><account>B</account><os><o n="3"/></os></batch>
 <batch><account/><account/><o n="4"/></batch>
 <o n="5"/></r>"""
-AROUND = "context: {head: head, batch: r/batch}\nfields: {head/day: date}"
+AROUND = "context: {head: head, batch: r/batch}\nfields: {head/day: date, batch/account: text}"
 
 
 def test_a_record_reads_the_elements_before_and_around_it_and_never_an_earlier_one():

@@ -7,6 +7,7 @@ from typing import Final
 from syncpoint.formats.spellings import shown
 
 TEXT: Final = "#text"
+ORDER: Final = "#order"
 DEFAULT: Final = "default"
 """In `namespaces`, the one whose elements have no prefix."""
 XSI: Final = "http://www.w3.org/2001/XMLSchema-instance"
@@ -17,6 +18,12 @@ _START = (
     "\u3001-\ud7ff\uf900-\ufdcf\ufdf0-\ufffd\U00010000-\U000effff"
 )
 _NAME = f"[{_START}][{_START}.0-9\xb7\u0300-\u036f\u203f\u2040-]*"
+
+
+class NilName(str):
+    """The name of a field that was read as `xsi:nil`, and so is not left out like other nulls."""
+
+    __slots__ = ()
 
 
 def check_name(name: str, namespaces: Mapping[str, str]) -> None:

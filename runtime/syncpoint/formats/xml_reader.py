@@ -1,7 +1,8 @@
 """Finding the records of an XML document, and dropping each from memory once it is read."""
 
 from collections.abc import Iterator
-from typing import Any, BinaryIO, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, BinaryIO
 
 from lxml import etree
 
@@ -10,20 +11,24 @@ from syncpoint.adapter.cards import RecordBatch
 from syncpoint.formats.blocks import too_large
 from syncpoint.formats.bookmarks import Trail
 from syncpoint.formats.charset import Charset
-from syncpoint.formats.fields import suggestion
 from syncpoint.formats.options import FormatOptions
 from syncpoint.formats.spellings import shown
 from syncpoint.formats.xml_parser import Parser
-from syncpoint.formats.xml_values import Converter
+from syncpoint.formats.xml_search import Search
+from syncpoint.formats.xml_values import Converter, repeated
 
 _BATCH_BYTES = 2**16
 
 
-class _Context(NamedTuple):
+@dataclass
+class _Context:
     depth: int
     """It lasts until the element at this depth ends."""
-    value: Any
-    fault: str | None
+    values: list[Any] = field(default_factory=list)
+    size: int = 0
+    fault: str | None = None
+    is_used: bool = False
+    """A record has come since."""
 
 
 class XmlReader:
@@ -82,7 +87,7 @@ class XmlReader:
     def _records(self) -> Iterator[tuple[Any, int]]:
         steps = (self._options.xml.element or "").split("/")
         parser, path, names = self._parser, self._path, self._converter.names
-        strangers: set[str] = set()
+        search = Search(steps, self._options.xml.context.values())
         record, line = None, 0
         for event, element in parser:
             if record is not None:
@@ -101,13 +106,12 @@ class XmlReader:
                 self._open += [
                     (n, element, len(path)) for n, p in self._wanted.items() if path[-len(p) :] == p
                 ]
-                is_expected = len(path) == 1 or path[-1] in steps[:-1] or any(d > 1 for _, _, d in self._open)
-                if not (line or is_expected) and len(strangers) < 100:
-                    strangers.add(path[-1])
+                if not line:
+                    search.note(path, is_context=any(depth > 1 for _, _, depth in self._open))
                 continue
             self._leave(element)
-        if strangers and not line:
-            raise self._no_records(steps, strangers)
+        if not line and (doubt := search.doubt()):
+            raise AdapterError(f'{self._name} has no element "{"/".join(steps)}".{doubt}')
 
     def _require_root(self, name: str) -> None:
         root = (self._options.xml.root or name).split("/")[0]
@@ -116,30 +120,32 @@ class XmlReader:
                 f'{self._name} has the root {shown(name)}, but the card\'s `root` is "{root}".'
             )
 
-    def _no_records(self, steps: list[str], strangers: set[str]) -> AdapterError:
-        """A misspelt element or a wrong document must not pass for a day with no orders."""
-        local = steps[-1].rpartition(":")[2]
-        hint = suggestion(steps[-1], strangers - {steps[-1]})
-        if foreign := [name for name in strangers if name.endswith((f"}}{local}", f":{local}"))]:
-            hint = f' It has "{min(foreign)[:200]}": correct `namespaces`.'
-        elif steps[-1] in strangers:
-            hint = f' "{steps[-1]}" is under another element.'
-        others = ", ".join(map(shown, sorted(strangers)[:10]))
-        hint = hint or f" It has {others}. If a document may hold only those, name them in `context`."
-        return AdapterError(f'{self._name} has no element "{"/".join(steps)}".{hint}')
-
     def _close_around(self, record: Any) -> None:
         """An element around a record gives what it holds before its first record."""
         for name, element, depth in self._open:
             branch = next(a for a in (record, *record.iterancestors()) if a.getparent() is element)
             self._keep(name, depth, element, element[: element.index(branch)])
         self._open = []
+        for kept in self._context.values():
+            kept.is_used = True
 
     def _keep(self, name: str, depth: int, element: Any, children: list[Any] | None = None) -> None:
+        kept, is_list = self._context.get(name), name in self._options.xml.lists
+        # One that encloses records, or heads a new group of them, takes the place of the one before.
+        if kept is None or kept.depth != depth or children is not None or (kept.is_used and not is_list):
+            kept = self._context[name] = _Context(depth)
+        if kept.fault:
+            return
         try:
-            self._context[name] = _Context(depth, self._converter.context(name, element, children), None)
+            if kept.values and not is_list:
+                raise ValueError(repeated(name))
+            if kept.values:
+                kept.size += len(etree.tostring(element))
+                if kept.size > self._options.message_size:
+                    raise ValueError(too_large(self._options.message_size))
+            kept.values.append(self._converter.context(name, element, children))
         except ValueError as error:
-            self._context[name] = _Context(depth, None, f'its "{name}" could not be read: {error}')
+            kept.fault = f'its "{name}" could not be read: {error}'
 
     def _leave(self, element: Any) -> None:
         depth = len(self._path)
@@ -171,7 +177,10 @@ class XmlReader:
         return Message(body, position, row)
 
     def _context_for(self, name: str) -> Any:
+        is_list = name in self._options.xml.lists
         if (kept := self._context.get(name)) is None:
+            if is_list:
+                return []
             if name in self._options.xml.optional:
                 return None
             raise ValueError(
@@ -180,4 +189,4 @@ class XmlReader:
             )
         if kept.fault:
             raise ValueError(kept.fault)
-        return kept.value
+        return list(kept.values) if is_list else kept.values[0]

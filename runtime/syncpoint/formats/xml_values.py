@@ -6,7 +6,8 @@ from typing import Any
 
 from syncpoint.formats.fields import Fields, suggestion
 from syncpoint.formats.options import FieldType, FormatOptions
-from syncpoint.formats.xml_names import TEXT, XSI, Keys
+from syncpoint.formats.xml_names import ORDER, TEXT, XSI, Keys, NilName
+from syncpoint.formats.xml_order import order_of
 
 _NIL = f"{{{XSI}}}nil"
 _FOR_PARSERS = {_NIL, f"{{{XSI}}}schemaLocation", f"{{{XSI}}}noNamespaceSchemaLocation"}
@@ -30,6 +31,37 @@ class Declared:
 
 
 _UNDECLARED = Declared()
+
+
+class Repeats(list[Any]):
+    """An element that repeats unannounced. Comparing it with one value must fail, not just be false."""
+
+    def __init__(self, path: str, first: Any) -> None:
+        super().__init__([first])
+        self._path = path
+
+    def __eq__(self, other: object) -> bool:
+        if other is not None and not isinstance(other, list):
+            raise ValueError(repeated(self._path))
+        return super().__eq__(other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __contains__(self, item: object) -> bool:
+        raise ValueError(repeated(self._path))
+
+
+def repeated(path: str) -> str:
+    return f'"{path}" occurs more than once. Add it to `lists`, to make it always a list.'
+
+
+def _attributes_of(element: Any) -> Iterable[tuple[str, str]]:
+    tags = element.keys()
+    if len(tags) < 100:
+        return element.items() if tags else ()  # type: ignore[no-any-return]
+    # The library's `items` searches for each value by its name, in quadratic time.
+    return zip(tags, element.xpath("@*", smart_strings=False), strict=True)
 
 
 class Converter:
@@ -82,31 +114,40 @@ class Converter:
     def _object(self, element: Any, children: Iterable[Any], declared: Declared, path: str) -> dict[str, Any]:
         row: dict[str, Any] = {}
         below, names = declared.below, self.names
-        for tag, text in element.items():
+        for tag, text in _attributes_of(element):
             if tag not in _FOR_PARSERS:
                 name = self._attributes[tag]
                 if name in row:
                     raise ValueError(f'"{path}{name}" occurs in two namespaces. State them in `namespaces`.')
                 kind = below.get(name, _UNDECLARED).kind
                 row[name] = self._cell(kind, text, path, name) if kind else text
-        texts, is_leaf = [element.text or ""], True
+        text, last = element.text or "", None
+        has_text, is_shuffled = bool(text.strip()), False
         for child in children:
-            name, is_leaf = names[child.tag], False
+            name = names[child.tag]
             its = below.get(name, _UNDECLARED)
-            if its.is_list:
-                row.setdefault(name, []).append(self._value(child, its, path, name))
-            elif name in row:
-                raise ValueError(
-                    f'"{path}{name}" occurs more than once. Add it to `lists`, to make it always a list.'
-                )
+            value = self._value(child, its, path, name)
+            if name not in row:
+                is_nil = value is None and child.get(_NIL)
+                row[NilName(name) if is_nil else name] = [value] if its.is_list else value
             else:
-                row[name] = self._value(child, its, path, name)
+                if not isinstance(row[name], list):
+                    if its.is_needed or its.is_optional:
+                        raise ValueError(repeated(path + name))
+                    row[name] = Repeats(path + name, row[name])
+                row[name].append(value)
+                is_shuffled |= name != last
+            last = name
             if (tail := child.tail) and not tail.isspace():
-                texts.append(tail)
-        text = "".join(texts)
-        if text.strip() or (is_leaf and TEXT in below):
+                has_text = True
+        order = order_of(element, children, names) if is_shuffled or (has_text and last) else []
+        if has_text or (last is None and TEXT in below):
+            if order:
+                text = "".join(entry[TEXT] for entry in order if isinstance(entry, dict))
             kind = below.get(TEXT, _UNDECLARED).kind
             row[TEXT] = self._cell(kind, text, path, TEXT) if kind else text
+        if order:
+            row[ORDER] = order if has_text else [entry for entry in order if isinstance(entry, str)]
         for name, its in below.items():
             if name not in row:
                 if its.is_list or its.is_optional:

@@ -9,11 +9,12 @@ from typing import Any, BinaryIO
 from syncpoint.adapter import AdapterError, Message, RecordWriter
 from syncpoint.formats.blocks import too_large
 from syncpoint.formats.charset import Charset
-from syncpoint.formats.fields import kind_of, text_of
+from syncpoint.formats.fields import kind_of
 from syncpoint.formats.options import FormatOptions
 from syncpoint.formats.spellings import shown
-from syncpoint.formats.writing import each_or_refuse, size_of
-from syncpoint.formats.xml_names import DEFAULT, TEXT, XSI, check_name
+from syncpoint.formats.writing import each_or_refuse, size_of, written
+from syncpoint.formats.xml_names import DEFAULT, ORDER, TEXT, XSI, NilName, check_name
+from syncpoint.formats.xml_order import in_order
 
 # A parser would turn a literal CR into LF, and any of the three into a space in an attribute.
 _IN_TEXT = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "\r": "&#13;"})
@@ -23,7 +24,7 @@ _REGISTERED = (("-sig", ""), ("cp125", "windows-125"), ("iso8859", "iso-8859"), 
 
 
 def escaped(value: Any, table: dict[int, str] = _IN_ATTRIBUTE) -> str:
-    text = base64.b64encode(value).decode() if isinstance(value, bytes) else text_of(value)
+    text = base64.b64encode(value).decode() if isinstance(value, bytes) else written(value)
     if forbidden := _FORBIDDEN.search(text):
         raise ValueError(f"XML cannot hold the character {forbidden[0]!a}. Remove it in a rule.")
     return text.translate(table)
@@ -98,10 +99,10 @@ class Markup:
         if not isinstance(value, dict):
             return f"<{name}{attributes}>{_text(name, value, _IN_TEXT)}</{name}>"
         content, uses_xsi = [], name.startswith("xsi:")
-        for key, item in value.items():
+        for key, item in in_order(value) if ORDER in value else value.items():
             if key != TEXT:
                 self._check(key)
-            if item is None:
+            if item is None and type(key) is not NilName:
                 continue
             uses_xsi |= key.startswith(("@xsi:", "xsi:"))
             if key == TEXT:
@@ -110,11 +111,20 @@ class Markup:
                 attributes += f' {key[1:]}="{_text(key, item, _IN_ATTRIBUTE)}"'
             else:
                 for each in item if isinstance(item, list | tuple) else [item]:
-                    content.append(self._element(key, each, depth + 1, room))
-                    room -= len(content[-1])
+                    child = self._element(key, each, depth + 1, room)
+                    room -= len(child)
+                    if not (type(each) is dict and child == f"<{key}></{key}>" and _is_void(each)):
+                        content.append(child)
                     if room < 0:
                         raise ValueError(too_large(self._limit))
         return f"<{name}{attributes}{self._xsi if uses_xsi else ''}>{''.join(content)}</{name}>"
+
+
+def _is_void(value: Any) -> bool:
+    """Of what gave an empty element: whether a null emptied it, and not the map's own {} or empty text."""
+    if isinstance(value, dict):
+        return value.get(TEXT) is None and any(map(_is_void, value.values()))
+    return any(map(_is_void, value)) if isinstance(value, list | tuple) else value is None
 
 
 def _text(name: str, value: Any, table: dict[int, str]) -> str:

@@ -1,0 +1,67 @@
+"""Telling a day with no records from a misspelt element or a wrong document."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+from syncpoint.formats.fields import suggestion
+from syncpoint.formats.spellings import shown
+
+_MOST_NAMES = 200
+
+
+class Search:
+    """Notes the elements that come before the first record."""
+
+    def __init__(self, steps: list[str], contexts: Iterable[str]) -> None:
+        self._steps = steps
+        self._contexts = [path.split("/") for path in contexts]
+        self._strangers: set[str] = set()
+        self._children: dict[tuple[str, ...], set[str]] = {}
+        self._homes: set[tuple[str, ...]] = set()
+        """Where the card's paths show that records could be."""
+        self._is_known = False
+        """The card's paths fit the document below its root, so it is of the expected kind."""
+
+    def note(self, path: list[str], is_context: bool) -> None:
+        name, above = path[-1], self._steps[:-1]
+        is_twin = _local(name) == _local(self._steps[-1])
+        is_expected = len(path) == 1 or name in above or is_context
+        if is_twin or (not is_expected and len(self._strangers) < _MOST_NAMES):
+            self._strangers.add(name)
+        if len(self._children) < _MOST_NAMES or tuple(path[:-1]) in self._homes:
+            siblings = self._children.setdefault(tuple(path[:-1]), set())
+            if len(siblings) < _MOST_NAMES:
+                siblings.add(name)
+        if len(self._homes) < _MOST_NAMES:
+            if above and path[-len(above) :] == above:
+                self._homes.add(tuple(path))
+                self._is_known |= len(path) > 1
+            elif not above and any(path[-len(steps) :] == steps for steps in self._contexts):
+                self._homes |= {tuple(path), tuple(path[:-1])}
+                self._is_known |= len(path) > 2
+
+    def doubt(self) -> str:
+        """Why the document may have records after all. Empty if it has none."""
+        name, strangers = self._steps[-1], self._strangers
+        if name in strangers:
+            return f' "{name}" is under another element.'
+        if twins := [other for other in strangers if _local(other) == _local(name)]:
+            if min(twins).casefold() == name.casefold():
+                return suggestion(name, twins)
+            return f' It has "{min(twins)[:200]}": correct `namespaces`.'
+        nearby = {child for home in self._homes for child in self._children.get(home, ())}
+        nearby -= {step for steps in (self._steps, *self._contexts) for step in steps}
+        by_local = {_local(other): other for other in nearby}
+        if near := get_close_matches(_local(name), by_local, 1, 0.75):
+            return f" Did you mean {shown(by_local[near[0]])}?"
+        if self._is_known or not strangers:
+            return ""
+        others = ", ".join(map(shown, sorted(strangers)[:10]))
+        return (suggestion(name, strangers) or f" It has {others}.") + (
+            f' If a document may have none, give `element` with its parent, as in "parent/{name}", '
+            "or name the others in `context`."
+        )
+
+
+def _local(name: str) -> str:
+    return name.rpartition("}")[2].rpartition(":")[2].casefold()
