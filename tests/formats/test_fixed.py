@@ -22,7 +22,7 @@ record_types:
     ends: batch
     layout: [{literal: T}, {name: count, start: 4, width: 2, type: integer}]
 """
-LINES = ["F001", "B260430", "E01990Müller", "E-0005Li", "T  02", "B260501", "E00100"]
+LINES = ["F001", "B260430", "E01990Müller", "E-0005Li", "T  02", "B260501", "E00100", "T  01"]
 FILE = {"record_type": "file", "id": "001"}
 FIRST = {"record_type": "batch", "day": date(2026, 4, 30), "file": FILE}
 SECOND = FIRST | {"day": date(2026, 5, 1)}
@@ -34,6 +34,7 @@ ROWS = [
     {"record_type": "total", "count": 2, "batch": FIRST},
     SECOND,
     {"record_type": "entry", "amount": D("1.00"), "payee": "", "batch": SECOND},
+    {"record_type": "total", "count": 1, "batch": SECOND},
 ]
 UNBROKEN = BANK + "line_end: none\nrecord_length: 12\n"
 PADDED = "".join(line.ljust(12) for line in LINES)
@@ -55,13 +56,13 @@ def test_records_with_no_line_ends_are_read_written_and_resumed(encoding):
     assert read("fixed", data, **options) == (ROWS, {})
     assert write("fixed", ROWS, **options) == data
     assert write("fixed", ROWS[3:], write("fixed", ROWS[:3], **options), **options) == data
-    assert resumes_after_every_record("fixed", data, **options | {"message_size": 17}) == 7
+    assert resumes_after_every_record("fixed", data, **options | {"message_size": 17}) == 8
 
 
 def test_with_no_line_ends_a_cut_record_is_unreadable_and_is_not_appended_to():
     options = card(UNBROKEN)
     assert read("fixed", PADDED + "\r\n", **options) == (ROWS, {})
-    assert list(read("fixed", PADDED[:-2], **options)[1]) == [7]
+    assert list(read("fixed", PADDED[:-2], **options)[1]) == [8]
     assert format_for("fixed", **options).locate(Message(b"", 7)) == "record 7"
     with pytest.raises(AdapterError, match="whole record of 12"):
         write("fixed", ROWS, PADDED[:-2].encode(), **options)
@@ -189,16 +190,31 @@ def test_a_line_of_unknown_type_is_one_unreadable_record():
     "second", [b"B269999", b"B26\xff501", b"B260501" + b"x" * 99, b"T  01\nX260501", b"F002"]
 )
 def test_a_detail_never_takes_an_earlier_header_for_its_own(second):
-    data, options = b"F001\nB260430\nE00001\n" + second + b"\nE00002\nE00003", card(BANK, message_size=50)
+    data = b"F001\nB260430\nE00001\n" + second + b"\nE00002\nE00003"
+    options = card(BANK if second.startswith(b"T") else BANK.replace("ends:", "under:"), message_size=50)
     rows, reasons = read("fixed", data, **options)
     assert [row["amount"] for row in rows if "amount" in row] == [D("0.01")]
     assert '"batch" record' in reasons[max(reasons)]
     resumes_after_every_record("fixed", data, **options)
 
 
+@pytest.mark.parametrize(
+    ("lines", "reason"),
+    [
+        (LINES[:4] + LINES[5:], 'line 2: this "batch" record has no "total" record before line 5'),
+        ([*LINES[:4], "F002"], 'line 2: this "batch" record has no "total" record before line 5'),
+        (LINES[:-1], 'line 6: this "batch" record has no "total" record before the file ends'),
+    ],
+)
+def test_a_batch_without_its_trailer_fails_the_file(lines, reason):
+    batches = format_for("fixed", **card(BANK)).read(io.BytesIO("\n".join(lines).encode()), "in")
+    with pytest.raises(AdapterError, match=reason):
+        next(batches)
+
+
 def test_a_resume_seeks_and_keeps_the_headers():
     data, fixed = "\r\n".join(LINES).encode(), format_for("fixed", **card(BANK))
-    assert resumes_after_every_record("fixed", data, **card(BANK)) == 7
+    assert resumes_after_every_record("fixed", data, **card(BANK)) == 8
     bookmark = next(fixed.read(io.BytesIO(data), "in")).bookmark(2)
     wiped = io.BytesIO(b"?" * data.index(b"E-") + data[data.index(b"E-") :])
     assert [m.value for batch in fixed.read(wiped, "in", bookmark) for m in batch] == ROWS[3:]

@@ -63,7 +63,7 @@ class Fixed(BodyFormat):
         return self.charset.mark + _encoded(value, line_end, self._layout, self.options, self.charset)
 
     def records(self, stream: BinaryIO, name: str, trail: Trail) -> Iterator[RecordBatch]:
-        return FixedReader(self._layout, self.options, self.charset, trail).batches(stream)
+        return FixedReader(self._layout, self.options, self.charset, trail, name).batches(stream)
 
     def writer(self, existing: BinaryIO | None, single: bool) -> RecordWriter:
         line_end, size = self._line_end, size_of(existing, self.charset)

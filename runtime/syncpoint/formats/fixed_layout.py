@@ -99,6 +99,8 @@ class Layout:
         self.shapes = {name: Shape(name, kind, options) for name, kind in stated.items()}
         self.longest = max(shape.length for shape in self.shapes.values())
         self.headers = {shape.header for shape in self.shapes.values() if shape.header}
+        self.trailers = {shape.header: name for name, shape in self.shapes.items() if shape.ends_header}
+        """By the type of header that each ends."""
         # Where one type's literals include another's, it is the special case and is tried first.
         self._by_marks = sorted(self.shapes.values(), key=lambda shape: -len(shape.marks))
         for special, general in combinations(self._by_marks, 2):

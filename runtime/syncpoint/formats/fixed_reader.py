@@ -1,13 +1,13 @@
 """Reading fixed-width records, each under the headers that came before it."""
 
 import codecs
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import chain
 from typing import Any, BinaryIO, NamedTuple
 
-from syncpoint.adapter import Message
+from syncpoint.adapter import AdapterError, Message
 from syncpoint.adapter.cards import RecordBatch
 from syncpoint.formats.blocks import Overlong
 from syncpoint.formats.bookmarks import Trail
@@ -30,10 +30,14 @@ _Headers = dict[str, _Header]
 
 
 class FixedReader:
-    def __init__(self, layout: Layout, options: FormatOptions, charset: Charset, trail: Trail) -> None:
+    def __init__(
+        self, layout: Layout, options: FormatOptions, charset: Charset, trail: Trail, file: str
+    ) -> None:
+        self._file = file
         self._layout, self._charset, self._trail = layout, charset, trail
         self._limit = options.message_size
         self._has_lines = options.fixed.line_end != "none"
+        self._unit = "line" if self._has_lines else "record"
         self._widths_in = options.fixed.widths_in
         self._codec = "latin-1" if self._widths_in == "bytes" else charset.working
         self._headers: _Headers = {}
@@ -45,6 +49,28 @@ class FixedReader:
                 self._enter(layout.shapes[name], _Header(position, b"", None))
 
     def batches(self, stream: BinaryIO) -> Iterator[RecordBatch]:
+        """A little behind the reading, so that a short file that lacks its last trailer sends nothing."""
+        if not self._layout.trailers:
+            yield from self._batches(stream)
+            return
+        held: list[RecordBatch] = []
+        for batch in filter(None, self._batches(stream)):
+            held.append(batch)
+            # A last line with no line end is a batch of its own.
+            if len(held) > 2:
+                yield held.pop(0)
+        self._require_ended(reversed(self._headers), "the file ends")
+        yield from held
+
+    def _require_ended(self, names: Iterable[str], event: str) -> None:
+        for name in names:
+            if trailer := self._layout.trailers.get(name):
+                raise AdapterError(
+                    f'{self._file}, {self._unit} {self._headers[name].position}: this "{name}" record has no '
+                    f'"{trailer}" record before {event}. Records may be missing.'
+                )
+
+    def _batches(self, stream: BinaryIO) -> Iterator[RecordBatch]:
         trail = self._trail
         if not self._has_lines:
             for records in self._cut(trail.chunks(stream)):
@@ -117,8 +143,7 @@ class FixedReader:
         if header is None:
             raise ValueError(f'{shape.title} must be under a "{name}" record, and none is open here.')
         if header.row is None:
-            unit = "line" if self._has_lines else "record"
-            raise ValueError(f'its "{name}" record ({unit} {header.position}) could not be read.')
+            raise ValueError(f'its "{name}" record ({self._unit} {header.position}) could not be read.')
         return header.row
 
     def _lose(self, raw: bytes, position: int) -> None:
@@ -132,6 +157,9 @@ class FixedReader:
         layout = self._layout
         over = shape.header if shape.ends_header else shape.name
         kept = {n: header for n, header in self._headers.items() if over not in (n, *layout.above(n))}
+        ended = shape.header if shape.ends_header else None
+        left = [name for name in reversed(self._headers) if name not in kept and name != ended]
+        self._require_ended(left, f"{self._unit} {record.position}")
         if shape.name in layout.headers:
             kept[shape.name] = record
         self._headers = kept

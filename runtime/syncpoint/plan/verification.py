@@ -25,18 +25,41 @@ def plan_checks(review: CardReview, node: Node | None) -> Iterator[Check]:
             # The JSON library would not go through the streamed records, and would see an empty list.
             review.refuse("verify", "to_json() cannot be used in verify. Compare the values themselves.")
         try:
-            whole, sides = compiled(rule), _sides(rule)
+            whole, sides = compiled(rule), _sides(rule, review.name)
             yield Check(rule, whole, compiled(sides) if sides else None)
         except MapError as error:
             review.problems.extend(error.problems)
 
 
-def _sides(rule: Rule) -> list[Rule]:
-    """The two sides of a comparison, whose values tell a person what is off."""
+def stops_at_record(rule: Rule, card: str) -> bool:
+    """Whether it is an `all` over the file in order, so that reading stops at the record that fails it."""
+    match _parsed(rule)[0]:
+        case ast.Call(func=ast.Name(id="all"), args=[ast.GeneratorExp(generators=[first, *_])]):
+            match first.iter:
+                case ast.Name(id=name) | ast.Subscript(value=ast.Name(id=name), slice=ast.Slice(step=None)):
+                    return name == card
+    return False
+
+
+def _parsed(rule: Rule) -> tuple[ast.expr | None, str]:
+    text = f"({rule.text}\n)"
     try:
-        tree = ast.parse(text := f"({rule.text}\n)", mode="eval").body
+        return ast.parse(text, mode="eval").body, text
     except SyntaxError:
-        return []
+        return None, text
+
+
+def _sides(rule: Rule, card: str) -> list[Rule]:
+    """What shows the fault: the two sides of a comparison, or the first item that fails an `all`."""
+    tree, text = _parsed(rule)
+    match tree:
+        case ast.Call(func=ast.Name(id="all"), args=[ast.GeneratorExp() | ast.ListComp() as each]):
+            if stops_at_record(rule, card):
+                return []
+            target = each.generators[0].target
+            item = ast.unparse(ast.List(target.elts) if isinstance(target, ast.Tuple) else target)
+            loops = "".join(map(ast.unparse, each.generators))
+            return [Rule(f"[{item}{loops} if not ({ast.unparse(each.elt)})][:1]", rule.place)]
     if not isinstance(tree, ast.Compare) or len(tree.ops) > 1 or isinstance(tree.ops[0], ast.In | ast.NotIn):
         return []
     return [

@@ -1,6 +1,7 @@
 """A file's `verify` rules, run over the whole file in constant memory before any of it is sent."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from itertools import islice
 from operator import eq
 from typing import Any
@@ -15,8 +16,17 @@ from syncpoint.engine.outputs.burst import Complaint
 from syncpoint.failure import RunFailure
 from syncpoint.formats import to_json
 from syncpoint.plan.model import Check
+from syncpoint.plan.verification import stops_at_record
 
 _AT_EACH_END = 16
+
+
+@dataclass
+class _Pass:
+    """Where a pass through the file has got to."""
+
+    batch: Batch | None = None
+    number: int = 0
 
 
 class _Scan:
@@ -25,14 +35,16 @@ class _Scan:
     def __init__(self, reader: InputReader, context: RunContext) -> None:
         self._reader, self._context = reader, context
         self.count = 0
+        self.passes: list[_Pass] | None = None
+        """While a list, it gets the first pass that starts."""
         self._first: list[Any] = []
         self._last: list[Any] = []
-        for values in self._batches():
+        for values in (batch.values for batch in self._batches()):
             self.count += len(values)
             self._first += values[: _AT_EACH_END - len(self._first)]
             self._last = [*self._last, *values[-_AT_EACH_END:]][-_AT_EACH_END:]
 
-    def _batches(self) -> Iterator[Sequence[Any]]:
+    def _batches(self) -> Iterator[Batch]:
         reader, card = self._reader, self._reader.card
         scan = reader.link.ask(card.name, lambda source: source.scan())
         while messages := reader.read_work(lambda _: next(scan, None)):
@@ -42,12 +54,21 @@ class _Scan:
             )
             for number, why in inspect(batch, self._context.plan, always_decode=True).items():
                 raise _failure(Complaint(card.place, why), batch.describe(number))
-            yield batch.values
+            yield batch
 
     def __iter__(self) -> Iterator[Any]:
+        watched = _Pass() if self.passes == [] else None
+        if watched:
+            self.passes = [watched]
         try:
-            for values in self._batches():
-                yield from values
+            for batch in self._batches():
+                if watched:
+                    watched.batch = batch
+                    for number, value in enumerate(batch.values):
+                        watched.number = number
+                        yield value
+                else:
+                    yield from batch.values
         except RunFailure as failure:
             raise FailedInRule(failure) from None
 
@@ -135,20 +156,32 @@ def verify(reader: InputReader, context: RunContext, run: Mapping[str, Any]) -> 
 def _apply_checks(reader: InputReader, file: str, scan: _Scan, context: _Context) -> None:
     names = {reader.card.name: _Records(scan, range(scan.count))}
     for check in reader.card.checks:
+        scan.passes = [] if stops_at_record(check.rule, reader.card.name) else None
         built = check.whole.build(names, context)
         for fault in built.faults:
             raise _failure(Complaint(fault.place, fault.what, fault.hint), file)
         if not built.values[0]:
-            raise _failure(Complaint(check.rule.place, _describe(check, names, context)), file)
+            what = _describe(check, names, context)
+            for stop in scan.passes or ():
+                if stop.batch:
+                    what += f": it is false for {_shown(stop.batch.values[stop.number])}"
+                    file = stop.batch.describe(stop.number)
+            raise _failure(Complaint(check.rule.place, what), file)
 
 
 def _describe(check: Check, names: Mapping[str, Any], context: _Context) -> str:
     sides = check.sides.build(names, context).values if check.sides else []
-    shown = [
-        to_json(side).decode()[:60] for side in (sides[0] if sides else ()) if not isinstance(side, list)
-    ]
+    found = sides[0] if sides else []
+    shown = [to_json(side).decode()[:60] for side in found if not isinstance(side, list)]
     values = f": the two sides are {shown[0]} and {shown[1]}" if len(shown) == 2 else ""
+    if len(found) == 1 and found[0]:
+        values = f": it is false for {_shown(found[0][0])}"
     return f"the file fails the rule {' '.join(check.rule.text.split())}{values}"
+
+
+def _shown(value: Any) -> str:
+    text = to_json(value).decode()
+    return text if len(text) <= 300 else f"{text[:300]}…"
 
 
 def _failure(complaint: Complaint, subject: str) -> RunFailure:
