@@ -139,7 +139,7 @@ def test_values_are_written_as_people_write_them():
 
 
 def test_columns_come_from_the_header_or_fields_or_the_first_row():
-    assert write("csv", ROWS[:1], b"Title\r\nNAME;x;SKU\r\n1;2;3").endswith(b"1;2;3\r\nNut;;A\r\n")
+    assert write("csv", ROWS[:1], b"Title\r\n\r\nNAME;x;SKU\r\n1;2;3").endswith(b"1;2;3\r\nNut;;A\r\n")
     assert write("csv", ROWS[:1], fields={"name": "text", "sku": "text"}) == b"name,sku\nNut,A\n"
     assert write("csv", [{"a": 1, "b": 2}, {"b": 3, "a": 4}, {"b": 5}]) == b"a,b\n1,2\n4,3\n,5\n"
 

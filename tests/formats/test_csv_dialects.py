@@ -9,7 +9,7 @@ from syncpoint.adapter import AdapterError
 from syncpoint.formats import Verbatim
 from tests.formats.files import card, format_for, read, records, refusal, resumes_after_every_record, write
 
-TITLES = ["Price list\n", "Price list;\nApril;\n", "Prices, April, final\n\n"]
+TITLES = ["Price list\n\n", "Price list;\nApril;\n", "Prices, April, final\n\n"]
 INCHES = 'n,item,qty\n1,"big box,5\n2,nut,6\n3,pipe 12",7\n4,bolt,8\n'
 BARE = "header: false\nfields: {sku: text, qty: integer}"
 
@@ -28,6 +28,12 @@ def test_a_title_is_passed_over_on_the_evidence_of_fields_or_figures(title):
     ]
     with pytest.raises(AdapterError, match="line 1: it could be the header, or a title"):
         records("csv", words)
+
+
+def test_a_bare_first_line_is_a_title_only_if_the_file_is_not_one_column():
+    assert read("csv", "Prices\nsku,qty\nA,1\n") == ([{"sku": "A", "qty": "1"}], {})
+    with pytest.raises(AdapterError, match="it could be the header"):
+        records("csv", "sizes\nS;M\n38;40\n")
 
 
 @pytest.mark.parametrize("mark", ";|\t")
@@ -115,6 +121,8 @@ def test_writing_with_no_header_crlf_and_all_cells_quoted():
 
 def test_zero_has_no_sign():
     assert write("csv", [{"a": Decimal("-0.00")}, {"a": Decimal("-0.01")}]) == b"a\n0.00\n-0.01\n"
+    value = {"a": [Decimal("-0.00"), Decimal("-0.001"), "-0.00"]}
+    assert format_for("json").encode([value]) == ([b'{"a":[0.00,-0.001,"-0.00"]}'], {})
 
 
 def test_formulas_are_escaped_in_text_that_is_already_csv():

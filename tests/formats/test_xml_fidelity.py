@@ -31,6 +31,7 @@ def written(value):
     [
         "<note>Do <b>not</b> ship</note>",
         "first<b>1</b> <a>2</a>\n<b>3</b>last",
+        "<b>Do</b> <i>not</i>",
         "<a>1</a><b>2</b><a>3</a><c>4</c>",
         f"<c><e {NIL}></e></c>",
         f"x<e {NIL}></e>y",

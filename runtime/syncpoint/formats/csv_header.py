@@ -174,11 +174,11 @@ def _header_row(readings: dict[str, list[_Row]], options: FormatOptions) -> tupl
         candidates += [(mark, row) for mark in ranked for row in readings[mark]]
     mark, row = max(candidates, key=lambda pair: len(known.keys() & map(folded, pair[1].cells)))
     first = readings[mark][0]
-    if not known and row is not first and not _figure_columns(row, readings[mark]):
+    if not known and row is not first and not _is_under_title(row, mark, readings):
         raise HeaderFault(
             first.line,
             f"it could be the header, or a title above a header on line {row.line}. "
-            "Name a column in `fields`, or set `skip_lines`.",
+            "Name a column in `fields`, or on an input set `skip_lines`.",
         )
     if len(row.cells) == 1 and any(other.cells == row.cells for other in readings.get(",", ())):
         # A header of one column shows no delimiter, so the marks in its cells are text.
@@ -203,6 +203,15 @@ def _below_titles(rows: list[_Row]) -> _Row:
     is_named = table[0].filled > 1 and any(cell.strip()[:1].isalpha() for cell in table[0].cells)
     has_figures = any(map(_FIGURE.fullmatch, table[0].cells))
     return table[0] if is_table and is_named and not (has_figures and rows[0].filled > 1) else rows[0]
+
+
+def _is_under_title(header: _Row, mark: str, readings: dict[str, list[_Row]]) -> bool:
+    """Whether it is plainly a header, and the file is not just as well one column from its first line."""
+    rows = readings[mark]
+    is_bare = all(len(row.cells) == 1 for row in rows if row.line < header.line)
+    is_set_off = all(row.last_line + 1 != header.line for row in rows)
+    is_column = {len(row.cells) for row in readings.get(",", ())} == {1}
+    return bool(_figure_columns(header, rows)) and not (is_column and is_bare and not is_set_off)
 
 
 def _figure_columns(header: _Row, rows: list[_Row]) -> list[int]:

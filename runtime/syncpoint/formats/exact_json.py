@@ -28,6 +28,9 @@ _encode_lines = msgspec.json.Encoder(decimal_format="number", enc_hook=_plain).e
 _pack = msgspec.msgpack.Encoder(enc_hook=_plain).encode
 
 _PACKED_NON_FINITE = re.compile(rb"\xcb[\x7f\xff][\xf0-\xff]")
+# Arithmetic can give zero a sign.
+_MINUS_ZERO = re.compile(rb"-(?=0\.0++[,\]}\n])")
+_TEXT_OR_MINUS_ZERO = re.compile(rb'("(?:[^"\\]++|\\.)*+")|' + _MINUS_ZERO.pattern)
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 _STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 _SLICE = 2**16
@@ -57,6 +60,8 @@ def to_json_each(values: Sequence[Any]) -> list[bytes]:
             suspect = True
         if suspect and any(map(_holds_non_finite, values)):
             raise ValueError("non-finite")
+    if b"-0.0" in lines and _MINUS_ZERO.search(lines):
+        lines = _TEXT_OR_MINUS_ZERO.sub(rb"\1", lines)
     # Quicker than a call for each value. Compact JSON holds no line end.
     return lines.split(b"\n")[:-1]
 

@@ -57,8 +57,8 @@ class Search:
         if self._is_known or not strangers:
             return ""
         others = ", ".join(map(shown, sorted(strangers)[:10]))
-        return (suggestion(name, strangers) or f" It has {others}.") + (
-            f' If a document may have none, give `element` with its parent, as in "parent/{name}", '
+        return (
+            f' It has {others}. If a document may have none, give `element` as "parent/{name}", '
             "or name the others in `context`."
         )
 

@@ -59,7 +59,7 @@ def repeated(path: str) -> str:
 def _attributes_of(element: Any) -> Iterable[tuple[str, str]]:
     tags = element.keys()
     if len(tags) < 100:
-        return element.items() if tags else ()  # type: ignore[no-any-return]
+        return element.items() if tags else ()
     # The library's `items` searches for each value by its name, in quadratic time.
     return zip(tags, element.xpath("@*", smart_strings=False), strict=True)
 
@@ -122,7 +122,7 @@ class Converter:
                 kind = below.get(name, _UNDECLARED).kind
                 row[name] = self._cell(kind, text, path, name) if kind else text
         text, last = element.text or "", None
-        has_text, is_shuffled = bool(text.strip()), False
+        has_text, is_shuffled, is_spaced = bool(text.strip()), False, False
         for child in children:
             name = names[child.tag]
             its = below.get(name, _UNDECLARED)
@@ -138,8 +138,11 @@ class Converter:
                 row[name].append(value)
                 is_shuffled |= name != last
             last = name
-            if (tail := child.tail) and not tail.isspace():
-                has_text = True
+            if tail := child.tail:
+                has_text = has_text or not tail.isspace()
+                is_spaced = is_spaced or tail == " "
+        # A lone space between children parts words. Layout would stand at the ends too.
+        has_text = has_text or (is_spaced and not text and not tail)
         order = order_of(element, children, names) if is_shuffled or (has_text and last) else []
         if has_text or (last is None and TEXT in below):
             if order:
