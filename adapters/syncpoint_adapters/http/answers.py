@@ -5,7 +5,7 @@ import time
 from email.utils import mktime_tz, parsedate_tz
 from http.client import responses
 
-from syncpoint.adapter import AdapterError, Cause, Message, Properties, Unavailable
+from syncpoint.adapter import AdapterError, Cause, Message, OutcomeUnknown, Properties, Unavailable
 from syncpoint_adapters.http.connection import Answer
 from syncpoint_adapters.http.options import HttpOptions
 
@@ -16,7 +16,22 @@ _CAUSES: dict[int, Cause] = {
     **dict.fromkeys((429, 503, 507), "full"),
 }
 _QUOTED = 300
+_SEARCHED = 65_536
 _LONGEST_WAIT = 86_400
+
+
+class StillRunning(OutcomeUnknown):
+    """The service is busy with an earlier try of the request."""
+
+    def __init__(self, label: str, answer: Answer, options: HttpOptions) -> None:
+        said = describe(label, answer, options).rstrip(".")
+        super().__init__(f"{said}. An earlier try had no answer, and may still be running.")
+        self.retry_after = _retry_after(answer)
+
+
+def is_success(method: str, status: int) -> bool:
+    """A 303 says that the request was carried out, and a 304 that the asker's copy is good."""
+    return 200 <= status < 300 or status == 303 or (status == 304 and method in ("GET", "HEAD"))
 
 
 def describe(label: str, answer: Answer, options: HttpOptions) -> str:
@@ -28,17 +43,17 @@ def describe(label: str, answer: Answer, options: HttpOptions) -> str:
 def outage(label: str, answer: Answer, options: HttpOptions) -> AdapterError:
     """For a status that is no success, and does not blame the message."""
     if 300 <= answer.status < 400:
-        # Not worth another try: a 302 or a 303 may mean that the request was carried out.
+        # Not worth another try: a 302 may mean that the request was carried out.
         place = re.sub(r"(?<=//)[^/]*@|[?#].*", "", answer.headers.get("location", "no stated place"))
         return AdapterError(
-            f"{label} was redirected ({answer.status}) to {_safe(place, options)}. Redirects are never "
+            f"{label} was redirected ({answer.status}) to {_safe(place, options)}. Redirects are not "
             "followed. Put the service's final address in the resource's URL."
         )
     text = describe(label, answer, options).rstrip(".") + "."
     cause = _CAUSES.get(answer.status, "lost")
     if cause == "login":
         text += " Check the resource's token, or its user and password."
-    elif answer.status < 500 and cause in ("missing", "lost"):
+    elif answer.status < 500 and cause in ("missing", "lost") and "retry-after" not in answer.headers:
         text += f" If that is the fault of one message, add {answer.status} to message_errors."
     return Unavailable(text, cause, _retry_after(answer))
 
@@ -56,7 +71,7 @@ def reply(answer: Answer) -> Message:
 
 
 def _safe(text: str, options: HttpOptions) -> str:
-    line = " ".join(options.redact(text)[: _QUOTED * 4].split())
+    line = " ".join(options.redact(text[:_SEARCHED])[: _QUOTED * 4].split())
     line = "".join(character if character.isprintable() else "?" for character in line)
     return line if len(line) <= _QUOTED else line[:_QUOTED] + "…"
 

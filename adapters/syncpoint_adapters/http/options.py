@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from pydantic import Field, SecretStr, field_validator, model_validator
 
-from syncpoint.adapter import ResourceOptions, Size, Tls, strike
+from syncpoint.adapter import Duration, ResourceOptions, Size, Tls, strike
 from syncpoint_adapters.http.syntax import FRAMING, HEADER_NAME, HEADER_VALUE, Unsendable, checked_path
 
 FAILURES = range(300, 600)
@@ -25,6 +25,9 @@ class HttpOptions(ResourceOptions):
     tls: Tls | None = Field(None, description="A private authority, or a client certificate.")
     message_errors: list[Annotated[int, Field(ge=FAILURES.start, lt=FAILURES.stop)]] = Field(
         [400, 409, 413, 422, 500], description="The statuses that blame the message."
+    )
+    patience: Duration = Field(
+        900.0, description="How long a message that may be to blame is waited for, before it is blamed."
     )
     reply_size: Size = Field(16 * 2**20, gt=0, description="The largest reply to a call.")
 
@@ -85,10 +88,13 @@ class HttpOptions(ResourceOptions):
         return headers
 
     def redact(self, text: str) -> str:
-        """A service may quote the request in its answer. Some keep their secret in the URL's query."""
-        query = urlsplit(self.url).query
+        """A service may quote the request in its answer. Some keep their secret in the path or query."""
+        _, _, path, query, _ = urlsplit(self.url)
         secrets = {value.rpartition(" ")[2] for value in self.own_headers().values()}
         secrets.update(self._basic[1:] if self._basic else ())
         secrets.update(value for _, value in parse_qsl(query))
         secrets.update(pair.rpartition("=")[2] for pair in query.split("&"))
+        # Nothing tells a secret segment from a plain one.
+        for segment in path.split("/"):
+            secrets.update((segment, unquote(segment), *re.split("[:;=]", unquote(segment))))
         return strike(secrets, text)

@@ -7,7 +7,7 @@ from datetime import date, time
 from decimal import Decimal
 from hashlib import blake2b
 from typing import Any, NamedTuple
-from urllib.parse import parse_qsl, quote, urlsplit
+from urllib.parse import SplitResult, parse_qsl, quote, urljoin, urlsplit
 
 from syncpoint.adapter import Message
 from syncpoint_adapters.http.options import HttpOptions
@@ -16,6 +16,7 @@ from syncpoint_adapters.http.syntax import FRAMING, HEADER_NAME, HEADER_VALUE, U
 METHODS = ("POST", "PUT", "PATCH", "DELETE", "GET", "HEAD", "OPTIONS")
 _LONGEST_LINE = 8000
 """What every server should take. Past it, a server answers 414 or 431, which would stop the map for good."""
+_IN_A_QUERY = "/%:@!$&'()*+,;=?"
 _CREDENTIALS_AND_ROUTING = frozenset(
     {"authorization", "cookie", "forwarded", "x-original-url", "x-rewrite-url", "x-http-method-override"}
 )
@@ -29,14 +30,16 @@ class Request(NamedTuple):
     body: bytes
     label: str
     """For errors. It leaves out the resource's own path and every query, which may hold secrets."""
+    identity: str
+    """The same for each try of a message, even if its body holds the time."""
 
 
 class RequestMaker:
     def __init__(self, options: HttpOptions, content_type: str) -> None:
-        url = urlsplit(options.url)
+        url = self._url = urlsplit(options.url)
         self._root = checked_path(url.path) or "/"
         self._prefix = options.prefix
-        self._own_query = [quote(url.query, safe="/%:@!$&'()*+,;=?")] if url.query else []
+        self._own_query = [quote(url.query, safe=_IN_A_QUERY)] if url.query else []
         self._own_parameters = {name for name, _ in parse_qsl(url.query, keep_blank_values=True)}
         self._own_headers = options.own_headers()
         self._reserved = FRAMING | _CREDENTIALS_AND_ROUTING | self._own_headers.keys()
@@ -67,9 +70,30 @@ class RequestMaker:
         headers = list(self._headers(message.headers or {}))
         for header, _ in headers:
             usual.pop(header.lower(), None)
-        return Request(
-            method, target, [*(usual | self._own_headers).items(), *headers], body, f"{method} /{below[:200]}"
-        )
+        headers = [*(usual | self._own_headers).items(), *headers]
+        identity = _idempotency_key(message, method, below, b"")
+        return Request(method, target, headers, body, f"{method} /{below[:200]}", identity)
+
+    def see_other(self, request: Request, location: str) -> Request | None:
+        """The request for the reply that a 303 points to, unless that is on another server."""
+        try:
+            there = urlsplit(urljoin(f"{self._url.scheme}://{self._url.netloc}{request.target}", location))
+            if not location or _origin(there) != _origin(self._url):
+                return None
+            target = checked_path(there.path) or "/"
+        except (ValueError, Unsendable):
+            return None
+        query = [quote(there.query, safe=_IN_A_QUERY)] if there.query else []
+        if self._own_parameters.isdisjoint(name for name, _ in parse_qsl(there.query)):
+            query += self._own_query
+        headers = [
+            (name, value)
+            for name, value in request.headers
+            if not name.lower().startswith(("content-", "if-", "idempotency-key"))
+        ]
+        target += "?" + "&".join(query) if query else ""
+        label = f"the GET for the reply to {request.label}"
+        return Request("GET", target, headers, b"", label, f"{request.identity} reply")
 
     def _below(self, name: str, path: object) -> str:
         below = checked_path(self._prefix + name).removeprefix("/")
@@ -104,6 +128,10 @@ class RequestMaker:
                 )
             for item in _each(value):
                 yield name, _header_text(name, item)
+
+
+def _origin(url: SplitResult) -> tuple[str, str | None, int]:
+    return url.scheme, url.hostname, url.port or (443 if url.scheme == "https" else 80)
 
 
 def _each(value: Any) -> list[Any]:

@@ -14,11 +14,12 @@ from syncpoint.adapter import (
     Target,
     TargetCard,
 )
-from syncpoint_adapters.http.answers import describe, outage, reply
+from syncpoint_adapters.http.answers import StillRunning, describe, is_success, outage, reply
 from syncpoint_adapters.http.connection import Answer, Connection
 from syncpoint_adapters.http.options import HttpOptions
 from syncpoint_adapters.http.requests import Request, RequestMaker
 from syncpoint_adapters.http.syntax import Unsendable
+from syncpoint_adapters.http.troubles import Troubles
 
 _UNWANTED_BODY = 65_536
 """Of an answer to a put, this much is read to keep the connection. A longer one costs the connection."""
@@ -26,7 +27,7 @@ _UNWANTED_BODY = 65_536
 
 class HttpSession(Session):
     def __init__(self, resource: Resource[HttpOptions]) -> None:
-        self.options = resource.options
+        self.resource, self.options = resource, resource.options
         self.connection = Connection(resource)
         self.delivered = 0
         """Since the last commit or rollback."""
@@ -56,6 +57,7 @@ class HttpTarget(Target):
     def __init__(self, session: HttpSession, card: TargetCard) -> None:
         self._session, self._options = session, session.options
         self._maker = RequestMaker(session.options, card.format.content_type)
+        self._troubles = Troubles(session.resource, card.name)
         self._message_errors = frozenset(card.settings.get("message_errors", session.options.message_errors))
 
     def vet(self, name: str, messages: Sequence[Message]) -> None:
@@ -92,8 +94,14 @@ class HttpTarget(Target):
     def _call(self, request: Request) -> Message | str:
         limit = self._options.reply_size
         answer = self._send(request, limit)
+        if isinstance(answer, Answer) and answer.status == 303:
+            fetch = self._maker.see_other(request, answer.headers.get("location", ""))
+            answer = self._send(fetch, limit) if fetch else answer
         if isinstance(answer, str):
             return answer
+        if answer.status == 303:
+            # Its body is a note for browsers, and not the reply.
+            return reply(answer._replace(body=b""))
         if answer.broken:
             raise OutcomeUnknown(f"the reply to {request.label} broke off: {answer.broken}.")
         if len(answer.body) > limit:
@@ -102,9 +110,36 @@ class HttpTarget(Target):
 
     def _send(self, request: Request, limit: int) -> Answer | str:
         """A success, or why the message is to blame."""
-        answer = self._session.connection.exchange(request, limit)
-        if 200 <= answer.status < 300:
-            return answer
-        if answer.status in self._message_errors:
-            return describe(request.label, answer, self._options)
-        raise outage(request.label, answer, self._options)
+        troubles = self._troubles
+        try:
+            answer = self._session.connection.exchange(request, limit)
+        except OutcomeUnknown:
+            troubles.went_unanswered(request.identity)
+            raise
+        status = answer.status
+        if status in (502, 504):
+            # The gateway gave up, but the service behind it may be at work.
+            troubles.went_unanswered(request.identity)
+        if status in (404, 410) and request.method == "DELETE" and troubles.was_unanswered(request.identity):
+            # The earlier try has deleted it.
+            answer = answer._replace(body=b"", broken=None)
+        elif status in self._message_errors or not is_success(request.method, status):
+            return self._blame(request, answer)
+        troubles.succeeded(request.identity)
+        return answer
+
+    def _blame(self, request: Request, answer: Answer) -> str:
+        """Why the message is to blame. Raises AdapterError if it is not."""
+        troubles, status, put_off = self._troubles, answer.status, "retry-after" in answer.headers
+        reason = describe(request.label, answer, self._options)
+        if status == 409 and troubles.was_unanswered(request.identity):
+            if troubles.may_wait(request.identity):
+                raise StillRunning(request.label, answer, self._options)
+            reason = f"{reason.rstrip('.')}. An earlier try had no answer, and may have been carried out"
+        if (
+            status not in self._message_errors
+            or (status >= 500 and troubles.is_sick(request.identity, put_off))
+            or (status in (409, 413) and put_off and troubles.may_wait(request.identity))
+        ):
+            raise outage(request.label, answer, self._options)
+        return reason

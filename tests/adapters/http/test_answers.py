@@ -79,7 +79,7 @@ def test_reason_is_short_and_holds_no_secret_or_control_character(service, outpu
     assert reason.count("***") == 3 and "secret" not in reason and "hidden" not in reason
 
 
-@pytest.mark.parametrize("status", [301, 302, 303, 307, 308])
+@pytest.mark.parametrize("status", [301, 302, 307, 308])
 def test_redirect_is_not_followed_and_is_not_a_delivery(service, output, status):
     with closing(Service()) as elsewhere:
         service.script((status, b"", {"Location": f"{elsewhere.url}/new?session=abc"}))
