@@ -33,7 +33,8 @@ from syncpoint.adapter.message import (
     size_of,
     text_or_bytes,
 )
-from syncpoint.adapter.options import Duration, ResourceOptions, Settings, Size, Tls, strike, tls_context
+from syncpoint.adapter.options import Duration, ResourceOptions, Settings, Size, Tls, tls_context
+from syncpoint.adapter.striking import strike
 
 __all__ = [
     "REDRIVEN",

@@ -1,7 +1,7 @@
 """The settings of a resource. Each adapter extends `ResourceOptions` with its own."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -86,11 +86,3 @@ class ResourceOptions(Settings):
     marker_window: Duration = Field(
         60.0, description="How long commit markers are kept for messages whose acknowledgement is in doubt."
     )
-
-
-def strike(secrets: Iterable[str], text: str) -> str:
-    """The text with *** in place of each secret."""
-    # Striking a very short one would garble the text and, by its gaps, spell the secret out.
-    for secret in sorted((s for s in secrets if len(s) > 5), key=len, reverse=True):
-        text = text.replace(secret, "***")
-    return text

@@ -1,0 +1,41 @@
+"""Taking secrets out of a text, however a server that quotes them has escaped them."""
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+
+_ESCAPE = re.compile(r"[\\%&+]")
+_NAMED = {"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "'": "&apos;", " ": r"\+", "\t": r"\\t"}
+
+
+def strike(secrets: Iterable[str], text: str) -> str:
+    """The text with *** in place of each secret, also where it is escaped as in JSON, a URL or HTML."""
+    # Striking a very short one would garble the text and, by its gaps, spell the secret out.
+    for secret in sorted((s for s in secrets if len(s) > 5), key=len, reverse=True):
+        text = text.replace(secret, "***")
+        if _ESCAPE.search(text):
+            text = _pattern(secret).sub("***", text)
+    return text
+
+
+@lru_cache(maxsize=256)
+def _pattern(secret: str) -> re.Pattern[str]:
+    # Character by character, since no two encoders escape the same ones.
+    return re.compile("".join(_spellings(part) for part in re.findall(r"\\+|.", secret, re.DOTALL)))
+
+
+def _spellings(part: str) -> str:
+    """For one character, or a run of backslashes. Text that was quoted twice is escaped twice."""
+    character, code = part[0], ord(part[0])
+    units = character.encode("utf-16-be", "surrogatepass").hex(" ", 2).split()
+    escapes = [
+        "".join(f"%(?:25)?{byte:02x}" for byte in character.encode(errors="surrogatepass")),
+        "".join(rf"\\{{1,2}}u{unit}" for unit in units),
+        rf"\\x{code:02x}|&#0*{code};|&#x0*{code:x};",
+        *([_NAMED[character]] if character in _NAMED else []),
+    ]
+    escaped = f"(?i:{'|'.join(escapes)})"
+    if character == "\\":
+        return rf"(?:{escaped}|\\){{{len(part)},{4 * len(part)}}}"
+    backslashes = "" if character.isalnum() else r"\\{0,3}"
+    return f"(?:{escaped}|{backslashes}{re.escape(character)})"
