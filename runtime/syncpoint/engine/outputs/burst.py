@@ -252,6 +252,7 @@ class Burst:
         if values and not output.driver and NOBODY in items.numbers:
             self._join_trace(output, items)
         if output.end and output.end.endpoint.capabilities.kind == "service":
+            items.askers = items.envelopes if output.service else None
             items.envelopes = list(map(for_service, items.envelopes))
         extras = dict(built.extras)
         if "to" in extras:
@@ -299,9 +300,8 @@ class Burst:
     def meta_at(self, card: str, index: int) -> Mapping[str, Any]:
         items = self.items(self._output.cards.get(card, card))
         number = items.numbers[index]
-        meta = describe(
-            items.envelopes[index], 1 if number == NOBODY else 1 + self.everything[number].tries[number]
-        )
+        attempt = 1 if number == NOBODY else 1 + self.everything[number].tries[number]
+        meta = describe((items.replies or items.envelopes)[index], attempt)
         if items.parents is not None:
             meta["source"] = items.parents[index]
         return meta

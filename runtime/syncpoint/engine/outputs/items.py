@@ -31,6 +31,10 @@ class Items:
     """False while the envelopes are still the parents', of which only some parts follow."""
     encoding_faults: dict[int, str] | None = None
     """Set if the values have been replaced by their bodies: why, by index, for those that have none."""
+    askers: Sequence[Message] | None = None
+    """For requests to a web service: the envelopes that they were built from, which it is not shown."""
+    replies: Sequence[Message] | None = None
+    """For a web service's replies: what `meta` shows. Their headers belong to that one exchange."""
 
     @classmethod
     def of(cls, card: Input, batch: Batch | None) -> "Items":
@@ -51,6 +55,7 @@ class Items:
             None if parts[0].parents is None else [*chain.from_iterable(p.parents or () for p in parts)],
             parts[0].intact if all(part.intact is parts[0].intact for part in parts) else None,
             [cover for part in parts for cover in part.covers],
+            replies=parts[0].replies and [reply for part in parts for reply in part.replies or ()],
         )
 
     def without(self, numbers: Collection[int]) -> "Items":
@@ -61,6 +66,8 @@ class Items:
             numbers=[self.numbers[index] for index in kept],
             envelopes=[self.envelopes[index] for index in kept],
             parents=self.parents and [self.parents[index] for index in kept],
+            askers=self.askers and [self.askers[index] for index in kept],
+            replies=self.replies and [self.replies[index] for index in kept],
         )
 
     def behind(self) -> list[Sequence[int]]:
