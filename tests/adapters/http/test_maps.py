@@ -110,6 +110,17 @@ def test_no_message_holds_up_its_queue_for_ever(space, service, clock, card, bad
     assert (space.ns("local:errors"), space.ns("local:orders")) == (bad, [])
 
 
+@either_card
+@pytest.mark.parametrize("answer", [LATER, 500])
+def test_many_bad_messages_in_a_row_pass_one_by_one(space, service, clock, card, answer):
+    start(space, card, 7)
+    service.answer = failing(range(2, 7), answer)
+    for _ in range(6):
+        space.run()
+        clock.ahead += 16 * 900 + 1
+    assert (space.ns("local:errors"), space.ns("local:orders")) == ([2, 3, 4, 5, 6], [])
+
+
 def test_long_outage_costs_few_messages(space, service, clock):
     start(space, SEND, 50)
     service.script(LATER)
