@@ -34,6 +34,7 @@ class KafkaAdapter(Adapter[KafkaOptions]):
         return None
 
     def discard(self, resource: Resource[KafkaOptions], names: Sequence[str], consumer: str) -> bool:
+        from syncpoint_adapters.kafka.bookmarks import discard_bookmarks
         from syncpoint_adapters.kafka.cluster import Cluster
         from syncpoint_adapters.kafka.markers import MARKER_TOPICS
 
@@ -43,6 +44,7 @@ class KafkaAdapter(Adapter[KafkaOptions]):
                 if topic.startswith(prefix + MARKER_TOPICS) or topic in [prefix + name for name in names]:
                     cluster.delete_topic(topic)
             cluster.delete_group(consumer)
+        discard_bookmarks(resource.state, consumer)
         return True
 
     def advice(self, resource: Resource[KafkaOptions]) -> list[str]:
@@ -50,7 +52,7 @@ class KafkaAdapter(Adapter[KafkaOptions]):
             "Programs that read what a map writes must set isolation.level=read_committed. "
             "Java's default also shows the records of transactions that were rolled back.",
             "Kafka forgets the offsets of a map that has not run for offsets.retention.minutes "
-            "(7 days by default). The map then reads its topics again from the start.",
+            "(7 days by default). The map then goes on from their copy in the state folder, so keep that.",
         ]
 
     def open(self, resource: Resource[KafkaOptions]) -> Session:

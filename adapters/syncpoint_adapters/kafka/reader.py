@@ -5,7 +5,7 @@ A reader belongs to no group, so a rebalance never interrupts it.
 
 import time
 from bisect import bisect_left
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from itertools import accumulate, filterfalse
 from typing import Any
 
@@ -24,7 +24,8 @@ _GLANCE = 0.01
 _SETTINGS = {
     "enable.auto.commit": False,
     "enable.auto.offset.store": False,
-    "auto.offset.reset": "earliest",
+    # Left to itself, the client would skip deleted records without a word.
+    "auto.offset.reset": "error",
     "isolation.level": "read_committed",
     "enable.partition.eof": True,
     # A seek waits for the fetch in flight.
@@ -37,8 +38,11 @@ _SETTINGS = {
 
 
 class Reader:
-    def __init__(self, cluster: Cluster, topic: str, group: str) -> None:
-        self._cluster, self._topic, self._group = cluster, topic, group
+    def __init__(
+        self, cluster: Cluster, topic: str, group: str, on_gap: Callable[[int, int, int], None] | None = None
+    ) -> None:
+        """`on_gap` hears of deleted records: the partition, the first offset missed and the first left."""
+        self._cluster, self._topic, self._group, self._on_gap = cluster, topic, group, on_gap
         # The client checks the session timeout against the poll interval, even outside a group.
         membership = {"group.id": group, "session.timeout.ms": round(cluster.options.session_timeout * 1000)}
         self._consumer: Any = cluster.client(Consumer, {**membership, **_SETTINGS})
@@ -46,6 +50,10 @@ class Reader:
             cluster.warm_up(self._consumer, topic)
         self._unread: list[Message] = []
         self._received: Offsets = {}
+        self._flowing: set[int] = set()
+        """The partitions heard from since the last seek. For others the client's position may be stale."""
+        self._stopped: set[int] = set()
+        """The partitions that the client has given up, because their next offset does not exist."""
 
     @property
     def reached(self) -> Offsets:
@@ -68,10 +76,8 @@ class Reader:
 
     def seek(self, starts: Offsets) -> None:
         """Read just these partitions, from these offsets."""
-        with sorting(f"read the topic {self._topic}"):
-            self._consumer.assign([TopicPartition(self._topic, *start) for start in starts.items()])
+        self._assign(starts)
         self._unread = []
-        self._received = dict(starts)
 
     def take(self, limit: int, room: int, wait: float) -> list[Message]:
         """What has arrived. Nothing here does not mean that the topic has no more."""
@@ -97,27 +103,59 @@ class Reader:
         return bool(self._unread)
 
     def _receive(self, limit: int, wait: float) -> None:
-        """Have up to `limit` records ready to take, unless some are ready already."""
-        if self._unread:
+        """Have up to `limit` records ready to take. Waits only if there are none."""
+        if self._stopped:
+            self._skip_deleted()
+        # Asking for one more takes the client over the transaction marker behind the last.
+        limit = min(limit, _MOST_AT_ONCE) + 1 - len(self._unread)
+        if limit <= 0:
             return
-        limit = min(limit, _MOST_AT_ONCE)
         with sorting(f"read the topic {self._topic}"):
             # Given a timeout, consume() would wait for a full batch.
             records: list[Any] = self._consumer.consume(limit, 0)
-            if not records and (first := self._consumer.poll(wait)) is not None:
+            if not (records or self._unread) and (first := self._consumer.poll(wait)) is not None:
                 records = [first, *self._consumer.consume(limit, 0)]
         if any(map(Record.error, records)):
             records = list(filter(self._marks_progress, records))
         for partition, last in {record.partition(): record for record in records}.items():
             self._received[partition] = last.offset() if last.error() else last.offset() + 1
+            self._flowing.add(partition)
         self._unread += to_messages(filterfalse(Record.error, records), self._topic)
+
+    def pass_markers(self) -> None:
+        """The client steps over transaction markers unseen, and reports the end only after one more fetch."""
+        if self._flowing:
+            with sorting(f"read the topic {self._topic}"):
+                places = self._consumer.position(self._places(self._flowing))
+            for place in places:
+                self._received[place.partition] = max(self._received[place.partition], place.offset)
+
+    def _skip_deleted(self) -> None:
+        self.pass_markers()
+        firsts = self._cluster.first_offsets(self._topic, self._stopped)
+        for partition, first in firsts.items():
+            if first <= (offset := self._received[partition]):
+                raise Unavailable(
+                    f"partition {partition} of the Kafka topic {self._topic} no longer has offset {offset}. "
+                    "The topic was made again, or its log was cut back."
+                )
+            if self._on_gap:
+                self._on_gap(partition, offset, first)
+        self._assign(self._received | firsts)
+
+    def _assign(self, starts: Offsets) -> None:
+        with sorting(f"read the topic {self._topic}"):
+            self._consumer.assign([TopicPartition(self._topic, *start) for start in starts.items()])
+        self._received, self._flowing, self._stopped = dict(starts), set(), set()
 
     def _marks_progress(self, record: Record) -> bool:
         """Whether it is a record or a partition's end. Raises for an error that will not pass."""
         error = record.error()
         if error is None or error.code() == KafkaError._PARTITION_EOF:
             return True
-        if error.fatal() or error.code() in MISSING or is_lasting(error):
+        if error.code() == KafkaError._AUTO_OFFSET_RESET and (partition := record.partition()) is not None:
+            self._stopped.add(partition)
+        elif error.fatal() or error.code() in MISSING or is_lasting(error):
             raise sort(error, f"read the topic {self._topic}")
         return False
 
@@ -126,13 +164,8 @@ class Reader:
         let_go(self._consumer.close, seconds)
 
     def _is_at(self, ends: Offsets) -> bool:
-        behind = [partition for partition, end in ends.items() if self._received[partition] < end]
-        if not behind:
-            return True
-        # The client steps over transaction markers unseen, and reports the end only after one more fetch.
-        with sorting(f"read the topic {self._topic}"):
-            places = self._consumer.position(self._places(behind))
-        return all(place.offset >= ends[place.partition] for place in places)
+        self.pass_markers()
+        return all(self._received[partition] >= end for partition, end in ends.items())
 
     def _places(self, partitions: Collection[int]) -> list[TopicPartition]:
         return [TopicPartition(self._topic, partition) for partition in partitions]

@@ -95,7 +95,7 @@ class KafkaSession(Session):
         elif holder := next((source for source in self._sources if source.has_offsets), None):
             holder.commit_alone()
         for source in self._sources:
-            source.release()
+            source.committed()
 
     def rollback(self) -> None:
         if self._outbox:

@@ -1,5 +1,6 @@
 """A topic as an input: which records a card holds, and whether they are still its own."""
 
+import contextlib
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
 from syncpoint.adapter import Message, OutcomeUnknown, Source, SourceCard, Unavailable
+from syncpoint_adapters.kafka.bookmarks import Bookmarks
 from syncpoint_adapters.kafka.cluster import Cluster, Offsets
 from syncpoint_adapters.kafka.errors import DENIED, MISSING, sort
 from syncpoint_adapters.kafka.group import Assignment, Member
@@ -31,7 +33,8 @@ class KafkaSource(Source):
         self.topic = cluster.options.prefix + card.name
         self._partitions = cluster.require(self.topic, may_create=not card.keep)
         self._topic_id = cluster.request_topic_id(self.topic)()
-        self._reader = Reader(cluster, self.topic, card.consumer)
+        self._reader = Reader(cluster, self.topic, card.consumer, self._report_gap)
+        self._bookmarks = Bookmarks(cluster.resource.state, card.consumer, self._topic_id)
         self._member = None if card.keep else Member(cluster, self.topic, card.consumer)
         self.consumes = not card.keep
         self._assignment: Assignment | None = None
@@ -39,6 +42,10 @@ class KafkaSource(Source):
         self._held_from: Offsets = {}
         self._held_to: Offsets = {}
         self._stuck_at: Offsets = {}
+        self._stored: Offsets = {}
+        """Where the group would start in each of this worker's partitions."""
+        self._offered: Offsets = {}
+        """What the commit under way will store."""
         self.in_transaction = False
         """The open transaction has the offsets of all that is held."""
 
@@ -64,6 +71,8 @@ class KafkaSource(Source):
                 messages = self._take_the_rest(limit, room)
             if messages or left <= 0:
                 self._hold(messages)
+                if not self._held_to:
+                    self._catch_up()
                 return messages
 
     def identify(self, messages: Sequence[Message]) -> Sequence[str | None]:
@@ -87,7 +96,8 @@ class KafkaSource(Source):
     def held_offsets(self) -> tuple[list[TopicPartition], Any]:
         """The offsets that consume the held records, and the proof that this worker may commit them."""
         proof = self._title().proof
-        return [TopicPartition(self.topic, *end) for end in self._held_to.items()], proof
+        self._offered = self._progress()
+        return self._places(self._offered), proof
 
     def start_topic_check(self) -> Callable[[], None]:
         """Ask whether the topic is still the same one. The returned call awaits the answer.
@@ -117,9 +127,12 @@ class KafkaSource(Source):
         if error is not None:
             raise OutcomeUnknown(f"Kafka did not confirm the offsets of {self.topic}: {error.str()}.")
 
-    def release(self) -> None:
-        """Forget the held records, after a commit or a rewind."""
-        self._held_from, self._held_to = {}, {}
+    def committed(self) -> None:
+        self._note_stored(self._offered)
+        self._release()
+
+    def _release(self) -> None:
+        self._held_from, self._held_to, self._offered = {}, {}, {}
         self.in_transaction = False
         if self._member:
             self._member.holding = False
@@ -129,7 +142,7 @@ class KafkaSource(Source):
         # Aborting a transaction does not move a consumer back.
         if self._held_from:
             self._reader.seek(self._reader.reached | self._held_from)
-        self.release()
+        self._release()
 
     def taken_away(self) -> Unavailable:
         return Unavailable(
@@ -141,6 +154,46 @@ class KafkaSource(Source):
         if self._member:
             self._member.close(seconds)
         self._reader.close(seconds)
+        self._bookmarks.close()
+
+    def _places(self, offsets: Offsets) -> list[TopicPartition]:
+        return [TopicPartition(self.topic, *place) for place in offsets.items()]
+
+    def _progress(self) -> Offsets:
+        """The offsets past all that was fetched, and past the markers and aborted records behind it."""
+        self._reader.pass_markers()
+        return {
+            partition: offset
+            for partition, offset in self._reader.reached.items()
+            if partition in self._held_to or offset != self._stored.get(partition)
+        }
+
+    def _catch_up(self) -> None:
+        """Store progress that no record will carry. It would show as lag, and later as deleted records."""
+        if self._member and (offsets := self._progress()):
+            self.start_topic_check()()
+            # No record depends on it, and the next empty fetch tries again.
+            with contextlib.suppress(KafkaException):
+                if self._member.commit(self._places(offsets)) is None:
+                    self._note_stored(offsets)
+
+    def _note_stored(self, offsets: Offsets) -> None:
+        self._stored |= offsets
+        try:
+            self._bookmarks.write(offsets)
+        except OSError as error:
+            self._warn(
+                "offsets-not-copied",
+                f"The state folder took no copy of the offsets of {self.topic}: {error}. "
+                f"If Kafka forgets the idle group {self._group}, records will be read again.",
+            )
+
+    def _report_gap(self, partition: int, missed: int, first: int) -> None:
+        self._warn(
+            "records-deleted",
+            f"Kafka deleted offsets {missed} to {first - 1} of partition {partition} of "
+            f"{self.topic} before {self._group} read them. Check the topic's retention.",
+        )
 
     def _hold(self, messages: list[Message]) -> None:
         self.in_transaction = False
@@ -182,18 +235,30 @@ class KafkaSource(Source):
     def _starts(self, partitions: list[int]) -> Offsets:
         starts = self._cluster.first_offsets(self.topic, partitions)
         committed = self._reader.committed(partitions)
-        ends = self._cluster.written_ends(self.topic, committed)
-        for partition, offset in committed.items():
-            # One offset past the last record may be just its transaction's marker.
-            if offset + 1 < starts[partition]:
-                self._warn(
-                    "records-deleted",
-                    f"Kafka deleted offsets {offset} to {starts[partition] - 1} of partition {partition} of "
-                    f"{self.topic} before {self._group} read them. Check the topic's retention.",
-                )
-            if starts[partition] <= offset <= ends[partition]:
+        self._stored = dict(starts)
+        if self.consumes:
+            self._note_stored(committed)
+        known = committed | self._recall(set(partitions) - committed.keys())
+        ends = self._cluster.written_ends(self.topic, known)
+        for partition, offset in known.items():
+            if offset < starts[partition]:
+                self._report_gap(partition, offset, starts[partition])
+            elif offset <= ends[partition]:
                 starts[partition] = offset
+            if partition not in committed:
+                del self._stored[partition]
         return starts
+
+    def _recall(self, partitions: set[int]) -> Offsets:
+        """The copies of offsets that the broker does not have."""
+        copies = self._bookmarks.read() if partitions else {}
+        if found := {partition: copies[partition] for partition in partitions & copies.keys()}:
+            self._warn(
+                "group-forgotten",
+                f"Kafka no longer has the offsets of the group {self._group} in {self.topic}, so reading "
+                "goes on from their copy in the state folder.",
+            )
+        return found
 
     def _trusted_from(self) -> float:
         """When a share of the topic can be called empty: the rest may have gone to a worker already dead."""

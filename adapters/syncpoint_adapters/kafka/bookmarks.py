@@ -1,0 +1,75 @@
+"""A copy of a group's offsets in the state folder, for when the broker has forgotten an idle group.
+
+Each partition has its own place in the file, so workers need no lock: each writes only those that it owns.
+"""
+
+import contextlib
+import hashlib
+import os
+import shutil
+import struct
+from pathlib import Path
+
+from syncpoint.adapter import AdapterError
+from syncpoint_adapters.kafka.cluster import Offsets
+
+_VERSION = b"1      \n"
+# The offset plus one, so that a hole in the file means no offset.
+_SLOT = struct.Struct(">Q")
+_NO_TOPIC_ID = "A" * 22
+
+
+class Bookmarks:
+    def __init__(self, state: Path, group: str, topic_id: str) -> None:
+        self._path = _folder(state, group) / _digest(topic_id)
+        # A broker without topic ids cannot tell a new topic from the one that the offsets belong to.
+        self._is_usable = topic_id != _NO_TOPIC_ID
+        self._descriptor: int | None = None
+
+    def read(self) -> Offsets:
+        try:
+            data = self._path.read_bytes()
+        except (FileNotFoundError, NotADirectoryError):
+            return {}
+        except OSError as error:
+            raise AdapterError(f"the copy of the Kafka offsets cannot be read: {error}") from error
+        if data and (not data.startswith(_VERSION) or len(data) % _SLOT.size):
+            raise AdapterError(
+                f"{self._path} is damaged, or from a newer Syncpoint. Upgrade this one, or delete the file "
+                "to read the topic from its start."
+            )
+        slots = _SLOT.iter_unpack(data[len(_VERSION) :])
+        return {partition: stored - 1 for partition, (stored,) in enumerate(slots) if stored}
+
+    def write(self, offsets: Offsets) -> None:
+        """Raises OSError."""
+        if not (offsets and self._is_usable):
+            return
+        if self._descriptor is None:
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            self._descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o666)
+        version = os.pread(self._descriptor, len(_VERSION), 0)
+        if not version:
+            os.pwrite(self._descriptor, _VERSION, 0)
+        elif version != _VERSION:
+            raise OSError(f"{self._path} is damaged, or from a newer Syncpoint")
+        for partition, offset in offsets.items():
+            os.pwrite(self._descriptor, _SLOT.pack(offset + 1), len(_VERSION) + partition * _SLOT.size)
+
+    def close(self) -> None:
+        if self._descriptor is not None:
+            with contextlib.suppress(OSError):
+                os.close(self._descriptor)
+            self._descriptor = None
+
+
+def discard_bookmarks(state: Path, group: str) -> None:
+    shutil.rmtree(_folder(state, group), ignore_errors=True)
+
+
+def _folder(state: Path, group: str) -> Path:
+    return state.absolute() / "kafka" / "offsets" / _digest(group)
+
+
+def _digest(name: str) -> str:
+    return hashlib.sha256(os.fsencode(name)).hexdigest()[:24]
