@@ -34,8 +34,9 @@ _SPARE: Final = {
     if name not in ("headers", "delivery_mode", "priority", "expiry")
 }
 _COUNTS: Final = ("x-delivery-count", "x-acquired-count")
+_DEATHS: Final = "x-death"
 # The broker acts on these or overwrites them, so a message's own travel under another name.
-_RENAMED: Final = {name: f"syncpoint-header-{name}" for name in ("CC", "BCC", *_COUNTS)}
+_RENAMED: Final = {name: f"syncpoint-header-{name}" for name in ("CC", "BCC", _DEATHS, *_COUNTS)}
 _RESTORED: Final = {renamed: name for name, renamed in _RENAMED.items()}
 _LONGEST_EXPIRY: Final = 315_360_000_000
 _LENGTHS: Final = [bytes((length,)) for length in range(256)]
@@ -190,11 +191,29 @@ def _read_headers(table: bytes) -> tuple[Mapping[str, Any], str | None, int, dic
             else:
                 unreadable = f"its {REPUBLISHED} header is from a newer Syncpoint. Upgrade this one"
         if not _RESTORED.keys().isdisjoint(headers):
+            if _DEATHS in headers and _RENAMED[_DEATHS] in headers:
+                headers[_DEATHS] = _join_deaths(headers[_DEATHS], headers.pop(_RENAMED[_DEATHS]))
+                tags.pop(_RENAMED[_DEATHS], None)
             headers = {_RESTORED.get(name, name): value for name, value in headers.items()}
         headers = from_text(headers)
         if tags:
             headers[WIRE_TYPES] = json.dumps({"v": 1, "types": tags}, separators=(",", ":"))
     return headers, unreadable, returns, position
+
+
+def _join_deaths(recent: Any, carried: Any) -> Any:
+    """One history, as the broker keeps it: the latest first, and one count for each queue and reason."""
+    if not (isinstance(recent, list) and isinstance(carried, list)):
+        return recent
+    joined: dict[str, Any] = {}
+    for number, death in enumerate(recent + carried):
+        if not (isinstance(death, dict) and isinstance(death.get("count"), int)):
+            joined[str(number)] = death
+        elif (cause := repr((death.get("queue"), death.get("reason")))) in joined:
+            joined[cause]["count"] += death["count"]
+        else:
+            joined[cause] = death
+    return list(joined.values())
 
 
 def _interpret(found: dict[str, bytes]) -> tuple[str | None, Parts]:

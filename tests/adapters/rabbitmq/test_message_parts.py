@@ -9,6 +9,7 @@ from pika import data, spec
 
 from syncpoint.adapter import Message, Refused, Repeated
 from tests.adapters.rabbitmq.broker import bodies
+from tests.servers.process import wait_until
 
 NOON = datetime(2026, 1, 2, 12, tzinfo=UTC)
 
@@ -183,6 +184,18 @@ def test_headers_that_the_broker_acts_on_are_carried_but_do_nothing(broker):
     ]
     assert list(map(parts, round_trip(broker, sent))) == list(map(parts, sent))
     assert broker.server.count(bystander) == 0
+
+
+def test_message_sent_round_a_delay_queue_again_is_not_dropped_as_a_cycle(broker):
+    work = broker.queue()
+    back = {"x-message-ttl": 0, "x-dead-letter-exchange": "", "x-dead-letter-routing-key": work}
+    delay = broker.queue(arguments=back)
+    message = Message(b"order", headers={"x-death": [{"queue": work, "reason": "expired", "count": 1}]})
+    for rounds in (1, 2, 3):
+        broker.output(delay).send([message])
+        [message] = wait_until(lambda: broker.contents(work), "the message to come back")
+        deaths = [(death["queue"], death["count"]) for death in message.headers["x-death"]]
+        assert deaths == [(delay, rounds), (work, 1)]
 
 
 def test_delivery_count_from_a_publisher_causes_no_republishing(broker):
