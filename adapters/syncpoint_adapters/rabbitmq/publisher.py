@@ -1,5 +1,6 @@
 """Publishing with confirms: persistent, mandatory, and many messages in one write."""
 
+import math
 import re
 import struct
 from collections.abc import Sequence
@@ -11,6 +12,7 @@ from syncpoint.adapter import AdapterError, OutcomeUnknown, Refused, Unavailable
 from syncpoint_adapters.rabbitmq.address import DIRECT_REPLY, Address
 from syncpoint_adapters.rabbitmq.channel import Channel, ChannelClosed
 from syncpoint_adapters.rabbitmq.connection import FRAME_START, Connection
+from syncpoint_adapters.rabbitmq.holds import NO_HOLD, holds_of
 
 Route = tuple[bytes, bytes]
 """An exchange and a routing key."""
@@ -33,6 +35,7 @@ class Publisher(Channel):
         """Those answered out of turn, as happens across queues."""
         self._batch: Sequence[Outgoing] = ()
         self._first_bad: tuple[int, Unavailable] | None = None
+        self._holds = holds_of(connection.options.url)
         super().__init__(connection)
         self.call(spec.Confirm.Select())
 
@@ -41,12 +44,34 @@ class Publisher(Channel):
 
         After an error the publisher must not be used again.
         """
+        if self._holds and any(route in self._holds for route, _, _ in batch):
+            self._publish_singly(batch)
+            return
         # A retry starts with the message that failed. Sending it alone keeps a failure that lasts from
         # repeating all the others each time.
         alone = 1 if not self._sent and len(batch) > 1 else 0
         if alone:
             self._publish(batch[:alone], 0)
         self._publish(batch[alone:], alone)
+
+    def _publish_singly(self, batch: Sequence[Outgoing]) -> None:
+        """So that another refusal repeats just one message in the queues that have room."""
+        for index, outgoing in enumerate(batch):
+            route = outgoing[0]
+            if (left := self._holds.get(route, NO_HOLD).seconds_left) > 0:
+                address = Address(*(part.decode(errors="backslashreplace") for part in route))
+                error = Unavailable(
+                    f"{self.connection.server} refused a message for {address}. Is a queue full? "
+                    f"Each try repeats it in the other queues, so the next is in {math.ceil(left)} s.",
+                    "full",
+                )
+                error.delivered = index
+                raise error
+            self._publish([outgoing], index)
+            if route in self._holds:
+                self._holds[route] = NO_HOLD
+        for route, _, _ in batch:
+            self._holds.pop(route, None)
 
     def _publish(self, batch: Sequence[Outgoing], offset: int) -> None:
         data, before, sent = self._frames(batch), self._sent, False
@@ -66,7 +91,10 @@ class Publisher(Channel):
             self._batch = ()
             if self._first_bad is None:
                 return
-            error = self._first_bad[1]
+            number, error = self._first_bad
+            route = batch[number - before - 1][0]
+            if route[0] and error.cause == "full":
+                self._holds[route] = self._holds.get(route, NO_HOLD).longer()
         good = min(self._confirmed, self._first_bad[0] - 1) if self._first_bad else self._confirmed
         error.delivered = offset + good - before
         raise error

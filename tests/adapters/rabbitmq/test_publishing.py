@@ -3,6 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from syncpoint.adapter import Message, OutcomeUnknown, Refused, Unavailable
+from syncpoint_adapters.rabbitmq import holds
 from tests.adapters.rabbitmq.broker import Output, bodies, messages, numbered
 from tests.servers.process import wait_until
 
@@ -53,6 +54,31 @@ def test_full_queue_fails_the_commit_and_counts_only_what_it_stored(broker, quor
             stored += 10
     assert raised.value.cause == "full"
     assert broker.server.drain(queue) == sent[: stored + raised.value.delivered]
+
+
+def test_retries_for_one_full_queue_do_not_flood_the_exchanges_other_queues(broker, monkeypatch):
+    full = broker.queue(arguments={"x-max-length": 2, "x-overflow": "reject-publish"})
+    other = broker.queue()
+    name, waiting = f"exchange/{broker.exchange(**{'#': full, 'key': other})}/key", numbered(6)
+    monkeypatch.setattr(holds, "monotonic", lambda: 1000)
+
+    def fail(times):
+        for _ in range(times):
+            with pytest.raises(Unavailable) as raised:
+                broker.output(name).send(messages(waiting))
+            assert raised.value.cause == "full"
+            del waiting[: raised.value.delivered]
+
+    fail(10)
+    assert broker.server.drain(other) == [*numbered(6), b"2"]
+    assert broker.server.drain(full) == numbered(2)
+    monkeypatch.setattr(holds, "monotonic", lambda: 1003)
+    fail(10)
+    assert broker.server.drain(other) == [b"2", b"3", b"4", b"4"]
+    assert broker.server.drain(full) == [b"2", b"3"]
+    monkeypatch.setattr(holds, "monotonic", lambda: 1006)
+    broker.output(name).send(messages(waiting))
+    assert broker.server.drain(full) == [b"4", b"5"]
 
 
 def test_target_that_is_deleted_is_missing(broker, quorum):
