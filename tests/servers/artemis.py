@@ -12,7 +12,7 @@ CONFIG = """\
   <journal-type>NIO</journal-type>
   <max-disk-usage>-1</max-disk-usage>
   <acceptors>
-    <acceptor name="plain">tcp://127.0.0.1:{port}?protocols=STOMP</acceptor>
+    <acceptor name="plain">tcp://127.0.0.1:{port}?protocols=STOMP,CORE</acceptor>
     <acceptor name="tls">tcp://127.0.0.1:{tls_port}?protocols=STOMP;sslEnabled=true;{keys}</acceptor>
   </acceptors>
   <address-settings>
@@ -52,6 +52,18 @@ class Server(StompServer):
     def subscription(self, name):
         return {"destination": name, "subscription-type": "ANYCAST"}
 
+    @property
+    def java(self):
+        """The command that runs a program with Artemis's jars, its own client among them."""
+        return [
+            "java",
+            "-Xmx512m",
+            "-XX:+UseSerialGC",
+            "-XX:TieredStopAtLevel=1",
+            "-cp",
+            jars("artemis") / "*",
+        ]
+
     def _launch(self):
         install("artemis")
         config = self.folder / "broker.xml"
@@ -60,12 +72,5 @@ class Server(StompServer):
             keys = f"keyStoreType=PEM;keyStorePath={self.folder}/server.pem"
             config.write_text(CONFIG.format(port=self.port, tls_port=self._tls_port, keys=keys))
             (self.folder / "Launcher.java").write_text(LAUNCHER)
-        java = [
-            "java",
-            "-Xmx512m",
-            "-XX:+UseSerialGC",
-            "-XX:TieredStopAtLevel=1",
-            "-cp",
-            jars("artemis") / "*",
-        ]
-        return Daemon([*java, "Launcher.java", config.as_uri()], self.folder / "server.log", cwd=self.folder)
+        command = [*self.java, "Launcher.java", config.as_uri()]
+        return Daemon(command, self.folder / "server.log", cwd=self.folder)

@@ -107,6 +107,10 @@ class Codec:
         broker_id = native.get("message-id", "")
         if self._server == "activemq" and "content-length" not in native:
             body = self._text_body(frame)
+        elif self._server == "artemis" and body[:1] in (b"", b"\0") and _is_artemis_text(native):
+            # Artemis reads any body but bytes as text, which makes nothing of an object, and a NUL and
+            # some scraps of a map.
+            self._doubt_body(frame)
         message = Message(
             body,
             # Artemis puts the consumer's number first. RabbitMQ's own id changes with every delivery.
@@ -138,14 +142,18 @@ class Codec:
             return False
         return True
 
-    def _text_body(self, frame: Frame) -> bytes:
-        body = frame.body
-        if not body and _EMPTY not in frame.headers and self._options.bodiless == "fail":
+    def _doubt_body(self, frame: Frame) -> None:
+        if _EMPTY not in frame.headers and self._options.bodiless == "fail":
             raise AdapterError(
                 f"message {frame.headers['message-id']} on {frame.headers['destination']} came with no body. "
                 "It may be a MapMessage or ObjectMessage, whose content STOMP does not deliver, so it was "
-                "left there. Move it, or set `bodiless: accept` on the resource to read it as empty."
+                "left there. Move it, or set `bodiless: accept` on the resource to read it as it came."
             )
+
+    def _text_body(self, frame: Frame) -> bytes:
+        body = frame.body
+        if not body:
+            self._doubt_body(frame)
         if body.isascii():
             return body
         # Text from a Java producer comes in modified UTF-8.
@@ -217,6 +225,12 @@ class Codec:
             if milliseconds < 10**14:
                 found["timestamp"] = _EPOCH + milliseconds * _MILLISECOND
         return cast(Properties, found) or None
+
+
+def _is_artemis_text(headers: dict[str, str]) -> bool:
+    """Artemis states the length of bytes among the first headers, and that of text last or not at all."""
+    length = headers.get("content-length")
+    return length is None or (length != "0" and next(reversed(headers)) == "content-length")
 
 
 def _lines(headers: Mapping[str, str]) -> str:
