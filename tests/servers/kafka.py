@@ -17,6 +17,8 @@ from confluent_kafka import (
     TopicPartition,
 )
 from confluent_kafka.admin import (
+    AclBinding,
+    AclBindingFilter,
     AdminClient,
     AlterConfigOpType,
     ConfigEntry,
@@ -46,7 +48,9 @@ ssl.keystore.type=PEM
 ssl.keystore.location={folder}/keystore.pem
 sasl.enabled.mechanisms=PLAIN
 listener.name.sasl.plain.sasl.jaas.config=org.apache.kafka.common.security.plain.PlainLoginModule \
-required user_{username}="{password}";
+required user_{username}="{password}" user_limited="{password}";
+authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
+super.users=User:ANONYMOUS;User:{username}
 log.dirs={folder}/data
 num.network.threads=1
 num.io.threads=2
@@ -126,6 +130,17 @@ class Server:
         topic = NewTopic(name, partitions, config={key: str(value) for key, value in (config or {}).items()})
         self.admin.create_topics([topic])[name].result(PATIENCE)
         wait_until(lambda: len(self.ends(name)) == partitions, f"the topic {name}")
+
+    def grant(self, kind, start, *operations):
+        """Give the user `limited`, who has no other rights, these on the names with this start."""
+        rights = [
+            AclBinding(kind, start, "prefixed", "User:limited", "*", operation, "allow")
+            for operation in operations
+        ]
+        for answer in self.admin.create_acls(rights).values():
+            answer.result(PATIENCE)
+        like = AclBindingFilter(kind, start, "prefixed", None, None, "any", "any")
+        wait_until(lambda: set(rights) <= set(self.admin.describe_acls(like).result(PATIENCE)), "the rights")
 
     def set_limit(self, name, limit):
         """Change a topic's max.message.bytes."""

@@ -153,6 +153,9 @@ class Reader:
         error = record.error()
         if error is None or error.code() == KafkaError._PARTITION_EOF:
             return True
+        # The client seeks its group's coordinator unasked, but reading needs no right on the group.
+        if error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED:
+            return False
         if error.code() == KafkaError._AUTO_OFFSET_RESET and (partition := record.partition()) is not None:
             self._stopped.add(partition)
         elif error.fatal() or error.code() in MISSING or is_lasting(error):
