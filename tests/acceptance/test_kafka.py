@@ -2,7 +2,10 @@
 
 import json
 
+from confluent_kafka import Producer
+
 from tests.acceptance.resources import bodies
+from tests.adapters.kafka.rig import noise
 from tests.servers.process import wait_until
 from tests.workspace import counts
 
@@ -64,10 +67,25 @@ def test_only_the_record_that_is_too_large_for_the_topic_is_rejected(route, kafk
     kafka.declare(small, config={"max.message.bytes": 2000})
     copying.settings["outputs"]["kafka"] = {"to": f"kafka:{small}"}
     copying.save()
-    sent = [json.dumps({"n": n, "text": "x" * (5000 if n == 37 else 500)}).encode() for n in range(1, 101)]
+    sent = [json.dumps({"n": n, "text": noise(5000 if n == 37 else 500)}).encode() for n in range(1, 101)]
     kafka.publish(copying.input, sent)
     assert counts(copying.run(fetch_unit=50), "items") == (100, 99, 0, 1, 0)
     assert kafka.drain(small) == sent[:36] + sent[37:]
     [rejected] = kafka.records(copying.error_queue)
     assert rejected.value() == sent[36]
     assert b"max.message.bytes" in dict(rejected.headers())["syncpoint-error"]
+
+
+def test_records_that_fit_only_compressed_reach_the_output_and_the_error_topic(route, kafka):
+    copying = route("kafka", ["kafka"], 0, errors="kafka")
+    output = {"to": f"kafka:{copying.queue('kafka')}", "for": "item in items", "where": "item.n > 0"}
+    copying.settings["outputs"]["kafka"] = output
+    copying.save()
+    good, broken = json.dumps({"n": 1, "text": "x" * 2**21}).encode(), b"{" + b"x" * 2**21
+    producer = Producer(kafka.settings({"compression.type": "gzip", "message.max.bytes": 2**22}))
+    for body in (good, broken, *bodies([2])):
+        producer.produce(copying.input, body)
+    assert producer.flush(60) == 0
+    assert counts(copying.run(fetch_unit=50), "items") == (3, 2, 0, 1, 0)
+    assert kafka.drain(copying.queue("kafka")) == [good, *bodies([2])]
+    assert kafka.drain(copying.error_queue) == [broken]

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.acceptance.resources import bodies
+from tests.adapters.kafka.rig import noise
 from tests.workspace import counts
 
 LARGE = 15
@@ -15,7 +16,7 @@ def refusing(route, kafka, source, targets, errors, **settings):
     copying.space.put(f"{source}:{copying.input}", bodies(range(1, 31)))
     for kind in targets:
         copying.settings["outputs"][kind]["body"] = {"n": "=item.n"}
-    copying.settings["outputs"]["kafka"]["body"]["text"] = f'="{"x" * 3000}" if item.n == {LARGE} else ""'
+    copying.settings["outputs"]["kafka"]["body"]["text"] = f'="{noise(3000)}" if item.n == {LARGE} else ""'
     copying.save()
     worker = copying.start(listen="30s", quantity=30).run_to(f"after commit of {source}")
     kafka.set_limit(copying.queue("kafka"), 2000)

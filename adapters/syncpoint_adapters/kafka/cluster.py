@@ -30,6 +30,8 @@ class TopicRules:
 
     largest_batch: int
     needs_key: bool
+    keeps_gzip: bool
+    """It stores a gzipped batch as it comes, so the limit applies to that size."""
 
 
 class Cluster:
@@ -105,7 +107,9 @@ class Cluster:
             subject = ConfigResource(ResourceType.TOPIC, topic)
             config = self._admin.describe_configs([subject], request_timeout=seconds)[subject].result(seconds)
             return TopicRules(
-                int(config["max.message.bytes"].value), "compact" in config["cleanup.policy"].value
+                int(config["max.message.bytes"].value),
+                "compact" in config["cleanup.policy"].value,
+                "compression.type" in config and config["compression.type"].value in ("producer", "gzip"),
             )
 
         return self.ask(f"describe the settings of the topic {topic}", describe)

@@ -57,6 +57,9 @@ def make_client(
         if sasl.username and sasl.password:
             settings |= {"sasl.username": sasl.username, "sasl.password": sasl.password.get_secret_value()}
     for name, value in options.client.items():
+        # A producer names its own compression only when a record depends on it.
+        if "compression." in name and "compression.type" in own:
+            continue
         settings[name] = value.get_secret_value() if isinstance(value, SecretStr) else value
     try:
         return kind(settings)

@@ -1,5 +1,6 @@
 """The puts of a session: what each topic refuses, and which record is to blame when a batch fails."""
 
+import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
 
@@ -7,7 +8,13 @@ from syncpoint.adapter import AdapterError, Message, Refused, Target, Unavailabl
 from syncpoint_adapters.kafka.cluster import Cluster, TopicRules
 from syncpoint_adapters.kafka.markers import MARKER_TOPICS
 from syncpoint_adapters.kafka.options import name_fault
-from syncpoint_adapters.kafka.records import BATCH_OVERHEAD, record_size, shared_headers, to_headers
+from syncpoint_adapters.kafka.records import (
+    BATCH_OVERHEAD,
+    gzipped_size,
+    record_size,
+    shared_headers,
+    to_headers,
+)
 from syncpoint_adapters.kafka.source import KafkaSource
 from syncpoint_adapters.kafka.writer import BatchRefused, Writer
 
@@ -19,6 +26,11 @@ _MOST_UNCONFIRMED_BYTES = 16 * 2**20
 # More than a batch adds to a record whose only header is its id, and than a record adds to a header.
 _BARE_OVERHEAD = 128
 _HEADER_OVERHEAD = 10
+
+_TOO_LATE_TO_COMPRESS = (
+    "the record fits the max.message.bytes of the Kafka topic {} only compressed, and this transaction began "
+    "uncompressed. Set compression.type: gzip in the resource's client, or commit fewer messages at a time."
+)
 
 
 class Outbox:
@@ -47,7 +59,16 @@ class Outbox:
             return faults
         # The topic may have been changed to take them.
         self._rules[topic] = self._cluster.rules(topic)
-        return faults if self._rules[topic] == known else _faults(topic, self._rules[topic], messages)
+        if self._rules[topic] != known:
+            faults = _faults(topic, self._rules[topic], messages)
+        fitting = [index for index in faults if _fits_gzipped(self._rules[topic], messages[index])]
+        if fitting and not self.writer.gzips:
+            if self.writer.is_open:
+                return faults | dict.fromkeys(fitting, _TOO_LATE_TO_COMPRESS.format(topic))
+            self.writer.use_gzip()
+        for index in fitting:
+            del faults[index]
+        return faults
 
     def put(self, topic: str, messages: Sequence[Message]) -> None:
         self._unconfirmed.append((self._count, topic, tuple(messages)))
@@ -91,8 +112,10 @@ class Outbox:
         before, self._rules = self._rules, {}
         reasons: dict[int, str] = {}
         for first, topic, messages in self._unconfirmed:
-            faults = _faults(topic, self.rules(topic), messages)
-            reasons |= {first + index: fault for index, fault in faults.items()}
+            rules = self.rules(topic)
+            for index, fault in _faults(topic, rules, messages).items():
+                if not _fits_gzipped(rules, messages[index]):
+                    reasons[first + index] = fault
         if not reasons and self._rules.items() <= before.items():
             for first, topic, messages in self._unconfirmed:
                 reasons |= self._try_out(first, topic, messages)
@@ -136,6 +159,13 @@ def _faults(topic: str, rules: TopicRules, messages: Sequence[Message]) -> dict[
         ) and (fault := _fault(topic, rules.largest_batch, message)):
             faults[index] = fault
     return faults
+
+
+def _fits_gzipped(rules: TopicRules, message: Message) -> bool:
+    """Whether a record that has a fault would have none if it were compressed."""
+    if not rules.keeps_gzip or (rules.needs_key and message.key is None) or _fault("", sys.maxsize, message):
+        return False
+    return BATCH_OVERHEAD + gzipped_size(message, to_headers(message)) <= rules.largest_batch
 
 
 def _room_beside_headers(limit: int, message: Message) -> int:

@@ -2,6 +2,7 @@
 
 import functools
 import operator
+import zlib
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -114,6 +115,15 @@ def record_size(message: Message, headers: Headers) -> int:
     for name, value in headers:
         size += _field_size(name) + _field_size(value)
     return _varint_size(size) + size
+
+
+def gzipped_size(message: Message, headers: Headers) -> int:
+    """A little more than the record takes, alone in a gzipped batch."""
+    parts = [message.key, message.body, *(part for header in headers for part in header)]
+    data = b"".join([part.encode() if isinstance(part, str) else part or b"" for part in parts])
+    size = len(zlib.compress(data))
+    # The margin is for gzip's frame, the fields' lengths, and the client's own build of zlib.
+    return size + size // 100 + 64 + 5 * len(parts)
 
 
 def _typed_headers(headers: dict[str, Any]) -> Headers:

@@ -29,6 +29,9 @@ _RECORD_FAULTS = frozenset(
 # When a fatal error comes together with a delivery report, the client raises SystemError in its place.
 _FATAL = KafkaError(KafkaError._FATAL)
 
+# The one codec whose result the standard library can foretell.
+_GZIP = {"compression.type": "gzip"}
+
 _SETTINGS = {
     "partitioner": "murmur2_random",
     "batch.size": _BATCH_SIZE,
@@ -70,6 +73,7 @@ class Writer:
         """A call has never returned, so the next would wait behind it. Only a new producer helps."""
         self._topics: set[str] = set()
         self._queued_bytes: Counter[str] = Counter()
+        self._compression: dict[str, str] = {}
         self._producer = self._start()
         self._runner = Runner()
         self._await_last_call: Callable[[], None] = lambda: None
@@ -77,6 +81,18 @@ class Writer:
     @property
     def is_open(self) -> bool:
         return self._began is not None
+
+    @property
+    def gzips(self) -> bool:
+        stated = {
+            name: value for name, value in self._cluster.options.client.items() if "compression." in name
+        }
+        return (self._compression or stated) == _GZIP
+
+    def use_gzip(self) -> None:
+        """Only between transactions. Not the default, because gzip is slower than the rest of a map."""
+        self._compression = _GZIP
+        self.restart()
 
     def send(self, topic: str, messages: Sequence[Message], largest_batch: int) -> None:
         produce = self._producer.produce
@@ -178,6 +194,7 @@ class Writer:
                 "transaction.timeout.ms": round(self._cluster.options.transaction_timeout * 1000),
                 "on_delivery": lambda error, _: failures.append(error),
                 **_SETTINGS,
+                **self._compression,
             },
         )
         with sorting("start a transactional producer"):

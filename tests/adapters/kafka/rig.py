@@ -1,5 +1,7 @@
 """Short ways to open sessions and cards on the test server."""
 
+import base64
+import random
 import secrets
 from pathlib import Path
 
@@ -21,6 +23,11 @@ def unique(start):
 
 def numbered(numbers):
     return [b"%d" % number for number in numbers]
+
+
+def noise(size):
+    """Text that takes at least `size` bytes however it is compressed."""
+    return base64.b64encode(random.Random(size).randbytes(size)).decode()
 
 
 def bodies(messages):

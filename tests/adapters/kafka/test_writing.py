@@ -53,8 +53,9 @@ def test_vet_refuses_exactly_what_the_broker_would(rig, limit):
     name = rig.topic(config={"max.message.bytes": limit})
     session = rig.open()
     target = rig.target(session, name)
+    noise = random.Random(1).randbytes(limit)
     parts = {"id": "order-1", "key": "é", "headers": {"n": 1, "null": None}}
-    messages = [Message(b"x" * size, **parts) for size in range(limit - 200, limit - 140)]
+    messages = [Message(noise[:size], **parts) for size in range(limit - 200, limit - 140)]
     refused = refused_by(target.vet, name, messages)
     assert refused == list(range(refused[0], len(messages))) and refused[0] > 0
     largest, too_large = messages[refused[0] - 1 : refused[0] + 1]
@@ -71,6 +72,42 @@ def test_good_records_are_never_refused_for_the_size_of_their_batch(rig):
     sent = [b"%400d" % number for number in range(300)]
     rig.send(name, sent, client={"linger.ms": 1000})
     assert rig.server.drain(name) == sent
+
+
+@pytest.mark.parametrize("client", [{}, {"compression.codec": "snappy"}])
+@pytest.mark.parametrize("limit", [5000, 1_048_588])
+def test_record_that_fits_only_compressed_is_written_among_the_others(rig, limit, client):
+    name = rig.topic(config={"max.message.bytes": limit})
+    large = random.Random(1).randbytes(limit // 2).hex().encode() + b" " * limit
+    sent = [b"first", large, large, b"last"]
+    rig.send(name, sent, client=client)
+    assert rig.server.drain(name) == sent
+
+
+def test_largest_compressed_record_that_vet_passes_is_taken(rig):
+    name = rig.topic(config={"max.message.bytes": 20_000})
+    session = rig.open()
+    target = rig.target(session, name)
+    text = random.Random(1).randbytes(20_000).hex().encode()
+    messages = [Message(text[:size], key="k", headers={"n": 1}) for size in range(30_000, 40_000, 50)]
+    largest = messages[refused_by(target.vet, name, messages)[0] - 1]
+    target.put(name, [largest])
+    commit(session)
+    assert rig.server.drain(name) == [largest.body]
+
+
+def test_record_is_refused_where_compression_cannot_help(rig, monkeypatch):
+    plain = rig.topic(config={"max.message.bytes": 5000, "compression.type": "uncompressed"})
+    name, session = rig.topic(config={"max.message.bytes": 5000}), rig.open()
+    large = [Message(b"x" * 9000)]
+    assert refused_by(rig.target(session, plain).vet, plain, large) == [0]
+    monkeypatch.setattr(outbox, "_MOST_UNCONFIRMED", 0)
+    target = rig.target(session, name)
+    target.put(name, [Message(b"sent ahead")])
+    with pytest.raises(Refused, match=r"Set compression\.type: gzip"):
+        target.vet(name, large)
+    commit(session)
+    assert rig.server.drain(name) == [b"sent ahead"]
 
 
 def test_compacted_topic_refuses_only_keyless_records(rig):
@@ -92,7 +129,7 @@ def test_limit_lowered_after_vetting_blames_only_the_large_records(rig):
     session = rig.open()
     source = rig.source(session, origin)
     first, second = rig.target(session, other), rig.target(session, name)
-    messages = [Message(b"x" * size) for size in (10, 3000, 900, 900, 900, 3000)]
+    messages = [Message(random.Random(1).randbytes(size)) for size in (10, 3000, 900, 900, 900, 3000)]
     second.vet(name, messages)
     rig.server.set_limit(name, 2000)
     take(source, 1)
@@ -250,7 +287,7 @@ def test_marker_writer_that_restarts_cannot_overlook_a_successors_commit(rig, mo
         commit(second)
 
     monkeypatch.setattr(Writer, "abort", abort_and_be_overtaken)
-    target.put(name, [Message(b"x" * 300)])
+    target.put(name, [Message(random.Random(1).randbytes(300))])
     with pytest.raises(AdapterError, match="another worker took over"):
         first.prepare()
 
