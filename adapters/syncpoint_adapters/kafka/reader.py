@@ -132,7 +132,7 @@ class Reader:
 
     def _skip_deleted(self) -> None:
         self.pass_markers()
-        firsts = self._cluster.first_offsets(self._topic, self._stopped)
+        firsts = self._cluster.first_offsets(self._topic, self._stopped & self._received.keys())
         for partition, first in firsts.items():
             if first <= (offset := self._received[partition]):
                 raise Unavailable(
