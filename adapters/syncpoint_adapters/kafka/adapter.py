@@ -18,6 +18,7 @@ class KafkaAdapter(Adapter[KafkaOptions]):
             markers="exclusive",
             needs_map_name=True,
             carries_calls=True,
+            tombstones=True,
         )
 
     def review(self, resource: Resource[KafkaOptions], card: SourceCard | TargetCard) -> str | None:

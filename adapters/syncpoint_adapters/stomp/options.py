@@ -49,7 +49,7 @@ class StompOptions(ResourceOptions):
     )
     bodiless: Literal["fail", "accept"] = Field(
         "fail",
-        description="What to do with an ActiveMQ message that arrives with no body. It may be an empty "
+        description="What to do with a JMS message that arrives with no body. It may be an empty "
         "TextMessage, or a MapMessage or ObjectMessage whose content STOMP does not deliver.",
     )
     largest_body: Size = Field(

@@ -68,6 +68,8 @@ class Capabilities:
     assumption: str | None = None
     """Set while these capabilities depend on a server that `Adapter.discover` has not yet seen. It ends
     the sentence "Exactly once only if ...", and names the option that settles it."""
+    tombstones: bool = False
+    """A null body deletes its key, so a body that rules make null is written as one."""
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from syncpoint.engine.rejects import rejected_message
 from syncpoint.formats import Verbatim
 from syncpoint.plan.model import Link, Output
 from syncpoint.transaction.markers import Origins
-from syncpoint.transaction.model import Destination
+from syncpoint.transaction.model import NOBODY, Destination
 from syncpoint.transaction.staging import OutputBatch
 
 
@@ -104,10 +104,12 @@ def _messages(burst: Burst, output: Output, items: Items, to_queue: bool) -> Seq
             message if output.keeps_id and message.id else replace(message, id=new or message.id)
             for message, new in zip(items.envelopes, ids, strict=True)
         ]
-    bodies = _encode(burst, output, items)
+    bodies: Sequence[bytes | None] = _encode(burst, output, items)
     values = items.values if items.encoding_faults is None else repeat(UNPARSED, len(bodies))
     if not to_queue:
         return list(map(Message, bodies, repeat(None), values))
+    if items.intact is None and output.format.name in ("json", "jsonl") and b"null" in bodies:
+        bodies = _with_null_bodies(burst, output, items, bodies)
     ids = _ids(burst, output, items)
     typed: Properties = {"content_type": output.format.content_type}
     messages = []
@@ -132,6 +134,22 @@ def _messages(burst: Burst, output: Output, items: Items, to_queue: bool) -> Seq
             )
         )
     return messages
+
+
+def _with_null_bodies(
+    burst: Burst, output: Output, items: Items, bodies: Sequence[bytes | None]
+) -> list[bytes | None]:
+    """A null body stays one, and so does the text `null`. Any other null goes by what the target expects."""
+    capabilities = output.destination and output.destination.endpoint.capabilities
+
+    def is_null(number: int) -> bool:
+        if not capabilities or capabilities.kind != "queue":
+            return False
+        origin = burst.everything[number].message(number).body if number != NOBODY else b""
+        return origin is None or (capabilities.tombstones and origin.strip() != b"null")
+
+    pairs = zip(bodies, items.numbers, strict=True)
+    return [None if body == b"null" and is_null(number) else body for body, number in pairs]
 
 
 def _own_properties(envelope: Message, typed: Properties | None, is_reencoded: bool) -> Properties | None:

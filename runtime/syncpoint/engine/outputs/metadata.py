@@ -10,6 +10,7 @@ from msgspec.structs import asdict, replace
 
 from syncpoint.adapter import Message, Properties, Repeated
 from syncpoint.adapter.options import parse_duration
+from syncpoint.dates.reading import read_moment
 from syncpoint.plan.templates import PROPERTY_NAMES
 from syncpoint.problems import did_you_mean
 
@@ -135,7 +136,8 @@ def _property(name: str, value: Any) -> Any:
         if name == "expiry":
             return round(parse_duration(value) * 1000)
         if name == "timestamp":
-            moment = value if isinstance(value, datetime) else datetime.fromisoformat(str(value))
+            moment = value if isinstance(value, date) else read_moment(str(value), exact=False)
+            moment = moment if isinstance(moment, datetime) else datetime.combine(moment, time())
             return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
     except ValueError:
         example = "a duration such as 30s" if name == "expiry" else "a date and time"
