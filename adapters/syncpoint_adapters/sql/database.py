@@ -50,6 +50,11 @@ class Table:
     """A constraint may refuse a row that is written twice. A view hides its constraints, so it counts."""
     unique_keys: Sequence[Sequence[str]] = ()
     """Those that `Database.matching` must be told of to use their indexes."""
+    redirects: bool = False
+    """An insert may store its row by way of another table, and count none."""
+
+    def generates(self, names: Sequence[str]) -> bool:
+        return any(self.columns[name].generated for name in names)
 
     @property
     def order(self) -> str:
@@ -186,6 +191,27 @@ class Database(ABC):
                 failures[index] = error.with_traceback(None)
         return failures
 
+    def account_for(self, table: Table, batch: Batch, upsert: Sequence[str]) -> None:
+        """Fewer rows were written than given. That is harmless only if the table has them all.
+
+        It does where a trigger moves rows to a child table, or passes over an update that changes nothing.
+        """
+        filled = (k for k in table.unique_keys if all(r.get(n) is not None for r in batch.rows for n in k))
+        key = upsert or next(filled, ())
+        whole = Batch(batch.columns, [{name: row.get(name) for name in batch.columns} for row in batch.rows])
+        may_have = upsert or (table.redirects and batch.columns)
+        if may_have and len(self.matching(table, whole, key)) == len(batch.rows):
+            return
+        if table.generates(upsert):
+            raise BadData(
+                f"{table.label} changed no row with this ({', '.join(upsert)}). "
+                "It generates that key, so an upsert cannot add one."
+            )
+        raise BadData(
+            f"{table.label} skipped the row without an error, "
+            "as a trigger, a rule, a policy or ON CONFLICT IGNORE can."
+        )
+
     @abstractmethod
     def matching(self, table: Table, batch: Batch, key: Sequence[str]) -> list[int]:
         """The indexes of the fitted rows that the table has, with exactly these values in these columns.
@@ -219,6 +245,15 @@ def insert_statement(table: Table, columns: Sequence[str], values: str, upsert: 
     changes = ", ".join(f"{quote(name)} = excluded.{quote(name)}" for name in columns if name not in upsert)
     action = f"UPDATE SET {changes}" if changes else "NOTHING"
     return f"{statement} ON CONFLICT ({quote_all(upsert)}) DO {action}"
+
+
+def updates_first(table: Table, columns: Sequence[str], upsert: Sequence[str]) -> bool:
+    """ON CONFLICT checks the given values as a new row, which a part of a row need not pass."""
+    return bool(upsert) and (
+        len(columns) == len(upsert)
+        or table.generates(upsert)
+        or any(not column.generated and name not in columns for name, column in table.columns.items())
+    )
 
 
 def bad_upsert_key(table: Table, upsert: Sequence[str]) -> AdapterError:

@@ -118,7 +118,7 @@ class TableTarget(Target):
 
     def _fit(self, table: Table, messages: Sequence[Message]) -> tuple[dict[int, Row], dict[int, str]]:
         """The rows as they are bound, and why the others cannot be, both by index."""
-        fits = {name: column.fit for name, column in table.columns.items() if not column.generated}
+        fits = {name: c.fit for name, c in table.columns.items() if not c.generated or name in self._upsert}
         unknown = cache(lambda name: no_such_column(table.label, name, table.columns))
         rows, reasons = {}, {}
         for index, message in enumerate(messages):

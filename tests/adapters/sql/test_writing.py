@@ -57,7 +57,7 @@ def test_postgres_is_not_asked_about_each_bad_row_in_turn(pg, monkeypatch):
 
 
 def test_bad_rows_are_found_for_a_role_that_may_not_use_plpgsql(pg, monkeypatch):
-    monkeypatch.setattr("syncpoint_adapters.sql.postgres.database._SINGLY", "DO LANGUAGE absent ''")
+    monkeypatch.setattr("syncpoint_adapters.sql.postgres.database.SINGLY", "DO LANGUAGE absent ''")
     pg.execute("CREATE TABLE t (id integer CHECK (id % 2 > 0))")
     assert list(pg.write("t", [{"id": n} for n in range(4)])) == [0, 2]
     assert pg.column("SELECT id FROM t") == [1, 3]

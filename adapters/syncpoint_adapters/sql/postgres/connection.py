@@ -130,7 +130,9 @@ def blame(error: psycopg.Error, read_only: bool) -> AdapterError:
             return Unavailable(f"the connection to PostgreSQL was lost: {text}")
         return AdapterError(f"PostgreSQL's client failed: {text}")
     diag = error.diag
-    return blame_by_code(code, (diag.message_primary, diag.message_detail, diag.message_hint), read_only)
+    blamed = blame_by_code(code, (diag.message_primary, diag.message_detail, diag.message_hint), read_only)
+    # A row that a policy refuses has the code of a missing privilege, and the text may be translated.
+    return BadData(str(blamed)) if diag.source_function == "ExecWithCheckOptions" else blamed
 
 
 def blame_by_code(code: str, parts: Iterable[str | None], read_only: bool) -> AdapterError:

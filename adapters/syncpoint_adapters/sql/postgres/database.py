@@ -32,14 +32,16 @@ from syncpoint_adapters.sql.options import SqlOptions
 from syncpoint_adapters.sql.outbound.postgres import PostgresDialect
 from syncpoint_adapters.sql.postgres.claims import RowLocks
 from syncpoint_adapters.sql.postgres.connection import blame, blame_by_code, connect
-from syncpoint_adapters.sql.postgres.types import fitting, register_loaders
+from syncpoint_adapters.sql.postgres.money import SAMPLE, Money
+from syncpoint_adapters.sql.postgres.types import fitting, money_fitting, register_loaders
+from syncpoint_adapters.sql.postgres.writing import SINGLY, write_statement
 
 _LONGEST_NAME = 63
 
 _RELATION = """
 SELECT c.oid, format('%I.%I', n.nspname, c.relname),
     (SELECT (indkey::int2[])[0:indnkeyatts - 1] FROM pg_index WHERE indrelid = c.oid AND indisprimary),
-    c.relkind IN ('r', 'p')
+    c.relkind IN ('r', 'p'), c.relhasrules OR c.relhassubclass AND c.relkind = 'r'
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 WHERE c.oid = to_regclass($1) AND c.relkind IN ('r', 'p', 'v', 'm', 'f')
     AND n.nspname NOT IN ('pg_catalog', 'information_schema')
@@ -80,29 +82,6 @@ CREATE TABLE IF NOT EXISTS {MARKER_TABLE} (
     version integer NOT NULL, log text NOT NULL, id text NOT NULL, data bytea NOT NULL,
     seq bigint GENERATED ALWAYS AS IDENTITY, PRIMARY KEY (log, id), UNIQUE (log, seq)
 )
-"""
-# A DO block takes no parameters and returns nothing, so a setting of the transaction carries both.
-_SINGLY = """
-DO $$
-DECLARE
-    given record; code text; message text; detail text; hint text; failures json[] := '{}';
-BEGIN
-    FOR given IN SELECT n - 1 AS n, v ->> 0 AS statement, v -> 1 AS fields
-        FROM json_array_elements(current_setting('syncpoint.rows')::json) WITH ORDINALITY AS k (v, n)
-    LOOP
-        BEGIN
-            SET CONSTRAINTS ALL DEFERRED;
-            EXECUTE given.statement USING given.fields;
-            SET CONSTRAINTS ALL IMMEDIATE;
-        EXCEPTION WHEN OTHERS OR assert_failure THEN
-            GET STACKED DIAGNOSTICS code = RETURNED_SQLSTATE, message = MESSAGE_TEXT,
-                detail = PG_EXCEPTION_DETAIL, hint = PG_EXCEPTION_HINT;
-            failures := failures || json_build_array(given.n, code, message, detail, hint);
-        END;
-    END LOOP;
-    PERFORM set_config('syncpoint.rows', array_to_json(failures)::text, true);
-END $$;
-SET CONSTRAINTS ALL DEFERRED
 """
 
 
@@ -184,7 +163,7 @@ class Postgres(Database):
         found = self.execute(_RELATION, [".".join(map(quote, parts))])
         if not found:
             return None
-        oid, sql, key, plain = found[0]
+        oid, sql, key, plain, redirects = found[0]
         columns = {
             number: self._column(column, type_oid, modifier, defaulted or not plain, generated)
             for number, column, type_oid, modifier, defaulted, generated in self.execute(_ATTRIBUTES, [oid])
@@ -198,6 +177,7 @@ class Postgres(Database):
             [columns[number].name for number in key or ()],
             refuses_repeats=bool(indexes) or not plain,
             unique_keys=[[columns[n].name for n in numbers] for numbers, is_usable in indexes if is_usable],
+            redirects=redirects,
         )
 
     def query(self, label: str, text: str) -> Table:
@@ -275,26 +255,28 @@ class Postgres(Database):
         @cache
         def statement(names: tuple[str, ...]) -> str:
             values = (f"($1 ->> {n})::{self.cast(table.columns[name])}" for n, name in enumerate(names))
-            return insert_statement(table, names, f"VALUES ({', '.join(values)})", upsert)
+            return write_statement(table, names, f"VALUES ({', '.join(values)})", upsert)
 
         given = exact.json([(statement(tuple(row)), list(row.values())) for row in rows])
         self.execute("SAVEPOINT syncpoint_write")
         try:
             self.execute("SELECT set_config('syncpoint.rows', $1, true) IS NULL", [given])
-            self.execute(_SINGLY)
+            self.execute(SINGLY)
+            [(found,)] = self.execute("SELECT current_setting('syncpoint.rows')")
+            failures = {}
+            for index, code, *parts in msgspec.json.decode(found):
+                error = blame_by_code(code, parts, self._read_only)
+                if not isinstance(error, BadData):
+                    raise error
+                failures[index] = error
         except Unavailable:
             raise
         except AdapterError:
-            # The role may not use PL/pgSQL, or the database's encoding lacks a character of some row.
+            # The role may not use PL/pgSQL, the database's encoding lacks a character of some row, a row was
+            # skipped, or an error's code alone does not say who is to blame.
             self.execute("ROLLBACK TO syncpoint_write; RELEASE syncpoint_write")
             return super().write_singly(table, rows, upsert)
-        [(found,)] = self.execute("SELECT current_setting('syncpoint.rows'); RELEASE syncpoint_write")
-        failures = {}
-        for index, code, *parts in msgspec.json.decode(found):
-            error = blame_by_code(code, parts, self._read_only)
-            if not isinstance(error, BadData):
-                raise error
-            failures[index] = error
+        self.execute("RELEASE syncpoint_write")
         return failures
 
     def matching(self, table: Table, batch: Batch, key: Sequence[str]) -> list[int]:
@@ -362,9 +344,13 @@ class Postgres(Database):
             ", ".join(f"json_array_elements_text(${n}::json)" for n, _ in numbered),
             ", ".join(f"c{n}" for n, _ in numbered),
         )
-        sql = insert_statement(table, batch.columns, values, upsert)
-        for _ in range(1 if batch.columns else len(batch.rows)):
-            self.execute(sql, [exact.json([row.get(name) for row in batch.rows]) for name in batch.columns])
+        sql = write_statement(table, batch.columns, values, upsert)
+        given = [exact.json([row.get(name) for row in batch.rows]) for name in batch.columns]
+        with self._blaming():
+            times = range(1 if batch.columns else len(batch.rows))
+            written = sum(self._connection.execute(sql, given or None).rowcount for _ in times)
+        if written < len(batch.rows):
+            self.account_for(table, batch, upsert)
 
     def _declare(self, query: str) -> "psycopg.RawServerCursor[Any]":
         """A cursor takes one statement and only a query. Its raw kind gives % no meaning."""
@@ -403,7 +389,11 @@ class Postgres(Database):
         base_oid, base_name, base_modifier, _, delimiter, _, _ = steps[-1]
         if inner and psycopg.postgres.types.get(outer[0]) is None:
             register_array(TypeInfo(outer[1], base_oid, outer[0], delimiter=delimiter), self._connection)
-        return _Type(steps[0][5], outer[6], *fitting(base_name, base_modifier, bool(inner)))
+        if base_name == "money":
+            fits = money_fitting(Money(*self.execute(SAMPLE)[0]), bool(inner), self._connection.adapters)
+        else:
+            fits = fitting(base_name, base_modifier, bool(inner))
+        return _Type(steps[0][5], outer[6], *fits)
 
     @contextmanager
     def _blaming(self) -> Iterator[None]:

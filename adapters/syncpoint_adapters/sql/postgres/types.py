@@ -19,12 +19,18 @@ from psycopg.types.string import TextLoader
 
 from syncpoint_adapters.sql import exact
 from syncpoint_adapters.sql.exact import NUMBERS, Unfit
+from syncpoint_adapters.sql.postgres.money import Money
 from syncpoint_adapters.sql.rows import read_json, read_number
 
 Fit = Callable[[Any], Any]
 _NOT_FINITE = ("NaN", "Infinity", "-Infinity")
 _UUID = re.compile(r"\{?[0-9a-fA-F]{4}(?:-?[0-9a-fA-F]{4}){7}\}?")
 _MOST_DIMENSIONS = 6
+_ZONE = r"(?:[+-]\d\d(?::\d\d){0,2})"
+_END_OF_DAY = re.compile(rf"24:00(?::00)?({_ZONE})?", re.ASCII)
+_FAR_DATE = re.compile(
+    rf"(?:\d{{5,7}}|\d{{4}}(?=.* BC))(-\d\d-\d\d(?: \d\d:\d\d:\d\d(?:\.\d+)?{_ZONE}?)?)(?: BC)?", re.ASCII
+)
 
 
 def register_loaders(adapters: AdaptersMap) -> None:
@@ -43,6 +49,12 @@ def register_loaders(adapters: AdaptersMap) -> None:
             adapters.register_loader(info.oid, TextLoader)
 
 
+def money_fitting(money: Money, array: bool, adapters: AdaptersMap) -> tuple[Fit, tuple[type, ...]]:
+    """As `fitting`. From now on, the connection reads money as decimals."""
+    adapters.register_loader("money", _loader(money.read))
+    return (partial(_array, money.fit, 1), ()) if array else (money.fit, (str, *NUMBERS))
+
+
 def _loader(read: Callable[[bytes], Any]) -> type[Loader]:
     class RuleValueLoader(Loader):
         def load(self, data: Buffer) -> Any:
@@ -52,10 +64,12 @@ def _loader(read: Callable[[bytes], Any]) -> type[Loader]:
 
 
 def _read_moment(parse: Callable[[str], Any], data: bytes) -> Any:
+    if data.startswith(b"24:"):
+        return data.decode()
     try:
         return parse(data.decode())
     except (ValueError, OverflowError):
-        # Infinity, a year outside 1 to 9999, or the time 24:00.
+        # Infinity, or a year outside 1 to 9999.
         return data.decode()
 
 
@@ -76,8 +90,6 @@ def fitting(name: str, modifier: int, array: bool) -> tuple[Fit, tuple[type, ...
             return partial(_number, exact.double), NUMBERS
         case "float4":
             return partial(_number, _single), NUMBERS
-        case "money":
-            return _money, (str,)
         case "bool":
             return exact.boolean, (bool,)
         case "bytea":
@@ -137,22 +149,23 @@ def _single(value: Any) -> Decimal:
     raise Unfit("a binary float would round it. Round it to 6 digits, or use a column that keeps more")
 
 
-def _money(value: Any) -> str:
-    # As text it may be in the server's own form, such as $1,000.00.
-    amount = re.sub(r"[$,]", "", value) if isinstance(value, str) else value
-    return exact.text(exact.with_places(2, amount))
-
-
 def _moment(kind: type[date] | type[time], zoned: bool, places: int, value: Any) -> str:
     if value in ("infinity", "-infinity"):
         return str(value)
-    moment = exact.moment(kind, value)
+    # What Python cannot hold is checked by a stand-in, and goes to the server as it is.
+    stand_in = None
+    if isinstance(value, str):
+        if kind is time and (found := _END_OF_DAY.fullmatch(value)):
+            stand_in = f"00:00{found[1] or ''}"
+        elif kind is not time and (found := _FAR_DATE.fullmatch(value)):
+            stand_in = f"2000{found[1]}"
+    moment = exact.moment(kind, stand_in or value)
     if kind is not date:
         if moment.tzinfo is not None and not zoned:
             raise Unfit("its time zone would be dropped")
         if 0 <= places < 6 and moment.microsecond % 10 ** (6 - places):
             raise Unfit(f"its seconds would be rounded to {places} places")
-    return str(moment.isoformat())
+    return str(value if stand_in else moment.isoformat())
 
 
 def _array(fit: Fit, depth: int, value: Any) -> str:

@@ -18,6 +18,7 @@ from syncpoint_adapters.sql.database import (
     bad_upsert_key,
     check_distinct,
     insert_statement,
+    updates_first,
 )
 from syncpoint_adapters.sql.names import MARKER_TABLE, quote, split_name
 from syncpoint_adapters.sql.options import SqlOptions
@@ -34,6 +35,10 @@ _COLUMNS = (
     "SELECT name, type, dflt_value IS NOT NULL, hidden, pk FROM pragma_table_xinfo(?, ?) WHERE hidden <> 1"
 )
 _UNIQUE_INDEXES = """SELECT 1 FROM pragma_index_list(?, 'main') WHERE "unique" LIMIT 1"""
+_INDEX_COLUMNS = """
+SELECT i.name, c.name, c.coll FROM pragma_index_list(?, 'main') AS i, pragma_index_xinfo(i.name, 'main') AS c
+WHERE i."unique" AND NOT i.partial AND c.key
+"""
 _FOREIGN_KEYS = """
 SELECT f.id, f."table", f."from",
     coalesce(f."to", (SELECT name FROM pragma_table_info(f."table") WHERE pk = f.seq + 1), '')
@@ -55,6 +60,8 @@ class Sqlite(Database):
     def __init__(self, resource: Resource[SqlOptions], read_only: bool) -> None:
         self._connection = Connection(resource, read_only)
         self._cursor: sqlite3.Cursor | None = None
+        self._relations: dict[str, tuple[str, bool]] = {}
+        """By table: its bare name, and whether it is a view."""
         self._deferred_keys: dict[str, list[tuple[str, dict[str, str]]]] = {}
         """By table: each foreign key's parent, and the parent's column for each of the table's own."""
 
@@ -93,6 +100,7 @@ class Sqlite(Database):
             return None
         bare, view, defers = found[0]
         sql = f"main.{quote(bare)}"
+        self._relations[sql] = bare, bool(view)
         keys: dict[int, tuple[str, dict[str, str]]] = {}
         for number, parent, own, theirs in self.execute(_FOREIGN_KEYS, [bare]) if defers else ():
             keys.setdefault(number, (parent, {}))[1][own] = theirs
@@ -162,6 +170,10 @@ class Sqlite(Database):
         return TableLock(self._connection, table)
 
     def check_writable(self, table: Table, upsert: Sequence[str]) -> None:
+        if table.generates(upsert):
+            if not self._collations(table, upsert):
+                raise bad_upsert_key(table, upsert)
+            return
         values = f"VALUES ({', '.join('NULL' for _ in upsert)})"
         try:
             self.execute("EXPLAIN " + insert_statement(table, upsert, values, upsert))
@@ -173,9 +185,9 @@ class Sqlite(Database):
     def write(self, table: Table, batches: Sequence[Batch], upsert: Sequence[str]) -> None:
         self.execute("SAVEPOINT syncpoint_write")
         try:
-            for columns, rows in batches:
-                sql = insert_statement(table, columns, f"VALUES ({', '.join('?' for _ in columns)})", upsert)
-                self._connection.execute_many(sql, [tuple(map(row.get, columns)) for row in rows])
+            for batch in batches:
+                if self._write_batch(table, batch, upsert) < len(batch.rows):
+                    self.account_for(table, batch, upsert)
             self._check_deferred_keys(table, batches)
         except BadData as error:
             if not self.intact:
@@ -219,6 +231,45 @@ class Sqlite(Database):
 
     def outbound(self) -> SqliteDialect:
         return SqliteDialect(self, self._connection.path)
+
+    def _write_batch(self, table: Table, batch: Batch, upsert: Sequence[str]) -> int:
+        """Returns how many of the rows were written."""
+        columns, driver = batch.columns, self._connection.driver
+        rows = [tuple(map(row.get, columns)) for row in batch.rows]
+        insert = insert_statement(table, columns, f"VALUES ({', '.join('?' for _ in columns)})", upsert)
+        written = 0
+        if self._relations[table.sql][1]:
+            # A view counts no rows, so a row is written if its trigger changed anything.
+            with self._connection.call():
+                for row in rows:
+                    before = driver.total_changes
+                    driver.execute(insert, row)
+                    written += driver.total_changes > before
+            return written
+        if not updates_first(table, columns, upsert):
+            return self._connection.execute_many(insert, rows)
+        given = {name: f"{quote(name)} = ?{n}" for n, name in enumerate(columns, 1)}
+        collations = self._collations(table, upsert)
+        match = " AND ".join(f"{given[n]} COLLATE {quote(collations.get(n, 'BINARY'))}" for n in upsert)
+        changes = ", ".join(given[name] for name in columns if name not in upsert)
+        update = f"UPDATE {table.sql} SET {changes} WHERE {match}"
+        select = f"SELECT 1 FROM {table.sql} WHERE {match}"
+        may_insert = not table.generates(upsert)
+        with self._connection.call():
+            run = driver.cursor().execute
+            for row in rows:
+                if run(update, row).rowcount if changes else run(select, row).fetchall():
+                    written += 1
+                elif may_insert:
+                    written += run(insert, row).rowcount
+        return written
+
+    def _collations(self, table: Table, key: Sequence[str]) -> dict[str, str]:
+        """By column, for the unique index on this key. An INTEGER PRIMARY KEY has no index."""
+        indexes: dict[str, dict[str, str]] = {}
+        for index, column, collation in self.execute(_INDEX_COLUMNS, [self._relations[table.sql][0]]):
+            indexes.setdefault(index, {})[column] = collation
+        return next((found for found in indexes.values() if found.keys() == set(key)), {})
 
     def _check_deferred_keys(self, table: Table, batches: Sequence[Batch]) -> None:
         """SQLite checks these only at the commit, where it names no row, or by reading the whole table."""

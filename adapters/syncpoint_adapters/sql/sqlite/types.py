@@ -114,6 +114,8 @@ def _numeric(value: Any) -> int | float:
 
 
 def _moment(kind: type[date] | type[time], value: Any) -> str:
+    if kind is time and value in ("24:00", "24:00:00"):
+        return str(value)
     moment = exact.moment(kind, value)
     return value if isinstance(value, str) and not NUMBER.fullmatch(value) else str(moment.isoformat())
 
