@@ -1,7 +1,7 @@
 """What a dialect provides. Everything outside `postgres` and `sqlite` is written against this."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -50,6 +50,8 @@ class Table:
     """A constraint may refuse a row that is written twice. A view hides its constraints, so it counts."""
     unique_keys: Sequence[Sequence[str]] = ()
     """Those that `Database.matching` must be told of to use their indexes."""
+    referrers: Sequence[str] = ()
+    """The `sql` of the tables whose foreign keys can keep a row from being deleted."""
     redirects: bool = False
     """An insert may store its row by way of another table, and count none."""
 
@@ -90,6 +92,20 @@ class Claim(NamedTuple):
 
 class Claims(ABC):
     """Takes rows from one table. Rows stay claimed until the transaction ends."""
+
+    pins_table = False
+    """After `pin`, nobody can alter the table until the transaction ends."""
+
+    def pin(self) -> None:
+        return
+
+    def fit(self, table: Table, places: Sequence[Any]) -> bool:
+        """Whether these rows were claimed with all that they hold in the table as it is now."""
+        return False
+
+    @abstractmethod
+    def obstacle(self, places: Sequence[Any], exempt: Container[str]) -> str | None:
+        """Why a foreign key forbids deleting these claimed rows. Those of the `exempt` tables may yet go."""
 
     @abstractmethod
     def after(self, key: tuple[Any, ...] | None, count: int) -> list[Claim]:
@@ -154,6 +170,10 @@ class Database(ABC):
     @abstractmethod
     def table(self, name: str) -> Table | None:
         """The user's table or view of this name. The database's own do not count."""
+
+    @abstractmethod
+    def stamp(self, name: str) -> object:
+        """A cheap value that changes whenever the columns of this table do."""
 
     @abstractmethod
     def query(self, label: str, text: str) -> Table:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from syncpoint.adapter import AdapterError, Message, Source
-from syncpoint_adapters.sql.database import Database, Row, Table
+from syncpoint_adapters.sql.database import Column, Database, Row, Table
 from syncpoint_adapters.sql.exact import Unfit
 from syncpoint_adapters.sql.names import no_such_column
 from syncpoint_adapters.sql.rows import Pages, to_message
@@ -18,8 +18,8 @@ class Reader(Source):
         self._database = database
         self._describe = describe
         self._table = describe()
-        if lookup_by is not None and lookup_by not in self._table.columns:
-            raise AdapterError(no_such_column(self._table.label, lookup_by, self._table.columns))
+        if lookup_by is not None:
+            self._lookup_column(lookup_by)
         self._lookup_by = lookup_by
         self._next_rows: Callable[[int], list[Row]] | None = None
         self._pages = Pages()
@@ -32,7 +32,9 @@ class Reader(Source):
     def lookup(self, keys: Sequence[Any]) -> Mapping[Any, Sequence[Message]]:
         if self._lookup_by is None:
             return super().lookup(keys)
-        column = self._table.columns[self._lookup_by]
+        if self._table.query is None:
+            self._table = self._describe()
+        column = self._lookup_column(self._lookup_by)
         fitted = {}
         for key in keys:
             if type(key) in column.key_types:
@@ -49,6 +51,11 @@ class Reader(Source):
         if self._next_rows and not self._ended:
             self._database.end_stream()
         self._next_rows, self._pages, self._count, self._ended = None, Pages(), 0, False
+
+    def _lookup_column(self, name: str) -> Column:
+        if name not in self._table.columns:
+            raise AdapterError(no_such_column(self._table.label, name, self._table.columns))
+        return self._table.columns[name]
 
     def _read(self, count: int) -> list[Message]:
         if self._ended:

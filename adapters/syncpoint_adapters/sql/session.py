@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
+from graphlib import CycleError, TopologicalSorter
 
 from syncpoint.adapter import AdapterError, MarkerLog, Session, Source, SourceCard, Target, TargetCard
 from syncpoint_adapters.sql.catalog import Catalog
@@ -49,7 +50,7 @@ class SqlSession(Session):
             # A transaction's locks do not keep out its own cards, so those of one table share a queue.
             table = describe().sql
             if table not in self._queues:
-                self._queues[table] = TableQueue(self._database, self._transaction, describe)
+                self._queues[table] = TableQueue(self._database, self._transaction, describe, self._queues)
             return self._queues[table]
         database = self._connect(True)
         self._connections.append(database)
@@ -84,6 +85,9 @@ class SqlSession(Session):
     def prepare(self) -> None:
         # A connection that is found dead here fails for certain; found dead by COMMIT, it leaves doubt.
         self._transaction.verify()
+        with self._transaction.step():
+            for queue in self._queues.values():
+                queue.check_columns()
 
     def commit(self) -> None:
         if self._outbound:
@@ -91,7 +95,7 @@ class SqlSession(Session):
         with self._transaction.step():
             for log in self._logs:
                 log.flush()
-            warnings = [queue.delete_consumed() for queue in self._queues.values()]
+            warnings = [queue.delete_consumed() for queue in self._children_first()]
             self._transaction.commit()
         for warning in filter(None, warnings):
             self._warn("changed-while-held", warning)
@@ -117,6 +121,14 @@ class SqlSession(Session):
     def take_warnings(self) -> list[tuple[str, str]]:
         warnings, self._warnings = self._warnings, []
         return warnings
+
+    def _children_first(self) -> list[TableQueue]:
+        """So that no foreign key between the queues forbids a deletion."""
+        graph = {table: set(queue.referrers) - {table} for table, queue in self._queues.items()}
+        try:
+            return [self._queues[name] for name in TopologicalSorter(graph).static_order() if name in graph]
+        except CycleError:
+            return list(self._queues.values())
 
     def _warn(self, code: str, text: str) -> None:
         self._warnings.append((code, text))

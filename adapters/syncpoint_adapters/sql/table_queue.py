@@ -7,7 +7,7 @@ the queue calls itself empty, it sweeps the keys that it has passed.
 
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from hashlib import blake2b
 from typing import Any
 
@@ -23,8 +23,14 @@ _REST_PER_SWEEP = 10
 
 class TableQueue(Source):
     def __init__(
-        self, database: Database, transaction: SqlTransaction, describe: Callable[[], Table]
+        self,
+        database: Database,
+        transaction: SqlTransaction,
+        describe: Callable[[], Table],
+        queues: Container[str],
     ) -> None:
+        """`queues` are the tables that the session consumes."""
+        self._queues = queues
         self._database = database
         self._transaction = transaction
         self._describe = describe
@@ -42,9 +48,6 @@ class TableQueue(Source):
         end = time.monotonic() + wait
         pause = _FIRST_PAUSE
         with self._transaction.step():
-            if not self._claimed and (table := self._describe()) is not self._table:
-                self._table = table
-                self._claims = self._open_claims()
             messages = self._take(limit, room)
             seen = None
             while not messages:
@@ -70,6 +73,19 @@ class TableQueue(Source):
 
     def verify(self) -> None:
         self._transaction.verify()
+        with self._transaction.step():
+            self.check_columns()
+
+    def check_columns(self, places: Sequence[Any] | None = None) -> None:
+        """No row may be deleted with values that its message lacked."""
+        if self._claims.pins_table or not self._claimed or (table := self._describe()) is self._table:
+            return
+        if not self._claims.fit(table, self._consumed if places is None else places):
+            raise Unavailable(f"{table.label} was altered while its rows were held. They will be read again.")
+
+    @property
+    def referrers(self) -> Sequence[str]:
+        return self._table.referrers
 
     def narrow(self, messages: Sequence[Message]) -> None:
         self._consumed = [message.receipt[0] for message in messages]
@@ -88,6 +104,7 @@ class TableQueue(Source):
         if not self._consumed:
             return None
         self._transaction.begin()
+        self.check_columns()
         if changed := len(self._consumed) - self._claims.delete(self._consumed):
             return (
                 f"{changed} of the rows fetched from {self._table.label} were changed or removed meanwhile. "
@@ -117,6 +134,12 @@ class TableQueue(Source):
         return messages
 
     def _claim(self, count: int) -> list[Message]:
+        if not self._claimed:
+            self._claims.pin()
+            if (table := self._describe()) is not self._table:
+                self._claims.release()
+                self._table = table
+                self._claims = self._open_claims()
         while self._passed_over:
             places = [self._passed_over.popleft() for _ in range(min(count, len(self._passed_over)))]
             if messages := self._hold(self._claims.at(places)):
@@ -137,6 +160,14 @@ class TableQueue(Source):
                 )
         if messages:
             self._transaction.used = True
+            # Now, because what a map sends on the way to its commit cannot always be taken back.
+            places = [message.receipt[0] for message in messages]
+            self.check_columns(places)
+            if self.referrers and (reason := self._claims.obstacle(places, self._queues)):
+                raise AdapterError(
+                    f"a row of {self._table.label} cannot be deleted, so it is not taken. {reason} "
+                    "Delete the rows that refer to it, or declare their foreign key ON DELETE CASCADE."
+                )
         return messages
 
     def _sweep(self, activity: object) -> None:

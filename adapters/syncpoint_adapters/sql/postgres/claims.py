@@ -1,14 +1,16 @@
 """Claiming rows with row locks. A row's place is its partition and ctid, which any change to it moves."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import Any
 
 from syncpoint.adapter import AdapterError
-from syncpoint_adapters.sql.database import Claim, Claims, Database, Table
+from syncpoint_adapters.sql.database import BadData, Claim, Claims, Database, Table
 from syncpoint_adapters.sql.names import quote
 
 
 class RowLocks(Claims):
+    pins_table = True
+
     def __init__(
         self, database: Database, table: Table, casts: Sequence[str], begin: Callable[[], None]
     ) -> None:
@@ -24,6 +26,24 @@ class RowLocks(Claims):
         # Privileges are checked now, not after outputs elsewhere have committed.
         self._execute(f"EXPLAIN {self._select} FOR UPDATE")
         self._execute(f"EXPLAIN DELETE FROM {table.sql}")
+
+    def pin(self) -> None:
+        self._begin()
+        self._execute(f"LOCK TABLE {self._table.sql} IN ROW SHARE MODE")
+
+    def obstacle(self, places: Sequence[Any], exempt: Container[str]) -> str | None:
+        if any(referrer in exempt for referrer in self._table.referrers):
+            return None
+        # A trial needs no privilege on the other tables. The rows' locks keep new references out.
+        self._execute("SAVEPOINT syncpoint_trial")
+        reason = None
+        try:
+            self.delete(places)
+            self._execute("SET CONSTRAINTS ALL IMMEDIATE")
+        except BadData as error:
+            reason = str(error)
+        self._execute("ROLLBACK TO syncpoint_trial; RELEASE syncpoint_trial")
+        return reason
 
     def after(self, key: tuple[Any, ...] | None, count: int) -> list[Claim]:
         self._begin()

@@ -6,6 +6,7 @@ import os
 import ssl
 import time
 from collections.abc import Generator, Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -105,9 +106,7 @@ def connect(resource: Resource[SqlOptions], read_only: bool) -> TimedConnection:
     deadline = resource.options.deadline
     parameters = _parameters(resource)
     try:
-        connection = TimedConnection.connect(
-            autocommit=True, prepare_threshold=None, cursor_factory=psycopg.RawCursor, **parameters
-        )
+        connection = _open_primary(parameters)
     except psycopg.Error as error:
         raise _connect_failure(error) from None
     connection.deadline = deadline
@@ -145,6 +144,23 @@ def blame_by_code(code: str, parts: Iterable[str | None], read_only: bool) -> Ad
     if code in _CARD_FAULTS or code[:2] in _CARD_FAULTS:
         return AdapterError(text)
     return MissingParent(text) if code == "23503" else BadData(text)
+
+
+def _open_primary(parameters: dict[str, Any]) -> TimedConnection:
+    """Of several hosts or addresses, libpq would take the first that answers, though it is a standby."""
+    open_one = partial(
+        TimedConnection.connect, autocommit=True, prepare_threshold=None, cursor_factory=psycopg.RawCursor
+    )
+    if not (
+        parameters.keys() & {"target_session_attrs", "service"} or os.environ.get("PGTARGETSESSIONATTRS")
+    ):
+        try:
+            return open_one(**parameters, target_session_attrs="primary")
+        except psycopg.OperationalError as error:
+            # With no primary, a map that only reads can still run.
+            if "hot standby mode" not in str(error):
+                raise
+    return open_one(**parameters)
 
 
 def _parameters(resource: Resource[SqlOptions]) -> dict[str, Any]:

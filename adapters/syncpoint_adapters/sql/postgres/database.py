@@ -46,6 +46,19 @@ FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 WHERE c.oid = to_regclass($1) AND c.relkind IN ('r', 'p', 'v', 'm', 'f')
     AND n.nspname NOT IN ('pg_catalog', 'information_schema')
 """
+_STAMP = "SELECT attrelid, xmin::text FROM pg_attribute WHERE attrelid = to_regclass($1) AND attnum > 0"
+# A deletion cascades, so a key that points at a table further down can forbid it too.
+_REFERRERS = """
+WITH RECURSIVE link (id, action) AS (
+    SELECT $1::oid, 'c'::"char"
+    UNION
+    SELECT conrelid, confdeltype FROM link JOIN pg_constraint ON confrelid = id
+    WHERE action = 'c' AND contype = 'f' AND (conparentid = 0 OR confrelid = $1::oid)
+)
+SELECT DISTINCT format('%I.%I', nspname, relname)
+FROM link JOIN pg_class c ON c.oid = id JOIN pg_namespace n ON n.oid = relnamespace
+WHERE action <> 'c' ORDER BY 1
+"""
 _ATTRIBUTES = """
 SELECT attnum, attname, atttypid, atttypmod, atthasdef OR attidentity <> '' OR typtype = 'd',
     attgenerated <> '' OR attidentity = 'a'
@@ -177,8 +190,12 @@ class Postgres(Database):
             [columns[number].name for number in key or ()],
             refuses_repeats=bool(indexes) or not plain,
             unique_keys=[[columns[n].name for n in numbers] for numbers, is_usable in indexes if is_usable],
+            referrers=[referrer for (referrer,) in self.execute(_REFERRERS, [oid])],
             redirects=redirects,
         )
+
+    def stamp(self, name: str) -> object:
+        return self.execute(_STAMP, [".".join(map(quote, split_name(name)))])
 
     def query(self, label: str, text: str) -> Table:
         text = text.rstrip("; \t\r\n")

@@ -4,7 +4,7 @@ A lock on a file beside the database lets one session at a time hold rows of a t
 process. Others can still change a held row, so a row's place is its key with all that it held.
 """
 
-from collections.abc import Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
 from syncpoint.adapter import AdapterError
@@ -17,7 +17,10 @@ from syncpoint_adapters.sql.sqlite.types import read_rows
 
 
 class TableLock(Claims):
-    def __init__(self, connection: Connection, table: Table) -> None:
+    def __init__(
+        self, connection: Connection, table: Table, references: Sequence[tuple[str, Mapping[str, str]]]
+    ) -> None:
+        self._references = references
         self._connection = connection
         self._table = table
         self._lock = FileLock(connection.path, table.sql)
@@ -26,6 +29,25 @@ class TableLock(Claims):
         self._bound = ", ".join("?" for _ in table.key)
         self._select = f"SELECT {table.selection} FROM {table.sql} AS t"
         self._is_key = f"WHERE ({self._key}) = ({self._bound})"
+
+    def fit(self, table: Table, places: Sequence[Any]) -> bool:
+        if not self._table.columns.keys() <= table.columns.keys() or table.key != self._table.key:
+            return False
+        added = [f"t.{quote(name)} IS NOT NULL" for name in table.columns if name not in self._table.columns]
+        sql = f"SELECT 1 FROM {table.sql} AS t {self._is_key} AND ({' OR '.join(added) or 'false'})"
+        return not self._connection.select_each(sql, [key for key, _ in places])
+
+    def obstacle(self, places: Sequence[Any], exempt: Container[str]) -> str | None:
+        # A trial deletion would take the write lock.
+        for referrer, columns in self._references:
+            if referrer not in exempt:
+                match = " AND ".join(f"t.{quote(own)} = r.{quote(theirs)}" for theirs, own in columns.items())
+                rows = f"{self._table.sql} AS t JOIN {referrer} AS r ON {match} {self._is_key}"
+                sql = f"SELECT {self._key} FROM {rows} LIMIT 1"
+                if found := self._connection.select_each(sql, [key for key, _ in places]):
+                    key = ", ".join(map(str, found[0]))
+                    return f"The row with the key ({key}) is still referenced from {referrer}."
+        return None
 
     def after(self, key: tuple[Any, ...] | None, count: int) -> list[Claim]:
         if not self._lock.acquire():
