@@ -8,7 +8,7 @@ from syncpoint_adapters.sql.database import Row, Table
 from syncpoint_adapters.sql.outbound.subscription import Subscription, Watch
 
 TriggerState = Literal["current", "outdated", "missing"]
-"""Outdated triggers log every change, but not every column of a deleted row."""
+"""Outdated triggers still log, but were made for other columns or by an earlier version."""
 
 WHOLE, OWNERS, KEY = slice(None), slice(2), slice(2, None)
 """Parts of a locator. The owners are the company and the party."""
@@ -56,6 +56,14 @@ class Dialect(ABC):
 
     @abstractmethod
     def trigger_state(self, subscription: Subscription, watches: Sequence[Watch]) -> TriggerState: ...
+
+    def locates_alike(self, subscription: Subscription, watch: Watch) -> bool:
+        """Whether the installed triggers locate rows by this watch's columns, under whatever names."""
+        return False
+
+    def complete(self, subscription: Subscription, locator: str, last_values: str) -> str:
+        """The last values, with those of the locator's columns that have been renamed since."""
+        return last_values
 
     def order_log(self, map_name: str) -> None:
         """Called in the transaction that is about to read the log."""

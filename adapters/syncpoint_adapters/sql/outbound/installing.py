@@ -6,8 +6,10 @@ from contextlib import suppress
 from syncpoint.adapter import AdapterError
 from syncpoint_adapters.sql.database import BadData
 from syncpoint_adapters.sql.outbound.store import Store
-from syncpoint_adapters.sql.outbound.subscription import LOCATING, Watch
+from syncpoint_adapters.sql.outbound.subscription import LOCATING, Subscription, Watch
 from syncpoint_adapters.sql.outbound.tables import BUNDLES, ENTRIES, LOG, MAPS, PROCESSED, VERSION
+
+_GUARD = "-- This fails, on purpose, if a change has been logged since this script was made.\n"
 
 
 def is_current(store: Store) -> bool:
@@ -23,7 +25,8 @@ def installation(store: Store, force: bool) -> list[str]:
     _check_tables(store, watches)
     statements = [] if dialect.has_tables() else dialect.create_tables()
     statements += dialect.drop_triggers(wanted)
-    if changed := [name for name in (wanted.differences(installed) if installed else ()) if name in LOCATING]:
+    changed = [name for name in (wanted.differences(installed) if installed else ()) if name in LOCATING]
+    if installed and changed and not _only_renamed(store, installed, watches[0]):
         way_out = "Put the old setting back and process them first, or give the new map another name"
         statements += _emptying(store, force, f'they were logged under another "{changed[0]}". {way_out}')
     values = f"{dialect.literal(store.map)}, {VERSION}, {dialect.literal(json.dumps(wanted.definition))}"
@@ -55,7 +58,12 @@ def apply(store: Store, statements: list[str]) -> None:
         database.lock("\0outbound")
         database.lock(f"\0outbound {store.map}")
         for statement in statements:
-            database.execute(statement)
+            try:
+                database.execute(statement)
+            except BadData as error:
+                if statement.startswith(_GUARD):
+                    raise
+                raise AdapterError(str(error)) from None
         database.commit()
     except AdapterError as error:
         with suppress(AdapterError):
@@ -67,6 +75,16 @@ def apply(store: Store, statements: list[str]) -> None:
         if type(error) is AdapterError:
             raise AdapterError(f"{error} With --print, an administrator can run the SQL.") from None
         raise
+
+
+def _only_renamed(store: Store, installed: Subscription, watch: Watch) -> bool:
+    """Then what has been logged keeps its meaning."""
+    former = set(installed.locator) - set(watch.locator)
+    return (
+        installed.table == store.subscription.table
+        and former.isdisjoint(watch.table.columns)
+        and store.dialect.locates_alike(store.subscription, watch)
+    )
 
 
 def _rows(store: Store, table: str) -> str:
@@ -83,8 +101,7 @@ def _emptying(store: Store, force: bool, why_not: str) -> list[str]:
     if store.database.execute(f"SELECT {unsent}")[0][0]:
         raise AdapterError(f"some changes have not been sent, and {why_not}. To drop them, add --force.")
     guard = (
-        "-- This fails, on purpose, if a change has been logged since this script was made.\n"
-        f"UPDATE {store.dialect.schema}{MAPS} SET definition = NULL\n"
+        f"{_GUARD}UPDATE {store.dialect.schema}{MAPS} SET definition = NULL\n"
         f"WHERE map = {store.dialect.literal(store.map)} AND ({unsent})"
     )
     return [guard, *deletions]

@@ -1,18 +1,20 @@
 """The outbound queue on PostgreSQL."""
 
+import re
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 
 from syncpoint.adapter import AdapterError
 from syncpoint_adapters.sql import exact
-from syncpoint_adapters.sql.database import Row, Table
+from syncpoint_adapters.sql.database import BadData, Row, Table
 from syncpoint_adapters.sql.names import OUTBOUND_TABLES, quote
+from syncpoint_adapters.sql.outbound import postgres_triggers as triggers
 from syncpoint_adapters.sql.outbound.dialect import WHOLE, Dialect, TriggerState
 from syncpoint_adapters.sql.outbound.subscription import Subscription, Watch, digest
-from syncpoint_adapters.sql.outbound.tables import CHILD, LOG, MAPS, creation
+from syncpoint_adapters.sql.outbound.tables import LOG, MAPS, creation
 
 if TYPE_CHECKING:
     from syncpoint_adapters.sql.postgres.database import Postgres
@@ -46,7 +48,26 @@ _FUNCTIONS = """
 SELECT format('%s.%I', pronamespace::regnamespace, proname) FROM pg_proc
 WHERE pronamespace = $1::regnamespace AND proname BETWEEN $2::name AND ($2 || 'z')::name
 """
-_TRIGGERS = "SELECT tgname::text FROM pg_trigger WHERE tgrelid = $1::regclass AND tgenabled IN ('O', 'A')"
+_FAMILY = """
+WITH RECURSIVE family (id) AS (
+    SELECT $1::regclass::oid UNION SELECT inhrelid FROM pg_inherits JOIN family ON inhparent = id
+)
+SELECT format('%s.%I', relnamespace::regnamespace, relname), relkind = 'p', relowner::regrole::text,
+    ARRAY(SELECT tgname::text FROM pg_trigger WHERE tgrelid = id AND tgenabled IN ('O', 'A'))
+FROM family JOIN pg_class c ON c.oid = id WHERE relkind IN ('r', 'p') AND relpersistence <> 't'
+ORDER BY id <> $1::regclass::oid, id
+"""
+_NUMBERS = "SELECT attname::text, attnum FROM pg_attribute WHERE attrelid = $1::regclass"
+_BODY = "SELECT prosrc FROM pg_proc WHERE oid = to_regprocedure($1)"
+_FIELDS = msgspec.json.Decoder(dict[str, msgspec.Raw])
+_HSTORE = re.compile(r"(.*\.)?hstore(\[\])?")
+
+
+class _Member(NamedTuple):
+    sql: str
+    partitioned: bool
+    owner: str
+    enabled_triggers: list[str]
 
 
 class PostgresDialect(Dialect):
@@ -99,10 +120,13 @@ class PostgresDialect(Dialect):
         return [set(columns) for (columns,) in execute(_UNIQUE_KEYS, [table.sql])]
 
     def create_triggers(self, subscription: Subscription, watches: Sequence[Watch]) -> list[str]:
-        statements = []
+        # Every write will call it, so a server that refuses it must fail now.
+        statements = [f"SELECT {_WAL_POSITION}"]
         for number, watch in enumerate(watches):
             name = self._function(subscription, number)
-            function, body, tag = f"{self.schema}{name}()", self._body(subscription, watch), "$body$"
+            root, *below = self._family(watch)
+            function, tag = f"{self.schema}{name}()", "$body$"
+            body = self._body(subscription, number, watch, root.partitioned)
             while tag in body:
                 tag = tag[:-1] + "_$"
             statements += [
@@ -111,11 +135,16 @@ class PostgresDialect(Dialect):
                 f"SET search_path = pg_catalog, pg_temp SET {' SET '.join(_SPELLING)}\n"
                 f"AS {tag}\n{body}\n{tag}",
                 f"REVOKE ALL ON FUNCTION {function} FROM PUBLIC",
-                *(
-                    f"CREATE TRIGGER {name}_{suffix} {firing}\nEXECUTE FUNCTION {function}"
-                    for suffix, firing in _firings(watch).items()
-                ),
             ]
+            if root.partitioned:
+                # A new partition gets copies of the triggers, in the name of whoever adds it.
+                statements.append(f"GRANT EXECUTE ON FUNCTION {function} TO {root.owner}")
+            for member in [root] if root.partitioned else [root, *below]:
+                call = function if member is root else f"{self.schema}{name}('heir')"
+                statements += [
+                    f"CREATE TRIGGER {name}_{suffix} {firing}\nEXECUTE FUNCTION {call}"
+                    for suffix, firing in triggers.firings(watch, member.sql, root.partitioned).items()
+                ]
         return statements
 
     def drop_triggers(self, subscription: Subscription) -> list[str]:
@@ -123,11 +152,29 @@ class PostgresDialect(Dialect):
         return [f"DROP FUNCTION IF EXISTS {function}() CASCADE" for (function,) in found]
 
     def trigger_state(self, subscription: Subscription, watches: Sequence[Watch]) -> TriggerState:
+        state: TriggerState = "current"
         for number, watch in enumerate(watches):
-            enabled = {name for (name,) in self._database.execute(_TRIGGERS, [watch.table.sql])}
-            if not enabled >= {f"{self._function(subscription, number)}_{end}" for end in _firings(watch)}:
-                return "missing"
-        return "current"
+            name, (root, *below) = self._function(subscription, number), self._family(watch)
+            body = self._body(subscription, number, watch, root.partitioned)
+            current = self._installed_body(subscription, number) == body
+            # An earlier version's function has no trigger for moves.
+            own = list(triggers.firings(watch, root.sql, root.partitioned and current))
+            for member in (root, *below):
+                ends = ["row", "update"] if root.partitioned and member is not root else own
+                if not {f"{name}_{end}" for end in ends} <= set(member.enabled_triggers):
+                    return "missing"
+            if not current:
+                state = "outdated"
+        return state
+
+    def locates_alike(self, subscription: Subscription, watch: Watch) -> bool:
+        return triggers.numbering(watch, self._numbers(watch)) in self._installed_body(subscription, 0)
+
+    def complete(self, subscription: Subscription, locator: str, last_values: str) -> str:
+        fields: dict[str, Any] = _FIELDS.decode(last_values)
+        parts = zip(subscription.locator, self.parts(locator), strict=True)
+        lacking = {name: part for name, part in parts if name and name not in fields}
+        return exact.json(fields | lacking) if lacking else last_values
 
     def order_log(self, map_name: str) -> None:
         # Rows from beyond the WAL's end were restored from another server's dump, so they are the oldest.
@@ -146,7 +193,7 @@ class PostgresDialect(Dialect):
             f"t.{quote(name)} = (k.v ->> {n})::{self._database.cast(table.columns[name])}"
             for n, name in enumerate(subscription.outbound.key)
         )
-        selection = _locator("t", subscription.locator) + (f", {table.selection}" if whole else "")
+        selection = triggers.locator("t", subscription.locator) + (f", {table.selection}" if whole else "")
         found: list[tuple[str, Row] | None] = [None] * len(keys)
         for number, locator, *values in self._database.execute(
             "SELECT k.n, r.* FROM jsonb_array_elements($1::jsonb) WITH ORDINALITY AS k (v, n), "
@@ -157,11 +204,21 @@ class PostgresDialect(Dialect):
         return found
 
     def read_last(self, table: Table, last_values: Sequence[str]) -> list[Row]:
-        found = self._database.execute(
-            f"SELECT k.n, {table.selection} FROM json_array_elements($1::json) WITH ORDINALITY AS k (v, n), "
-            f"json_populate_record(NULL::{table.sql}, k.v) AS t ORDER BY k.n",
-            [f"[{','.join(last_values)}]"],
-        )
+        if hstores := [n for n, c in table.columns.items() if _HSTORE.fullmatch(self._database.cast(c))]:
+            last_values = [
+                exact.json(row | {n: _as_hstore(msgspec.json.decode(row[n])) for n in hstores if n in row})
+                for row in map(_FIELDS.decode, last_values)
+            ]
+        try:
+            found = self._database.execute(
+                f"SELECT k.n, {table.selection} "
+                "FROM json_array_elements($1::json) WITH ORDINALITY AS k (v, n), "
+                f"json_populate_record(NULL::{table.sql}, k.v) AS t ORDER BY k.n",
+                [f"[{','.join(last_values)}]"],
+            )
+        except AdapterError as error:
+            # It reads only these values, and an extension's type may refuse one with any code.
+            raise BadData(str(error)) if type(error) is AdapterError else error from None
         return [dict(zip(table.columns, row[1:], strict=True)) for row in found]
 
     def try_lock(self, subscription: Subscription) -> bool:
@@ -182,56 +239,32 @@ class PostgresDialect(Dialect):
         # Two schemas may each have outbound tables, and watch one table under one map's name.
         return f"{subscription.stem}{digest(self.schema)[:6]}_{number}"
 
-    def _body(self, subscription: Subscription, watch: Watch) -> str:
-        def log(event: str | None, row: str, last: bool = False) -> str:
-            values = f"to_json({row}.*)::text" if last and event != CHILD else "NULL"
-            return (
-                f"INSERT INTO {self.schema}{LOG} (map, event, locator, last_values) "
-                f"SELECT {self.literal(subscription.map)}, '{event}', "
-                f"{_locator(row, watch.locator)}, {values}"
-                if event
-                else "NULL"
-            )
+    def _body(self, subscription: Subscription, number: int, watch: Watch, partitioned: bool) -> str:
+        log, name = self.schema + LOG, self._function(subscription, number)
+        return triggers.body(
+            watch, self._numbers(watch), partitioned, log, name, subscription.map, self.literal
+        )
 
-        every_row = self.literal(log(watch.deleted, "t", last=True) + " FROM ")
-        return f"""BEGIN
-    IF TG_OP = 'INSERT' THEN
-        {log(watch.inserted, "NEW")};
-    ELSIF TG_OP = 'DELETE' THEN
-        {log(watch.deleted, "OLD", last=True)};
-    ELSIF TG_OP = 'TRUNCATE' THEN
-        EXECUTE {every_row} || TG_RELID::regclass::text || ' AS t';
-    ELSIF {_differ(watch.locator)} THEN
-        {log(watch.deleted, "OLD", last=True)};
-        {log(watch.arrived, "NEW")};
-    ELSE
-        {log(watch.updated, "NEW")};
-    END IF;
-    RETURN NULL;
-END"""
+    def _numbers(self, watch: Watch) -> dict[str, int]:
+        return dict(self._database.execute(_NUMBERS, [watch.table.sql]))
+
+    def _installed_body(self, subscription: Subscription, number: int) -> str:
+        found = self._database.execute(_BODY, [f"{self.schema}{self._function(subscription, number)}()"])
+        return str(found[0][0]).strip() if found else ""
+
+    def _family(self, watch: Watch) -> list[_Member]:
+        """The table, and then its partitions or heirs."""
+        return list(map(_Member._make, self._database.execute(_FAMILY, [watch.table.sql])))
 
 
-def _firings(watch: Watch) -> dict[str, str]:
-    table = watch.table.sql
-    update = f"AFTER UPDATE ON {table} FOR EACH ROW"
-    if watch.columns or not watch.updated:
-        update += f"\nWHEN ({_differ([*watch.locator, *(watch.columns or ())])})"
-    return {
-        "row": f"AFTER {'INSERT OR ' if watch.inserted else ''}DELETE ON {table} FOR EACH ROW",
-        "update": update,
-        "truncate": f"BEFORE TRUNCATE ON {table}",
-    }
+def _as_hstore(value: Any) -> Any:
+    """From the JSON that the type casts itself to, which its own input does not take."""
+    if isinstance(value, list):
+        return list(map(_as_hstore, value))
+    if not isinstance(value, dict):
+        return value
 
+    def quoted(text: str | None) -> str:
+        return "NULL" if text is None else '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'
 
-def _texts(row: str, columns: Sequence[str | None]) -> str:
-    return "ARRAY[" + ", ".join(f'{row}.{quote(c)}::text COLLATE "C"' if c else "NULL" for c in columns) + "]"
-
-
-def _locator(row: str, columns: Sequence[str | None]) -> str:
-    return f"array_to_json({_texts(row, columns)})::text"
-
-
-def _differ(columns: Sequence[str | None]) -> str:
-    # As text, because some types, such as json, have no equality.
-    stated = list(filter(None, columns))
-    return f"{_texts('OLD', stated)} <> {_texts('NEW', stated)}"
+    return ", ".join(f"{quoted(key)}=>{quoted(text)}" for key, text in value.items())

@@ -86,7 +86,8 @@ def _last_rows(store: Store, table: Table, records: dict[str, str]) -> dict[str,
         exact.json(list(records.values())),
     )
     stored = dict([*entered, *logged])
-    rows = sifting(partial(store.dialect.read_last, table), list(stored.values()))
+    completed = [store.dialect.complete(store.subscription, *each) for each in stored.items()]
+    rows = sifting(partial(store.dialect.read_last, table), completed)
     return {
         locator: f"its last values cannot be read: {row}" if isinstance(row, BadData) else row
         for locator, row in zip(stored, rows, strict=True)

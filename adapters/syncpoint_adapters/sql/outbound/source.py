@@ -110,11 +110,11 @@ class OutboundSource(Source):
         state = store.dialect.trigger_state(store.subscription, store.watches())
         if state == "missing":
             raise AdapterError(
-                "a trigger has been dropped or disabled, so changes are not being logged. "
-                + store.way_to_install
+                "a trigger is missing or disabled, on the table or on a partition or an heir of it, "
+                "so changes are not being logged. " + store.way_to_install
             )
         if state == "outdated":
-            text = "The table's columns have changed, and deleted rows will lack the new ones."
+            text = "The triggers were made for other columns of the table, or by an earlier version."
             self._warn("outdated-triggers", f"{text} {store.way_to_install}")
         self._checked_at = time.monotonic()
 

@@ -1,0 +1,122 @@
+"""The text of PostgreSQL's triggers.
+
+They must outlive any ALTER TABLE. So no trigger names a column, which would block a change of its type, and
+the function finds a column by its number once its name fails.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from syncpoint_adapters.sql.names import quote
+from syncpoint_adapters.sql.outbound.subscription import Watch
+from syncpoint_adapters.sql.outbound.tables import CHILD
+
+
+def firings(watch: Watch, table: str, partitioned: bool) -> dict[str, str]:
+    """By the end of each trigger's name."""
+    found = {
+        "row": f"AFTER {'INSERT OR ' if watch.inserted else ''}DELETE ON {table} FOR EACH ROW",
+        "update": f"AFTER UPDATE ON {table} FOR EACH ROW",
+        "truncate": f"BEFORE TRUNCATE ON {table}",
+    }
+    if partitioned and watch.updated and not watch.inserted:
+        # To row triggers, an update that moves a row to another partition is a deletion and an insert.
+        found["move"] = f"AFTER UPDATE ON {table} REFERENCING OLD TABLE AS old_rows NEW TABLE AS new_rows"
+    return found
+
+
+def locator(row: str, columns: Sequence[str | None]) -> str:
+    return f"array_to_json({_texts(row, columns)})::text"
+
+
+def numbering(watch: Watch, numbers: Mapping[str, int]) -> str:
+    """The line of the function that says which columns make its locator, whatever their names."""
+    return f"key_sql := ({_texts_by_number(watch.locator, numbers)});"
+
+
+def body(
+    watch: Watch,
+    numbers: Mapping[str, int],
+    partitioned: bool,
+    log: str,
+    name: str,
+    map_name: str,
+    literal: Callable[[str], str],
+) -> str:
+    """`log` is the log's table, and `name` the function's."""
+
+    def insert(event: str) -> str:
+        return f"INSERT INTO {log} (map, event, locator, last_values) SELECT {literal(map_name)}, '{event}', "
+
+    def last(row: str) -> str:
+        return "NULL" if watch.deleted == CHILD else f"to_json({row}.*)::text"
+
+    def log_row(event: str | None, key: str = "new_key", values: str = "NULL") -> str:
+        return f"{insert(event)}array_to_json({key})::text, {values}" if event else "NULL"
+
+    # As text, because some types, such as json, have no equality.
+    changed = f"{_texts('OLD', watch.columns)} <> {_texts('NEW', watch.columns)}" if watch.columns else "true"
+    watched = f"({_texts_by_number(watch.columns, numbers)})" if watch.columns else "'(t.*)::text'"
+    deletion = log_row(watch.deleted, "old_key", last("OLD"))
+    # An heir's triggers have an argument, and a partition's have a parent.
+    return f"""DECLARE
+    old_key text[] COLLATE "C"; new_key text[] COLLATE "C"; changed boolean;
+    by_number boolean := TG_LEVEL = 'STATEMENT'; watched oid; key_sql text; values_sql text;
+BEGIN
+    IF NOT by_number THEN
+        BEGIN
+            IF TG_OP <> 'INSERT' THEN old_key := {_texts("OLD", watch.locator)}; END IF;
+            IF TG_OP <> 'DELETE' THEN new_key := {_texts("NEW", watch.locator)}; END IF;
+            IF TG_OP = 'UPDATE' THEN changed := {changed}; END IF;
+        EXCEPTION WHEN undefined_column OR datatype_mismatch THEN
+            by_number := true;
+        END;
+    END IF;
+    IF by_number THEN
+        SELECT tgrelid INTO watched FROM pg_trigger
+        WHERE tgname = '{name}_row' AND tgnargs = 0 AND tgparentid = 0;
+        {numbering(watch, numbers)}
+        values_sql := {watched};
+        IF TG_OP = 'TRUNCATE' THEN
+            EXECUTE {literal(insert(watch.deleted))} || format(
+                'array_to_json(%s)::text, {last("t")} FROM {"" if partitioned else "ONLY "}%s AS t',
+                key_sql, TG_RELID::regclass);
+            RETURN NULL;
+        ELSIF TG_LEVEL = 'STATEMENT' THEN
+            EXECUTE {literal(insert("update"))} || format(
+                'array_to_json(k)::text, NULL FROM (SELECT %1$s, %2$s FROM new_rows AS t '
+                'EXCEPT SELECT %1$s, %2$s FROM old_rows AS t) AS moved (k, v)', key_sql, values_sql);
+            RETURN NULL;
+        END IF;
+        EXECUTE format(
+            'SELECT o.k, n.k, {"o.v <> n.v" if watch.columns else "true"} FROM '
+            '(SELECT %1$s, %2$s FROM (SELECT ($1).*) AS t) AS o (k, v), '
+            '(SELECT %1$s, %2$s FROM (SELECT ($2).*) AS t) AS n (k, v)', key_sql, values_sql)
+        INTO old_key, new_key, changed USING OLD, NEW;
+    END IF;
+    IF TG_OP = 'INSERT' THEN
+        {log_row(watch.inserted)};
+    ELSIF TG_OP = 'DELETE' THEN
+        {deletion};
+    ELSIF old_key <> new_key THEN
+        {deletion};
+        {log_row(watch.arrived)};
+    ELSIF changed THEN
+        {log_row(watch.updated)};
+    END IF;
+    RETURN NULL;
+END"""
+
+
+def _texts(row: str, columns: Sequence[str | None]) -> str:
+    return "ARRAY[" + ", ".join(f'{row}.{quote(c)}::text COLLATE "C"' if c else "NULL" for c in columns) + "]"
+
+
+def _texts_by_number(columns: Sequence[str | None], numbers: Mapping[str, int]) -> str:
+    """A query for what `_texts` gives for the row t, with the names of today. A dropped column is null."""
+    listed = ", ".join(str(numbers[column]) if column else "0" for column in columns)
+    return (
+        "SELECT 'ARRAY[' || string_agg(coalesce('t.' || quote_ident(attname), 'NULL') "
+        """|| '::text COLLATE "C"', ', ' ORDER BY n) || ']'\n"""
+        f"            FROM unnest(ARRAY[{listed}]) WITH ORDINALITY AS c (number, n)\n"
+        "            LEFT JOIN pg_attribute ON attrelid = watched AND attnum = number AND NOT attisdropped"
+    )

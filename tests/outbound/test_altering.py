@@ -1,0 +1,148 @@
+"""On PostgreSQL, the triggers outlive changes to a table, and see every part of it."""
+
+import psycopg
+import pytest
+
+from syncpoint.adapter import AdapterError
+from tests.workspace import warnings
+
+PARTS = (
+    "CREATE TABLE parts (id int PRIMARY KEY, name text) PARTITION BY RANGE (id); "
+    "CREATE TABLE low PARTITION OF parts FOR VALUES FROM (0) TO (10); "
+    "CREATE TABLE high (name text, id int NOT NULL); "
+    "ALTER TABLE parts ATTACH PARTITION high FOR VALUES FROM (10) TO (20); "
+    "INSERT INTO parts VALUES (1, 'a'), (2, 'b')"
+)
+ON_PARTS = {"from": "db:parts"}
+
+
+def test_renamed_key_breaks_no_write_and_loses_no_change(pg_shop):
+    shop = pg_shop
+    shop.add(1, 2, 3, 4, 5)
+    shop.install(columns=["name"])
+    shop.delete(1)
+    shop.execute("ALTER TABLE customers RENAME id TO number")
+    shop.execute("INSERT INTO customers (number, name) VALUES (6, 'new')")
+    shop.execute("UPDATE customers SET name = 'other' WHERE number = 2")
+    shop.execute("UPDATE customers SET visits = 1 WHERE number = 3")
+    shop.execute("UPDATE customers SET number = 7 WHERE number = 4")
+    shop.execute("DELETE FROM customers WHERE number = 5")
+    assert 'no column "id"' in shop.run().error
+    shop.install(key="number", columns=["name"])
+    assert shop.send() == [
+        ("delete", 1, "c1"),
+        ("insert", 6, "new"),
+        ("update", 2, "other"),
+        ("delete", 4, "c4"),
+        ("insert", 7, "c4"),
+        ("delete", 5, "c5"),
+    ]
+
+
+def test_column_that_replaces_a_dropped_one_is_not_taken_for_it(pg_shop):
+    pg_shop.install(bundle_by="partner")
+    pg_shop.execute("ALTER TABLE customers DROP partner, ADD region text")
+    pg_shop.add(1)
+    with pytest.raises(AdapterError, match="logged under another"):
+        pg_shop.install(bundle_by="region")
+
+
+def test_columns_can_change_type_under_a_connection_that_has_written(pg_shop):
+    pg_shop.install(columns=["name"])
+    pg_shop.add(1, 2)
+    pg_shop.rename(1, "before")
+    pg_shop.send()
+    pg_shop.execute("ALTER TABLE customers ALTER id TYPE bigint, ALTER name TYPE varchar(9)")
+    pg_shop.rename(1, "after")
+    pg_shop.execute("UPDATE customers SET visits = 1")
+    pg_shop.add(3)
+    assert pg_shop.send() == [("update", 1, "after"), ("insert", 3, "c3")]
+
+
+def test_column_renamed_on_partitions_of_another_layout_is_followed(pg_shop):
+    pg_shop.execute(PARTS)
+    pg_shop.install(card=ON_PARTS)
+    pg_shop.execute("ALTER TABLE parts RENAME id TO number; INSERT INTO parts VALUES (11, 'c')")
+    pg_shop.install(card=ON_PARTS, key="number")
+    assert pg_shop.send() == [("insert", 11, "c")]
+
+
+def test_update_that_moves_a_row_to_another_partition_is_an_update(pg_shop):
+    pg_shop.execute(PARTS)
+    pg_shop.install(card=ON_PARTS, events=["update"])
+    pg_shop.execute("UPDATE parts SET id = 11 WHERE id = 1; INSERT INTO parts VALUES (3, 'c')")
+    assert pg_shop.send() == [("update", 11, "a")]
+
+
+def test_triggers_disabled_on_one_partition_are_noticed(pg_shop):
+    pg_shop.execute(PARTS)
+    pg_shop.install(card=ON_PARTS)
+    pg_shop.execute("ALTER TABLE high DISABLE TRIGGER USER")
+    assert "changes are not being logged" in pg_shop.run().error
+    pg_shop.install(card=ON_PARTS)
+    pg_shop.execute("INSERT INTO high VALUES ('c', 12)")
+    assert pg_shop.send() == [("insert", 12, "c")]
+
+
+def test_owner_can_add_a_partition_after_an_administrator_has_installed(pg_shop):
+    role = schema = pg_shop.db.schema
+    pg_shop.execute(f"{PARTS}; CREATE ROLE {role}; GRANT ALL ON SCHEMA {schema} TO {role}")
+    try:
+        pg_shop.execute(f"ALTER TABLE parts OWNER TO {role}")
+        pg_shop.install(card=ON_PARTS)
+        pg_shop.execute(
+            f"SET ROLE {role}; CREATE TABLE rest PARTITION OF parts DEFAULT; "
+            "INSERT INTO parts VALUES (30, 'c'); RESET ROLE"
+        )
+        assert pg_shop.send() == [("insert", 30, "c")]
+    finally:
+        pg_shop.execute(f"DROP OWNED BY {role} CASCADE; DROP ROLE {role}")
+
+
+def test_tables_that_inherit_are_watched(pg_shop):
+    pg_shop.execute("CREATE TABLE firms (vat text) INHERITS (customers)")
+    pg_shop.install()
+    pg_shop.execute("INSERT INTO firms (id, name) VALUES (1, 'a'), (2, 'b')")
+    assert pg_shop.send() == [("insert", 1, "a"), ("insert", 2, "b")]
+    pg_shop.rename(1, "c")
+    assert pg_shop.send() == [("update", 1, "c")]
+    pg_shop.execute("TRUNCATE customers")
+    assert sorted(pg_shop.send()) == [("delete", 1, "c"), ("delete", 2, "b")]
+    pg_shop.execute("CREATE TABLE banks () INHERITS (firms)")
+    assert "changes are not being logged" in pg_shop.run().error
+
+
+def test_deleted_row_keeps_its_hstore_values(pg_shop):
+    pg_shop.execute("CREATE EXTENSION hstore; ALTER TABLE customers ADD one hstore, ADD many hstore[]")
+    pg_shop.install(output={"body": {"one": "=c.row.one", "many": "=c.row.many"}})
+    value = r"""'"a\"\\"=>"1", b=>NULL'::hstore"""
+    pg_shop.execute(f"INSERT INTO customers (id, one, many) VALUES (1, {value}, ARRAY[{value}, NULL])")
+    inserted = pg_shop.send()
+    pg_shop.delete(1)
+    assert pg_shop.send() == inserted != []
+
+
+def test_server_that_refuses_the_wal_position_fails_the_install(pg_shop, monkeypatch):
+    refused = "(pg_create_restore_point(repeat('x', 99)) - '0/0')::bigint"
+    monkeypatch.setattr("syncpoint_adapters.sql.outbound.postgres._WAL_POSITION", refused)
+    with pytest.raises(AdapterError, match="too long for restore point"):
+        pg_shop.install()
+    pg_shop.add(1)
+    with pytest.raises(psycopg.errors.UndefinedTable):
+        pg_shop.execute("SELECT FROM syncpoint_outbound_log")
+
+
+def test_function_of_an_earlier_version_keeps_logging_until_it_is_replaced(pg_shop):
+    pg_shop.install()
+    sql = "SELECT DISTINCT tgfoid::regproc::text FROM pg_trigger WHERE tgrelid = 'customers'::regclass"
+    pg_shop.execute(
+        f"CREATE OR REPLACE FUNCTION {pg_shop.db.column(sql)[0]}() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN "
+        "INSERT INTO syncpoint_outbound_log (map, event, locator) "
+        "SELECT 'export', 'insert', array_to_json(ARRAY[NULL, NULL, NEW.id::text])::text; RETURN NULL; END$$"
+    )
+    pg_shop.add(1)
+    assert "outdated-triggers" in warnings(pg_shop.run())
+    pg_shop.add(2)
+    pg_shop.install()
+    assert "outdated-triggers" not in warnings(pg_shop.run())
+    assert pg_shop.taken() == [("insert", 1, "c1"), ("insert", 2, "c2")]
