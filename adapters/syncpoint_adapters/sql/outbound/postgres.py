@@ -79,6 +79,7 @@ class PostgresDialect(Dialect):
         self._database = database
         self._locked: int | None = None
         database.execute("; ".join(f"SET {setting}" for setting in (*_SPELLING, *_BY_INDEX)))
+        database.require_rights(OUTBOUND_TABLES, ["SELECT", "INSERT", "UPDATE", "DELETE"])
 
     def among(self, parameter: str, kind: str) -> str:
         return f"= ANY(ARRAY(SELECT json_array_elements_text({parameter}::json)::{kind}))"

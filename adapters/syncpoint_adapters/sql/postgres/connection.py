@@ -16,6 +16,9 @@ from psycopg.conninfo import conninfo_to_dict
 from syncpoint.adapter import AdapterError, Cause, Resource, Unavailable
 from syncpoint_adapters.sql.database import BadData, MissingParent
 from syncpoint_adapters.sql.options import SqlOptions
+from syncpoint_adapters.sql.postgres.pooling import shares_sessions
+
+_PROBE_SECONDS = 2
 
 # libpq gives no code for a failed connection, only text. The first match decides.
 _CONNECT_FAILURES: tuple[tuple[tuple[str, ...], Cause, str], ...] = (
@@ -111,7 +114,20 @@ def connect(resource: Resource[SqlOptions], read_only: bool) -> TimedConnection:
         raise _connect_failure(error) from None
     connection.deadline = deadline
     milliseconds = min(math.ceil(deadline * 1000), 2**31 - 1)
+
+    def open_another() -> TimedConnection:
+        other = _open_primary(parameters | {"connect_timeout": _PROBE_SECONDS})
+        other.deadline = min(deadline, _PROBE_SECONDS)
+        return other
+
     try:
+        if shares_sessions(connection, open_another):
+            connection.close()
+            raise AdapterError(
+                "the URL leads to a pooler that shares sessions, as PgBouncer does in transaction mode. "
+                "Syncpoint's settings and locks would reach other programs. "
+                "Connect to PostgreSQL itself, or to a pool in session mode."
+            )
         connection.execute(_SESSION_SETTINGS, [str(milliseconds), "on" if read_only else "off"])
     except psycopg.Error as error:
         connection.close()

@@ -76,6 +76,13 @@ WHERE indrelid = ANY (ARRAY(SELECT relid::oid FROM pg_partition_tree($1::oid)) |
     )
 ORDER BY indisprimary DESC, indexrelid
 """
+_LACKING_RIGHTS = """
+SELECT DISTINCT format('%s.%I', relnamespace::regnamespace, relname), relowner::regrole::text,
+    quote_ident(current_user)
+FROM json_array_elements_text($1::json) AS name JOIN pg_class c ON c.oid = to_regclass(name),
+    json_array_elements_text($2::json) AS wanted
+WHERE NOT has_table_privilege(c.oid, wanted) ORDER BY 1
+"""
 _MAY_READ = """
 SELECT bool_and(has_column_privilege($1::text, name, 'SELECT')) FROM json_array_elements_text($2::json) name
 """
@@ -339,6 +346,16 @@ class Postgres(Database):
                 other.lock("")
                 other.execute(_MARKERS)
                 other.execute("COMMIT")
+        self.require_rights([MARKER_TABLE], ["SELECT", "INSERT", "DELETE"])
+
+    def require_rights(self, tables: Sequence[str], rights: Sequence[str]) -> None:
+        """For our own tables, which another role may have made. Only their owner may decide to share them."""
+        if lacking := self.execute(_LACKING_RIGHTS, [exact.json(tables), exact.json(rights)]):
+            grant = f"GRANT {', '.join(rights)} ON {', '.join(row[0] for row in lacking)} TO {lacking[0][2]}"
+            raise AdapterError(
+                f"permission denied for Syncpoint's tables, which belong to {lacking[0][1]}. "
+                f"As that role, run: {grant};"
+            )
 
     def lock(self, name: str) -> None:
         key = int.from_bytes(blake2b(f"{MARKER_TABLE}:{name}".encode(), digest_size=8).digest(), signed=True)
