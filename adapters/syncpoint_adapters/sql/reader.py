@@ -1,5 +1,6 @@
 """An input that keeps its rows: a table or a query, streamed or looked up by key."""
 
+import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -10,6 +11,8 @@ from syncpoint_adapters.sql.exact import Unfit
 from syncpoint_adapters.sql.names import no_such_column
 from syncpoint_adapters.sql.rows import Pages, to_message
 
+_QUERY_TRUSTED_SECONDS = 1.0
+
 
 class Reader(Source):
     """It has a read-only connection of its own, so its snapshot outlives the session's commits."""
@@ -17,7 +20,7 @@ class Reader(Source):
     def __init__(self, database: Database, describe: Callable[[], Table], lookup_by: str | None) -> None:
         self._database = database
         self._describe = describe
-        self._table = describe()
+        self._table, self._described_at = describe(), time.monotonic()
         if lookup_by is not None:
             self._lookup_column(lookup_by)
         self._lookup_by = lookup_by
@@ -32,8 +35,9 @@ class Reader(Source):
     def lookup(self, keys: Sequence[Any]) -> Mapping[Any, Sequence[Message]]:
         if self._lookup_by is None:
             return super().lookup(keys)
-        if self._table.query is None:
-            self._table = self._describe()
+        # A query has no stamp, and is dearer to describe.
+        if self._table.query is None or time.monotonic() > self._described_at + _QUERY_TRUSTED_SECONDS:
+            self._table, self._described_at = self._describe(), time.monotonic()
         column = self._lookup_column(self._lookup_by)
         fitted = {}
         for key in keys:

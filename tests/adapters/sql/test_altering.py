@@ -6,6 +6,7 @@ import pytest
 
 from syncpoint.adapter import AdapterError, Refused, Unavailable
 from tests.adapters.sql.databases import ROOM, ids, messages, source_card, target_card
+from tests.servers.process import wait_until
 
 
 @pytest.mark.parametrize(
@@ -62,6 +63,13 @@ def test_lookup_sees_a_new_column(db):
     source = db.reader("t", lookup_by="id")
     db.execute("ALTER TABLE t ADD COLUMN extra text DEFAULT 'new'")
     assert source.lookup([1])[1][0].value["extra"] == "new"
+
+
+def test_lookup_in_a_query_comes_to_see_a_new_column(db):
+    db.numbered("t", 1)
+    source = db.reader("q", query="SELECT * FROM t", lookup_by="id")
+    db.execute("ALTER TABLE t ADD COLUMN extra text DEFAULT 'new'")
+    assert wait_until(lambda: source.lookup([1])[1][0].value.get("extra"), "the new column") == "new"
 
 
 def test_column_that_has_just_become_narrower_rounds_nothing(pg):

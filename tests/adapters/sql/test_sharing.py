@@ -9,7 +9,7 @@ from syncpoint.adapter import AdapterError
 PROCESS = "syncpoint_adapters.sql.postgres.pooling._process"
 
 
-@pytest.mark.parametrize("processes", [[-1], [-1, -2, -3]], ids=["latest first", "in turn"])
+@pytest.mark.parametrize("processes", [[-1], [-1, -2]], ids=["latest first", "in turn"])
 def test_pooler_that_shares_sessions_is_refused(pg, monkeypatch, processes):
     answers = cycle(processes)
     monkeypatch.setattr(PROCESS, lambda _: next(answers))

@@ -20,8 +20,10 @@ def shares_sessions(
     try:
         with closing(open_another()) as other:
             theirs = _process(other)
+            # Out of step, so that a pool that takes its sessions in turn cannot seem steady.
             return theirs == own or any(
-                (_process(connection), _process(other)) != (own, theirs) for _ in range(_ROUNDS)
+                (_process(other), _process(connection), _process(connection)) != (theirs, own, own)
+                for _ in range(_ROUNDS)
             )
     except psycopg.OperationalError:
         # The pool has no second session, which it would not need if it shared them.
