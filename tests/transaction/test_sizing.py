@@ -85,12 +85,13 @@ def test_plainest_map_streams(space):
     assert (space.folder / "out.jsonl").read_bytes().count(b"\n") == 1_000_000
 
 
-def test_total_that_does_not_fit_in_memory_fails_with_a_reason(space):
+@pytest.mark.parametrize("megabytes", [233, 242, 250])
+def test_total_that_does_not_fit_in_memory_fails_with_a_reason(space, megabytes):
     (space.folder / "in.csv").write_text(csv_of(1_000_000))
     space.map(
         'inputs: {a: {from: "file:in.csv"}}\noutputs: {b: {to: "local:out", body: "=max(m.n for m in a)"}}'
     )
-    result = run_within(space, 250)
+    result = run_within(space, megabytes)
     assert (result.returncode, "out of memory" in result.stderr, "Traceback" in result.stderr) == (
         1,
         True,

@@ -1,6 +1,8 @@
 """Running a plan, once or again and again: its turn, its connections, its state and its report."""
 
+import mmap
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from datetime import UTC, datetime
 from functools import partial
 
@@ -30,6 +32,7 @@ from syncpoint.state.tries import Tries
 from syncpoint.state.watch import Watch
 from syncpoint.transaction.record import CommitLog
 
+_RESERVE = 32 * 2**20
 _OUT_OF_MEMORY = (
     "the run is out of memory, and what it held has gone back. A total holds all that it reads. To hold less "
     'at a time, use "card_mode: burst" with a "fetch_unit".'
@@ -95,7 +98,7 @@ class Runner:
         try:
             try:
                 run = run or self._start()
-                with collecting_rarely():
+                with collecting_rarely(), _reserve():
                     action(run)
                 self._run = None if is_last else run
             except (RunFailure, FailedInRule, AdapterError, MemoryError) as error:
@@ -212,6 +215,14 @@ class Runner:
             turn.release()
         if not self._context.mode.serving:
             self._project.database.close()
+
+
+def _reserve() -> AbstractContextManager[object]:
+    """Memory that is never touched, and is given up in time to roll back a run that has used all the rest."""
+    try:
+        return mmap.mmap(-1, _RESERVE, flags=mmap.MAP_PRIVATE)
+    except OSError:
+        return nullcontext()
 
 
 def _as_failure(error: BaseException, plan: Plan) -> RunFailure:
