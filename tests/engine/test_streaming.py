@@ -46,7 +46,46 @@ RULES = [
     "meta(order).id != '' and order.id",
     "[meta(same).attempt for same in [order]]",
     "len(orders) + order.id",
+    "[has(order, 'total'), has(order, 'none'), get(order, 'none', order.id), len(order)]",
+    "[get(order, 'total'), get(order, 'ship_to.zip'), len(order.ship_to)]",
+    "[line.price for line in sorted(order.lines, 'qty', reverse=true)]",
+    "max(order.lines, key=lambda line: line.qty).x",
 ]
+TOTALS = [
+    "[len(orders), sum(order.id for order in orders if order.total)]",
+    "[[key, sum(o.id for o in same), len(same)] for key, same in group_by(orders, 'total')]",
+    "[[key, same] for key, same in group_by(orders, lambda o: o.id % 3)]",
+    "[[key, same[0].total] for key, same in group_by(orders, lambda o: o.id % 3)]",
+    "[pair for pair in group_by(orders, 'total')]",
+    "[pair[1] for pair in group_by(orders, 'total')]",
+    "[len(pair) for pair in sorted(group_by(orders, 'id'), key=lambda pair: pair[0])]",
+    "[[o.id for o in same] for place, same in group_by(orders, 'ship_to')]",
+    "[[len(b) for _, b in group_by(a, lambda o: o.id % 2)] for _, a in group_by(orders, 'total')]",
+    "[o.total for o in unique(orders, 'ship_to')]",
+    "[o.total for o in unique(orders)]",
+    "[o.id for o in sorted(orders, key=lambda o: -o.id)]",
+    "[max(orders, 'id').total, min(orders, 'id')]",
+    "[meta(o).attempt + o.id for o in sorted(orders, 'id')]",
+    "[o.ship_to.city for o in orders]",
+    "sum(o.totl for o in orders)",
+    "[len(same) for _, same in group_by(orders, 'totl')]",
+    "[next_number(f'n{run.id}') + o.ship_to.zip for o in orders]",
+]
+TWO_OUTPUTS = """
+    inputs:
+      orders: {{from: file:orders.jsonl}}
+    outputs:
+      passed:
+        to: file:passed.jsonl
+        on_success: replace
+        for: order in orders
+        where: order.id > 3
+      total:
+        to: file:total.jsonl
+        on_success: replace
+        body: |-
+          ={rule}
+"""
 
 
 def bodies():
@@ -83,15 +122,35 @@ def outcome(space, rule, messages, each="order in orders", where="order.id != 1"
 def test_results_and_reasons_are_those_of_whole_values(space, monkeypatch, rule):
     plain = [body for body in bodies() if b"Ulm" in body and b'"tags"' in body]
     streamed = [outcome(space, rule, messages) for messages in (list(bodies()), plain)]
-    monkeypatch.setattr(planner, "_streamed", lambda *_: None)
+    monkeypatch.setattr(planner, "streamed_input", lambda *_: None)
+    monkeypatch.setattr(planner, "input_shapes", lambda *_: {})
     assert streamed == [outcome(space, rule, messages) for messages in (list(bodies()), plain)]
+
+
+@pytest.mark.parametrize("rule", TOTALS)
+def test_totals_and_their_errors_are_those_of_whole_values(space, monkeypatch, rule):
+    def result(messages):
+        space.map(TWO_OUTPUTS.format(rule=rule))
+        (space.folder / "orders.jsonl").write_bytes(b"\n".join(messages))
+        error = space.run().error
+        return error or [(space.folder / name).read_bytes() for name in ("passed.jsonl", "total.jsonl")]
+
+    plain = [body for body in bodies() if b"Ulm" in body]
+    in_part = [result(messages) for messages in (list(bodies()), plain)]
+    monkeypatch.setattr(planner, "input_shapes", lambda *_: {})
+    assert in_part == [result(messages) for messages in (list(bodies()), plain)]
+
+
+def test_outputs_that_forward_and_group_need_only_the_fields_that_they_name(space):
+    space.map(TWO_OUTPUTS.format(rule="[sum(o.qty for o in same) for _, same in group_by(orders, 'sku')]"))
+    assert space.load().plan.shapes == {"orders": {"id": None, "qty": None, "sku": None}}
 
 
 def test_only_the_parts_that_rules_read_are_decoded(space):
     space.map(MAP.format(each="order in orders", where="order.id", rule=f"[place.city, {RULES[7]}]"))
     plan = space.load().plan
     wanted = {"id": None, "ship_to": {"city": None}, "lines": [{"qty": None, "price": None}]}
-    assert (plan.streamed, plan.streamed_shape) == ("orders", wanted)
+    assert (plan.streamed, plan.shapes["orders"]) == ("orders", wanted)
 
 
 @pytest.mark.parametrize(

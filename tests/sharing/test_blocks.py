@@ -117,7 +117,7 @@ def test_block_compiles_to_the_code_of_its_rules_in_place(space, monkeypatch):
 
     monkeypatch.setattr(program.Program, "define", noting)
     plans = [syncpoint.load_map(space.map(each)).plan for each in (IN_PLACE, WITH_BLOCKS)]
-    in_place, with_blocks = ((p.streamed, p.streamed_shape, p.encoded_early, p.parsed) for p in plans)
+    in_place, with_blocks = ((p.streamed, p.shapes, p.encoded_early, p.parsed) for p in plans)
     assert in_place == with_blocks and all(in_place)
     assert sizes[0] == sizes[1]
 

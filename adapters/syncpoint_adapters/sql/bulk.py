@@ -4,13 +4,14 @@ A shortcut takes a column only if it can see that every value is ordinary. Other
 column's `fit`, which alone refuses values and says why.
 """
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import date
 from decimal import Context, Decimal, Inexact, InvalidOperation, Overflow, Subnormal
-from functools import cache
 from itertools import repeat
 from operator import itemgetter
 from typing import Any
+
+from syncpoint.adapter.kit.rows import named as named
 
 Fit = Callable[[Any], Any]
 Shortcut = Callable[[Sequence[Any], set[type]], Sequence[Any] | None]
@@ -111,22 +112,6 @@ class Columns(Sequence[dict[str, Any]]):
 def to_rows(names: Iterable[str], columns: Sequence[Sequence[Any]]) -> list[dict[str, Any]]:
     """There must be a name, and a column for each."""
     return named(list(names), zip(*columns, strict=True))
-
-
-def named(names: Collection[str], stored: Iterable[Sequence[Any]], start: int = 0) -> list[dict[str, Any]]:
-    """Rows from the driver's tuples, whose values run from `start` to the end."""
-    if not names:
-        return [{} for _ in stored]
-    rows: list[dict[str, Any]] = _row_maker(len(names), start)(stored, *names)
-    return rows
-
-
-@cache
-def _row_maker(width: int, start: int) -> Any:
-    # A dict display takes a third of the time of dict(zip()). Only numbers go into the source.
-    names, values = ("".join(f"{letter}{n}, " for n in range(width)) for letter in "kv")
-    pairs = ", ".join(f"k{n}: v{n}" for n in range(width))
-    return eval(f"lambda stored, {names}: [{{{pairs}}} for {'_, ' * start}{values} in stored]")
 
 
 def to_columns(rows: Sequence[Any], places: Iterable[Any]) -> list[list[Any]]:

@@ -10,6 +10,7 @@ from syncpoint.adapter.cards import (
     Store,
     TargetCard,
 )
+from syncpoint.adapter.columns import size_of
 from syncpoint.adapter.contract import (
     Adapter,
     Capabilities,
@@ -32,7 +33,6 @@ from syncpoint.adapter.message import (
     Message,
     Properties,
     Repeated,
-    size_of,
     text_or_bytes,
 )
 from syncpoint.adapter.options import Duration, ResourceOptions, Settings, Size, Tls, tls_context

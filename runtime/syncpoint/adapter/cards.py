@@ -1,7 +1,7 @@
 """What the engine tells an adapter about a resource and its cards."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO, Final, Generic, Literal, TypeAlias, TypeVar
@@ -70,14 +70,22 @@ class RecordWriter(ABC):
         """What must follow the last record for the file to be whole. More records overwrite it."""
 
 
-class RecordBatch(list[Message]):
+class RecordBatch(Sequence[Message]):
     """Records that follow each other in a file. See `Format.read`."""
 
-    __slots__ = ("bookmark",)
+    __slots__ = ("bookmark", "messages")
 
-    def __init__(self, messages: Iterable[Message], bookmark: Callable[[int], dict[str, Any]]) -> None:
-        super().__init__(messages)
-        self.bookmark = bookmark
+    def __init__(self, messages: Sequence[Message], bookmark: Callable[[int], dict[str, Any]]) -> None:
+        self.messages, self.bookmark = messages, bookmark
+
+    def __len__(self) -> int:
+        return len(self.messages)
+
+    def __iter__(self) -> Iterator[Message]:
+        return iter(self.messages)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.messages[index]
 
 
 class Format(ABC):
@@ -147,7 +155,8 @@ class Format(ABC):
 
     def decode_on_demand(self, messages: Sequence[Message], shape: Shape) -> Sequence[Any] | None:
         """The values, each made anew whenever it is asked for, if the format can do that. They may lack what
-        is outside the shape. An unreadable one raises ValueError or ArithmeticError; `decode` says why."""
+        is outside the shape. One that is unreadable, or has another shape, raises ValueError or
+        ArithmeticError. The engine then calls `decode`."""
         return None
 
     def glimpse(self, message: Message, bookmark: Mapping[str, Any] | None) -> Any:
@@ -160,7 +169,7 @@ class Format(ABC):
         return 0
 
     @abstractmethod
-    def encode(self, values: Sequence[Any]) -> tuple[list[bytes], dict[int, str]]:
+    def encode(self, values: Sequence[Any]) -> tuple[Sequence[bytes], dict[int, str]]:
         """A body for each value, and why by index for those that have none (given as b"")."""
 
     @abstractmethod

@@ -33,7 +33,7 @@ __all__ += ["Failure", "Inbox", "MarkerLog", "Sender", "Trust", "Work"]
 
 class Source(Backlog, Claims, Identities, Lookups, PartialCommits, ABC):
     @abstractmethod
-    def fetch(self, limit: int, wait: float, room: int) -> list[Message]:
+    def fetch(self, limit: int, wait: float, room: int) -> Sequence[Message]:
         """Hold and return the next messages, in order: at most `limit`, and no more once their bodies
         reach `room` bytes.
 

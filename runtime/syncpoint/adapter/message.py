@@ -1,7 +1,7 @@
 """The message, as it crosses between adapters and the engine."""
 
 import base64
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, Final, TypedDict
 
@@ -63,11 +63,6 @@ class Message(msgspec.Struct, gc=False):
     request: Mapping[str, Any] | None = None
     """For a service: whichever of "method" (text), "path" (text, already percent-encoded) and "query" (a
     mapping of rule values) the card built. For a table: the row's operation, as tables.py has it."""
-
-
-def size_of(messages: Iterable[Message]) -> int:
-    """The bytes of their bodies."""
-    return sum([len(message.body) for message in messages if message.body])
 
 
 def text_or_bytes(data: bytes) -> str | bytes:

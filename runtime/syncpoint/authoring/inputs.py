@@ -120,7 +120,8 @@ class Inputs:
         size = sum(len(message.body or b"") for message in messages)
         batch = Batch(card, cast("Source", None), list(messages), size, first, 0, work)
         self.batches.add(batch)
-        return batch, inspect(batch, self._plan, always_decode=card.is_table)
+        is_shown_whole = card.name in self._plan.shapes and card.name != self._plan.streamed
+        return batch, inspect(batch, self._plan, always_decode=card.is_table or is_shown_whole)
 
     def table(self, card: Input) -> Any:
         if card.settings.lookup_by and card.name not in self._given:

@@ -198,6 +198,7 @@ class Run:
         self._calls.collect(is_last=True)
         if not self._report.bursts:
             self._find_nothing()
+        self._fetcher.free_values()
 
     def catch_up(self) -> None:
         """Finish what has been decided, and take no new work."""

@@ -10,6 +10,8 @@ from msgspec.structs import replace
 
 from syncpoint.adapter import UNPARSED, AdapterError, Format, Message, RecordWriter
 from syncpoint.adapter.cards import RecordBatch
+from syncpoint.adapter.columns import column, lacks, stated
+from syncpoint.adapter.lines import Lines, any_longer
 from syncpoint.adapter.wrapping import Wrappable
 from syncpoint.formats.blocks import too_large
 from syncpoint.formats.bookmarks import Trail
@@ -55,14 +57,18 @@ class BodyFormat(Wrappable):
         """A quicker way for a batch without a fault, if the format has one."""
         return None
 
-    def _unparsed_bodies(self, messages: Sequence[Message]) -> list[bytes] | None:
+    def _unparsed_bodies(self, messages: Sequence[Message]) -> Sequence[bytes] | None:
         """For `parse_all`. None unless each message has a body to parse, within the limit."""
-        bodies = [m.body for m in messages if m.value is UNPARSED and m.body and m.unreadable is None]
-        if not bodies or len(bodies) < len(messages) or max(map(len, bodies)) > self.options.message_size:
+        if lacks(messages, "value", "unreadable"):
+            bodies = column(messages, "body")
+            bodies = bodies if isinstance(bodies, Lines) or all(bodies) else ()
+        else:
+            bodies = [m.body for m in messages if m.value is UNPARSED and m.body and m.unreadable is None]
+        if not bodies or len(bodies) < len(messages) or any_longer(bodies, self.options.message_size):
             return None
         return bodies
 
-    def render_all(self, values: Sequence[Any]) -> list[bytes] | None:
+    def render_all(self, values: Sequence[Any]) -> Sequence[bytes] | None:
         """A quicker way for a batch without a fault, if the format has one."""
         return None
 
@@ -75,7 +81,7 @@ class BodyFormat(Wrappable):
     def decode(self, messages: Sequence[Message]) -> tuple[list[Any], dict[int, str]]:
         reasons: dict[int, str] = {}
         is_packed = self.name != "bytes" and any_says_gzip(messages)
-        values = None if is_packed else self.parse_all(messages)
+        values = None if is_packed else self._given_values(messages) or self.parse_all(messages)
         if values is None:
             values = [m.value for m in messages if m.value is not UNPARSED and m.unreadable is None]
         if len(values) != len(messages):
@@ -89,6 +95,11 @@ class BodyFormat(Wrappable):
         if self.options.fields and not self.types_fields:
             Fields(self.options).apply(values, reasons)
         return values, reasons
+
+    def _given_values(self, messages: Sequence[Message]) -> list[Any] | None:
+        """If their reader has given a column of values, which has one for each."""
+        values = stated(messages, "value") if lacks(messages, "unreadable") else None
+        return None if values is None else list(values)
 
     def glimpse(self, message: Message, bookmark: Mapping[str, Any] | None) -> Any:
         untyped = copy(self)
@@ -114,22 +125,21 @@ class BodyFormat(Wrappable):
             raise ValueError(too_large(self.options.message_size))
         return self.parse(message.body)
 
-    def encode(self, values: Sequence[Any]) -> tuple[list[bytes], dict[int, str]]:
+    def encode(self, values: Sequence[Any]) -> tuple[Sequence[bytes], dict[int, str]]:
         reasons: dict[int, str] = {}
         bodies = self.render_all(values)
         if bodies is None:
-            bodies = []
+            bodies = each = []
             for index, value in enumerate(values):
                 try:
-                    bodies.append(self._body(value))
+                    each.append(self._body(value))
                 except ValueError as error:
-                    bodies.append(b"")
+                    each.append(b"")
                     reasons[index] = str(error)
         limit = self.options.message_size
-        if max(map(len, bodies), default=0) > limit:
-            for index, body in enumerate(bodies):
-                if len(body) > limit:
-                    bodies[index], reasons[index] = b"", too_large(limit)
+        if any_longer(bodies, limit):
+            reasons |= {index: too_large(limit) for index, body in enumerate(bodies) if len(body) > limit}
+            bodies = [b"" if len(body) > limit else body for body in bodies]
         return bodies, reasons
 
     def _body(self, value: Any) -> bytes:

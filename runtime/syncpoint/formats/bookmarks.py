@@ -1,6 +1,6 @@
 """Bookmarks: a reader's position after a record, and what the reader needs to resume there."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import accumulate
 from typing import Any, BinaryIO
@@ -63,7 +63,7 @@ class Trail:
         self,
         block: bytes | Overlong,
         lines: int,
-        messages: list[Message],
+        messages: Sequence[Message],
         learned: Callable[[int], Any] = lambda index: None,
     ) -> RecordBatch:
         """Move past a block with this many lines, which contained these records."""
@@ -75,7 +75,7 @@ class Trail:
         size: int,
         lines: int,
         split: Callable[[], Iterable[bytes]],
-        messages: list[Message],
+        messages: Sequence[Message],
         learned: Callable[[int], Any],
     ) -> RecordBatch:
         """`split` gives the lines with their ends, and is called only if a bookmark needs them."""
@@ -86,7 +86,7 @@ class Trail:
         def bookmark(index: int) -> dict[str, Any]:
             if index + 1 == len(messages):
                 return self.bookmark(offset + size, line + lines, learned(index))
-            following = messages[index + 1].position
+            following = messages[index + 1 : index + 2][0].position
             if not starts:
                 starts.extend(accumulate(map(len, split()), initial=offset))
             return self.bookmark(starts[following - line], following, learned(index))

@@ -2,12 +2,11 @@
 
 import zlib
 from collections.abc import Sequence
-from operator import attrgetter
 
 from syncpoint.adapter import Message
+from syncpoint.adapter.columns import stated
 
 MAGIC = b"\x1f\x8b"
-_PROPERTIES = attrgetter("properties")
 _GZIP = 16 + zlib.MAX_WBITS
 _STEP = 2**14
 
@@ -18,7 +17,8 @@ def says_gzip(message: Message) -> bool:
 
 
 def any_says_gzip(messages: Sequence[Message]) -> bool:
-    has_encoding = [1 for each in filter(None, map(_PROPERTIES, messages)) if "content_encoding" in each]
+    properties = filter(None, stated(messages, "properties") or ())
+    has_encoding = [1 for each in properties if "content_encoding" in each]
     return bool(has_encoding) and any(map(says_gzip, messages))
 
 

@@ -13,6 +13,7 @@ from typing import Any, TypedDict
 import msgspec
 
 from syncpoint.adapter.cards import Shape
+from syncpoint.adapter.lines import Lines
 from syncpoint.minus_zero import without_minus_zero
 
 
@@ -41,7 +42,7 @@ FAULTS = (ValueError, TypeError, ArithmeticError, RecursionError)
 def to_json(value: Any) -> bytes:
     """Raises ValueError for a value that JSON cannot hold."""
     try:
-        return to_json_each([value])[0]
+        return to_json_each([value]).text[:-1]
     except RecursionError:
         raise ValueError("it is nested too deeply to be written as JSON.") from None
     except FAULTS as error:
@@ -49,7 +50,7 @@ def to_json(value: Any) -> bytes:
         raise ValueError(f"it cannot be written as JSON: {why}.") from None
 
 
-def to_json_each(values: Sequence[Any]) -> list[bytes]:
+def to_json_each(values: Sequence[Any]) -> Lines:
     lines = _encode_lines(values)
     # msgspec writes a float NaN as null. MessagePack keeps it, and is far quicker to search than the values.
     if b"null" in lines:
@@ -60,7 +61,7 @@ def to_json_each(values: Sequence[Any]) -> list[bytes]:
         if suspect and any(map(_holds_non_finite, values)):
             raise ValueError("non-finite")
     # Quicker than a call for each value. Compact JSON holds no line end.
-    return without_minus_zero(lines).split(b"\n")[:-1]
+    return Lines(len(values), without_minus_zero(lines))
 
 
 def _holds_non_finite(value: Any) -> bool:
@@ -84,21 +85,19 @@ def from_json(body: bytes, nesting: int) -> Any:
         raise ValueError(_why_malformed(body, error)) from None
 
 
-def require_shallow(bodies: Sequence[bytes], longest: int, nesting: int) -> None:
+def require_shallow(bodies: Sequence[bytes], nesting: int) -> None:
     # Each level needs two bytes, so most messages are too short to need this check.
-    if longest > 2 * nesting and any(_too_deep(body, nesting) for body in bodies):
+    if max(map(len, bodies), default=0) > 2 * nesting and any(_too_deep(body, nesting) for body in bodies):
         raise ValueError("too deep")
 
 
 def _type_of(shape: Shape) -> Any:
     if isinstance(shape, list):
-        return GenericAlias(list, _type_of(shape[0]))
+        return GenericAlias(list, _type_of(shape[0])) | None
+    if not shape:
+        return Any
     make_type: Any = TypedDict
-    return (
-        make_type("Part", {name: _type_of(part) for name, part in shape.items()}, total=False)
-        if shape
-        else Any
-    )
+    return make_type("Part", {name: _type_of(part) for name, part in shape.items()}, total=False) | None
 
 
 def decoder_for(shape: Shape) -> Callable[[bytes], Any]:
@@ -119,16 +118,7 @@ class JsonValues(Sequence[Any]):
         return len(self._bodies)
 
     def __iter__(self) -> Iterator[Any]:
-        return map(_decode, self._bodies) if self._decode is _decode else self._in_part()
-
-    def _in_part(self) -> Iterator[Any]:
-        decode = self._decode
-        for body in self._bodies:
-            try:
-                yield decode(body)
-            except msgspec.ValidationError:
-                # It has another shape, such as a null where the others have a mapping.
-                yield _decode(body)
+        return map(self._decode, self._bodies)
 
     def __getitem__(self, index: Any) -> Any:
         return JsonValues(self._bodies[index]) if isinstance(index, slice) else _decode(self._bodies[index])

@@ -12,6 +12,8 @@ from types import NoneType
 from typing import Any, BinaryIO, TypeVar
 
 from syncpoint.adapter import UNPARSED, AdapterError, Message, RecordWriter, Refused
+from syncpoint.adapter.columns import column
+from syncpoint.adapter.lines import Lines
 from syncpoint.formats.charset import Charset
 from syncpoint.formats.fields import text_of
 from syncpoint.formats.options import Verbatim
@@ -137,13 +139,14 @@ class LineWriter(RecordWriter):
         return lead + data
 
     def _as_they_are(self, messages: Sequence[Message]) -> bytes | None:
-        bodies = [message.body for message in messages if message.body]
-        if len(bodies) < len(messages) or self._charset.wide or self._charset.mark:
+        bodies = column(messages, "body")
+        if self._charset.wide or self._charset.mark:
             return None
-        if any(map(bytes.isspace, bodies)):
+        if isinstance(bodies, Lines):
+            return bodies.text
+        if not all(bodies) or any(map(bytes.isspace, bodies)):
             return None
-        bodies.append(b"")
-        data = b"\n".join(bodies)
+        data = b"\n".join([*bodies, b""])
         return data if data.count(b"\n") == len(messages) and b"\r" not in data else None
 
     def ending(self) -> bytes:

@@ -272,6 +272,8 @@ class Plan:
     """The inputs whose bodies must be decoded."""
     streamed: str | None
     """The input whose values only the first output needs, so they can be decoded one at a time."""
+    shapes: Mapping[str, Shape]
+    """The inputs of which only some fields need decoding, each with those fields."""
     encoded_early: frozenset[str]
     """The outputs that build JSON from many rows, and whose values no card or schema looks at."""
     transactions: tuple[CardGroup, ...]
@@ -342,11 +344,6 @@ class Plan:
             and all(o.end and o.end.endpoint.capabilities.joins_records and o.scope == "burst" for o in sent)
             and any(o.end and o.end.endpoint.capabilities.remote for o in sent)
         )
-
-    @property
-    def streamed_shape(self) -> Shape:
-        """After an error the card runs again on whole values. An author's function could notice that."""
-        return None if self.source.functions else next(iter(self.outputs.values())).rules.shape
 
     @property
     def requests(self) -> Input | None:

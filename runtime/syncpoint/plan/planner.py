@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from syncpoint.plan.calls import as_service, sender_faults, service_faults, with_waiting_senders
+from syncpoint.plan.decoding import input_shapes, parsed_inputs, streamed_input
 from syncpoint.plan.definitions import with_blocks
 from syncpoint.plan.delivery import Guarantees
 from syncpoint.plan.doomed_rules import unknown_files
@@ -70,15 +71,18 @@ def make_plan(source: MapSource) -> Plan:
             problems.append(Problem(source.bound.place("workers"), message))
     if problems:
         raise MapError(problems)
-    transactions, streamed = group(list(cards.values())), _streamed(inputs, outputs)
+    transactions, streamed = group(list(cards.values())), streamed_input(inputs, outputs)
+    # After an error a card runs again on whole values. An author's function could notice that.
+    whole = inputs.keys() if flow.own_lookups or source.functions else state.unique | state.holding
     return Plan(
         source=source,
         name=source.name,
         limits=source.limits,
         inputs=inputs,
         outputs=outputs,
-        parsed=_parsed(inputs, outputs) | state.unique | state.collecting,
+        parsed=parsed_inputs(inputs, outputs) | state.unique | state.collecting,
         streamed=None if flow.own_lookups or streamed in state.unique | state.holding else streamed,
+        shapes=input_shapes(inputs, outputs, whole),
         encoded_early=_encoded_early(outputs),
         transactions=transactions,
         links=links,
@@ -139,36 +143,6 @@ def _plan_cards(source: MapSource) -> tuple[dict[str, Input], dict[str, Output]]
     if problems := problems or source.definitions.faults():
         raise MapError(problems)
     return inputs, outputs
-
-
-def _parsed(inputs: Mapping[str, Input], outputs: Mapping[str, Output]) -> frozenset[str]:
-    needed = {name for name, card in inputs.items() if card.schema or card.is_table or card.settings.fields}
-    needed |= {name for name, card in inputs.items() if card.source_card.format.validates}
-    for output in reversed(list(outputs.values())):
-        needed.update(output.cards[name] for name in output.rules.parses if name in output.cards)
-        if output.forwards:
-            root = inputs.get(output.root or "")
-            as_it_came = not output.sends or (root is not None and output.passes_unchanged(root))
-            if not (output.driver and output.rules.one_per_row):
-                needed.update(output.cards.values())
-            elif (output.name in needed and not output.service) or output.schema or not as_it_came:
-                needed.add(output.driver)
-        if output.rules.uses_source:
-            needed.update(output.needs)
-    return frozenset(needed & inputs.keys())
-
-
-def _streamed(inputs: Mapping[str, Input], outputs: Mapping[str, Output]) -> str | None:
-    first, *later = outputs.values()
-    card = inputs.get(first.driver or "")
-    if not (card and first.rules.streams) or card.schema or card.is_served or card.scope == "card":
-        return None
-    if first.integral or any(
-        o.integral or o.rules.uses_source or card.name in o.cards.values() for o in later
-    ):
-        return None
-    is_read_once = card.bursts or not any(other.bursts for other in inputs.values())
-    return card.name if is_read_once else None
 
 
 def _encoded_early(outputs: Mapping[str, Output]) -> frozenset[str]:

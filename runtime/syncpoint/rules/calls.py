@@ -8,7 +8,7 @@ from dataclasses import replace
 from datetime import date, datetime, time
 from decimal import Decimal
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from syncpoint.problems import did_you_mean
 from syncpoint.rules import access, arithmetic, faults, shortcuts
@@ -21,7 +21,7 @@ from syncpoint.rules.library import LIBRARY, usage
 from syncpoint.rules.library.parameters import CONVERSIONS, Key, Keys
 from syncpoint.rules.model import ABSENT
 from syncpoint.rules.params import stated_value
-from syncpoint.rules.program import NUMBER, Line, Site, Value
+from syncpoint.rules.program import NUMBER, Line, Look, Site, Value
 from syncpoint.rules.rendering import check_weight, encode_json
 from syncpoint.rules.scope import CONSTANTS, Variable
 from syncpoint.rules.tally import Tally, is_trifle, made_of, weigh_message
@@ -38,6 +38,13 @@ _RESULTS: dict[Any, tuple[type, ...]] = {
 _ONE_OF_THE_ITEMS = ("first", "last", "min", "max")
 _ONLY_LOOKING = shortcuts.OF_A_DAY | {"has", "index", "translate", "startswith", "endswith"}
 _SOME_OF_THE_ITEMS = ("sorted", "reversed", "unique", "pick", "omit")
+_BY_KEY: dict[str, Literal["items", "item", "groups"]] = {
+    "sorted": "items",
+    "unique": "items",
+    "min": "item",
+    "max": "item",
+    "group_by": "groups",
+}
 _library_signature = cache(inspect.signature)
 _OTHER_NAMES = {
     "float": "decimal",
@@ -119,7 +126,9 @@ def call(rule: "Translator", node: ast.Call, whole: bool = True) -> Value:
         return _meta(rule, node, **arguments) if name == "meta" else _concat(rule, node, **arguments)
     match name, _written(node):
         case "len", [items] if rule.card_named(items, "list"):
-            return rule.apply(len, rule.site(node, rule.unopened(items)), (int,))
+            length = rule.apply(len, rule.site(node, listed := rule.unopened(items)), (int,))
+            rule.program.lines[-1].look = Look(listed.code, "length")
+            return length
         case "sum", [ast.GeneratorExp() | ast.ListComp() as items]:
             return _sum(rule, items)
         case "any" | "all", [ast.GeneratorExp() as items]:
@@ -234,6 +243,7 @@ def _library_call(rule: "Translator", node: ast.Call, name: str, arguments: Mapp
         return shortcuts.remembered(program, varying[0], lines, code, rule.site(node, *written), types)
     program.lines += [line for step in steps for lines in step for line in lines]
     result = program.assign(code, rule.site(node, *written), types)
+    program.lines[-1].look = _look_of(name, named, isinstance(arguments.get("key"), ast.Lambda), result)
     if name in _SOME_OF_THE_ITEMS:
         contents = given[0].contents if name in ("sorted", "reversed") and given[0].within([list]) else None
         return replace(result, path=given[0].path, contents=contents, is_copy=True)
@@ -247,6 +257,21 @@ def _library_call(rule: "Translator", node: ast.Call, name: str, arguments: Mapp
         program.emit(f"ranged += {program.refer(len)}({result})")
         program.emit(f"if ranged > {MOST_ITEMS}: {program.refer(check_items)}(ranged)", rule.site(node))
     return result
+
+
+def _look_of(name: str, given: Mapping[str, Any], has_lambda: bool, result: Value) -> Look | None:
+    """What a call needs of its first argument, if that is less than all of it."""
+    key = given.get("key")
+    fields = [key.literal] if isinstance(key, Value) and key.is_literal and key.within([str]) else []
+    if name == "len":
+        return Look(given["value"].code, "length")
+    if name == "has" and fields:
+        return Look(given["container"].code, "field", fields)
+    if name not in _BY_KEY or not (fields or has_lambda) or given.keys() & {"more", "default"}:
+        return None
+    if "reverse" in given and not given["reverse"].is_literal:
+        return None
+    return Look(given["items"].code, _BY_KEY[name], fields, result.code)
 
 
 def _convert(rule: "Translator", node: ast.Call, argument: ast.expr, annotation: Any) -> Value:
@@ -332,6 +357,8 @@ def _get(
         table = to_look_in(rule.shared, rule.value(container))
         site = rule.site(node, table, rule.value(key), program.literal(ABSENT))
         result = replace(shortcuts.got(program, site), path=site.operands[0].path_by(site.operands[1]))
+        if site.operands[1].is_literal and site.operands[1].within([str]):
+            program.lines[-1].look = Look(table.code, "field", [site.operands[1].literal])
     with program.block(f"if {result} is {program.refer(ABSENT)}:"):
         otherwise = rule.value(default) if default else program.literal(None)
         program.emit(f"{result} = {otherwise}")

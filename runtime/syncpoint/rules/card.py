@@ -10,7 +10,6 @@ from decimal import localcontext
 from functools import cache, partial
 from typing import Any
 
-from syncpoint.adapter.cards import Shape
 from syncpoint.problems import MapError, Place, Problem
 from syncpoint.rules.access import as_mapping
 from syncpoint.rules.arithmetic import EXACT
@@ -33,15 +32,15 @@ from syncpoint.rules.model import (
 )
 from syncpoint.rules.prefetch import key_guesser
 from syncpoint.rules.probe import Probe, Watched
-from syncpoint.rules.program import Line, Program, Site, Value
+from syncpoint.rules.program import Line, Look, Program, Site, Value
 from syncpoint.rules.scope import CardKind, Scope, Surroundings, Variable, is_name
 from syncpoint.rules.secrecy import Secrecy
-from syncpoint.rules.shapes import shape_of
+from syncpoint.rules.shapes import shapes_of
 from syncpoint.rules.sizes import MESSAGE, Budget
 from syncpoint.rules.syntax import TOO_DEEP, Parsed, parse_clauses
 from syncpoint.rules.tally import Tally, holding, one_by_one, weigh_message
 
-DRAINED_AT = 100
+DRAINED_AT = 200
 
 
 def compile_card(
@@ -95,7 +94,7 @@ def compile_card(
         and not shared.calls_own_functions,
         only_loops=(only_loops := _only_loops_over(program, shared.reads.get(writer.driver or ""))),
         streams=only_loops and not (shared.uses_source or shared.finds_items),
-        shape=writer.shape,
+        shapes=partial(shapes_of, shared.reads, writer.body),
         reads=frozenset(shared.reads),
         parses=frozenset(shared.parses),
         uses_source=shared.uses_source,
@@ -142,7 +141,7 @@ class _CardWriter:
         self.rules = rules
         self.driver: str | None = None
         self.one_per_row = False
-        self.shape: Shape = None
+        self.body: list[Line] = []
         self.extras = {name: self.program.variable() for name in rules.extras}
         self.results = ["rows", "values", *self.extras.values(), *["bindings"] * binds]
         self.binds, self.uses_bindings = binds, False
@@ -171,6 +170,7 @@ class _CardWriter:
         program.emit(f"least = {MESSAGE}")
         program.emit("weigh, room, light = budget.weigh, budget.room, budget.light")
         program.lines += body
+        self.body = body
         extras = ", ".join(f"{name!r}: {variable}" for name, variable in self.extras.items())
         bindings = "bindings" if self.binds else "None"
         program.emit(f"return {program.refer(Built)}(items, rows, values, {{{extras}}}, faults, {bindings})")
@@ -231,7 +231,6 @@ class _CardWriter:
             if self.shared.uses_range:
                 program.emit("ranged = 0")
             program.lines += row
-            self.shape = shape_of(name, [line.code for line in row])
             self._catch("row")
 
     def _message(self, scope: Scope, item: Variable | None) -> None:
@@ -254,7 +253,9 @@ class _CardWriter:
             value = item.value
         extras = {name: self._template(template, scope) for name, template in rules.extras.items()}
         self._charge([value, *extras.values()])
-        program.emit(f"values.append({value})")
+        adding = program.emit(f"values.append({value})")
+        if rules.body is ABSENT and rules.set is None:
+            adding.look = Look(value.code, "message")
         if self.binds:
             program.emit(f"bindings.append(({item.value if item else None}, {{{variables}}}))")
         for name, extra in extras.items():

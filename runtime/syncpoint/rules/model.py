@@ -143,7 +143,8 @@ class Built:
     """What the first `for` clause went through; empty without `for`."""
     rows: list[int]
     """For each value, its index in `items`; empty without `for`."""
-    values: list[Any]
+    values: Any
+    """A list. The engine may put another sequence in its place."""
     extras: dict[str, list[Any]]
     """For each of `CardRules.extras`, one entry per value."""
     faults: list[Fault]
@@ -177,8 +178,9 @@ class CompiledCard:
     """It does nothing with the driver's list but go through it."""
     streams: bool
     """It needs each of the driver's items only during that item's row, so they can be made as it goes."""
-    shape: Shape
-    """The parts of those items that it looks at. Its faults are well explained only with whole items."""
+    shapes: Callable[[bool], Mapping[str, Shape]]
+    """The parts of each card's items that it looks at, given whether it forwards only their bodies. Its
+    faults are well explained only with whole items."""
     reads: frozenset[str]
     """Every card that a rule names."""
     parses: frozenset[str]

@@ -16,7 +16,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from decimal import Decimal
 from itertools import count
-from typing import Any
+from typing import Any, Literal
 
 from syncpoint.problems import Place, Problem
 
@@ -105,12 +105,24 @@ def called_at(calls: Sequence[Call]) -> str:
     return "".join(f' The block "{call.block}" is called at {call.place}.' for call in reversed(calls))
 
 
+@dataclass(frozen=True)
+class Look:
+    """A line that needs only a part of the variable `source`. See `shapes.py`."""
+
+    source: str
+    gives: Literal["length", "field", "items", "item", "groups", "message"]
+    fields: Sequence[str] = ()
+    """Those that it reads: for "field" of the source itself, otherwise of each of its items."""
+    result: str = ""
+
+
 @dataclass
 class Line:
     depth: int
     code: str
     site: Site | None = None
     callers: tuple[Call, ...] = ()
+    look: Look | None = None
 
 
 @dataclass

@@ -4,12 +4,13 @@ from collections.abc import Callable, Iterable, Sequence
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from itertools import repeat
-from operator import attrgetter, is_, itemgetter
+from operator import is_, itemgetter
 from typing import Any
 
 import msgspec
 
 from syncpoint.adapter import UNPARSED, AdapterError, Message, Repeated
+from syncpoint.adapter.columns import stated
 from syncpoint.formats import Verbatim
 
 _VERSION = 3
@@ -91,8 +92,8 @@ def pack(messages: Sequence[Message]) -> bytes:
     """Field by field, since most fields are plain or the same in all messages. Raises ValueError."""
     columns: dict[str, tuple[str, Any]] = {}
     for name in _FIELDS if messages else ():
-        column = list(map(attrgetter(name), messages))
-        if not _is_all(column, _DEFAULTS[name]):
+        column = list(stated(messages, name) or ())
+        if column and not _is_all(column, _DEFAULTS[name]):
             columns[name] = _packed(column)
     return seal((len(messages), columns))
 

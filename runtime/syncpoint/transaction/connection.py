@@ -154,7 +154,7 @@ class Connection(ABC):
         for code, message in self._session.take_warnings() if self._session else ():
             self.host.warn(code, message, may_fail)
 
-    def fetch(self, source: str, limit: int, wait: float, room: int) -> list[Message]:
+    def fetch(self, source: str, limit: int, wait: float, room: int) -> Sequence[Message]:
         messages = self._attempt(lambda _: self.sources[source].fetch(limit, wait, room))
         self.holding = self.holding or bool(messages)
         return messages

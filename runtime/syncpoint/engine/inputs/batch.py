@@ -11,6 +11,7 @@ from itertools import groupby
 from typing import Any, TypeVar
 
 from syncpoint.adapter import Format, Message, Source, Work
+from syncpoint.adapter.columns import column, lacks, picked
 from syncpoint.engine.inputs.file_names import file_headers, path_of
 from syncpoint.engine.inputs.salts import Salts
 from syncpoint.engine.outputs.metadata import position_of
@@ -77,7 +78,7 @@ class Rejection:
 class Batch:
     card: Input
     source: Source
-    messages: list[Message]
+    messages: Sequence[Message]
     size: int
     first: int
     """The number of its first message. Numbers are unique in a run, and rise."""
@@ -86,8 +87,10 @@ class Batch:
     work: Work | None = None
     values: Sequence[Any] = field(default_factory=list)
     """The decoded bodies; for an input that no rule looks into, the messages themselves."""
+    is_partial: bool = False
+    """The values may lack the fields that no rule reads."""
     unreadable: dict[int, str] = field(default_factory=dict)
-    """For a streamed input, by number: why a message could not be decoded."""
+    """For values that were streamed or partial, by number: why a message could not be decoded."""
     tries: Counter[int] = field(default_factory=Counter)
     """Tries used, in earlier runs and in place. Like what follows, by number."""
     reading: str | None = None
@@ -184,14 +187,15 @@ class Batch:
     def pick(self, entries: Sequence[T], numbers: Sequence[int]) -> Sequence[T]:
         if isinstance(numbers, range):
             return entries[numbers.start - self.first : numbers.stop - self.first]
-        return [entries[number - self.first] for number in numbers]
+        first = self.first
+        return picked(entries, [number - first for number in numbers])
 
     def origins(self, numbers: Sequence[int], by_content: bool = False, by_position: bool = True) -> Origins:
         """As markers name them. A kept input loses nothing if it is taken for a repeat, so content does."""
         card, source = self.card, self.card.endpoint
         messages = list(map(self.message, numbers)) if self._spilled else self.pick(self.messages, numbers)
         if self.reading and by_position:
-            return Origins(source, work=self.reading, positions=[message.position for message in messages])
+            return Origins(source, work=self.reading, positions=list(column(messages, "position")))
         names = self.source.identify(messages) if self._spilled else self.pick(self.identities, numbers)
         if (by_content or not card.consumed) and None in names:
             # Equal rows of a table are told apart by their places.
@@ -216,19 +220,20 @@ class Batch:
     def seeds(self) -> list[bytes | None]:
         """What the ids of built messages are made from. An id comes first, so that a duplicate which an
         earlier hop made is still known as one after this hop."""
-        seeds = [None if m.id is None else b"%b\0%b" % (m.id.encode(), m.body or b"") for m in self.messages]
-        if None not in seeds:
+        with_ids = () if lacks(self.messages, "id") else self.messages
+        seeds = [None if m.id is None else b"%b\0%b" % (m.id.encode(), m.body or b"") for m in with_ids]
+        if seeds and None not in seeds:
             return seeds
         names = [name.encode() if name else None for name in self.identities]
         if self.salts:
             names = [name and name + salt for name, salt in zip(names, self.own_salts, strict=True)]
-        return [seed or name for seed, name in zip(seeds, names, strict=True)]
+        return [seed or name for seed, name in zip(seeds, names, strict=True)] if seeds else names
 
     @cached_property
     def own_salts(self) -> list[bytes]:
         if self.salts is None:
             return [b""] * len(self)
-        return self.salts.of(self.first, self.identities, [message.redelivered for message in self.messages])
+        return self.salts.of(self.first, self.identities, list(column(self.messages, "redelivered")))
 
     def fingerprint(self, number: int) -> str:
         """Names a message across runs, by its content if it has no identity."""

@@ -218,6 +218,12 @@ class Fetcher:
         burst.batches = {name: batch for name, batch in burst.batches.items() if not batch.card.drives}
         return burst
 
+    def free_values(self) -> None:
+        """At the run's end. Left to the cycle collector, they would first be searched one by one."""
+        for name in self.integral_inputs.keys() - self._memory.files.keys():
+            self.integral_inputs[name].values = []
+        self.tables.clear()
+
     def last_burst(self, facts: Mapping[str, Any]) -> Burst:
         """With only the integral inputs."""
         return self._burst(facts, self._context.report.bursts, {})

@@ -1,13 +1,11 @@
 """Reading a fetched batch, and finding the messages that no output should see."""
 
-from operator import attrgetter
-
+from syncpoint.adapter.columns import has_any
 from syncpoint.engine.inputs.batch import Batch
 from syncpoint.engine.inputs.tables import rows_without_key
 from syncpoint.formats.compressed import any_says_gzip
 from syncpoint.plan.model import Plan
 
-_UNREADABLE = attrgetter("unreadable")
 _NO_IDENTITY = "it has no message id, which delivery: exactly_once needs to know a repeat"
 
 
@@ -18,17 +16,12 @@ def inspect(batch: Batch, plan: Plan, always_decode: bool = False) -> dict[int, 
     if batch.size > limit:
         over = f"it is over the message_size limit of {limit:,} bytes"
         faults = {index: over for index, message in enumerate(messages) if len(message.body or b"") > limit}
-    if any(map(_UNREADABLE, messages)):
+    if has_any(messages, "unreadable"):
         faults |= {index: message.unreadable for index, message in enumerate(messages) if message.unreadable}
+    batch.is_partial = False
     if card.name not in plan.parsed and not always_decode:
-        batch.values = messages
-    elif (
-        card.name == plan.streamed
-        and not (faults or always_decode or batch.left_out or any_says_gzip(messages))
-        and (values := batch.format.decode_on_demand(messages, plan.streamed_shape))
-    ):
-        batch.values = values
-    else:
+        batch.values = list(messages)
+    elif faults or always_decode or not _decode_lightly(batch, plan):
         batch.values, unreadable = batch.format.decode(messages)
         faults = unreadable | faults
         if card.schema:
@@ -48,3 +41,18 @@ def inspect(batch: Batch, plan: Plan, always_decode: bool = False) -> dict[int, 
         found = rows_without_key(batch, batch.numbers) | found
     left_out = batch.left_out
     return {number: why for number, why in sorted(found.items()) if number not in left_out}
+
+
+def _decode_lightly(batch: Batch, plan: Plan) -> bool:
+    """One value at a time, or only the fields that rules read. Returns whether that could be done."""
+    shape, messages = plan.shapes.get(batch.card.name), batch.messages
+    is_streamed = batch.card.name == plan.streamed and not batch.left_out
+    if not (is_streamed or shape) or any_says_gzip(messages):
+        return False
+    if not (values := batch.format.decode_on_demand(messages, shape)):
+        return False
+    try:
+        batch.values, batch.is_partial = values if is_streamed else list(values), bool(shape)
+    except (ValueError, ArithmeticError, RecursionError):
+        return False
+    return True

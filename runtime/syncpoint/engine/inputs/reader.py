@@ -2,11 +2,12 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
 from syncpoint.adapter import AdapterError, Message, OutcomeUnknown, Source, Unavailable, Work, size_of
+from syncpoint.adapter.columns import joined
 from syncpoint.engine.control import SLICE, RunContext
 from syncpoint.engine.gc_tuning import collect_if_due
 from syncpoint.engine.inputs.batch import Batch, Fate
@@ -43,7 +44,7 @@ class InputReader:
         """For a file: what markers call this reading of it, and the last position read."""
         self.empty_at: float | None = None
         self._due_back = 0
-        self._ahead: list[Message] = []
+        self._ahead: Sequence[Message] = []
         self._listens_until: float | None = None
         # A source that counts tries makes bundles of whatever waits, and one that is too large becomes two.
         self._is_totalled = card.name in plan.totalled and not (card.is_served or capabilities.counts_tries)
@@ -98,7 +99,7 @@ class InputReader:
             except RunFailure:
                 self._ahead = []
                 raise
-            self._ahead += more
+            self._ahead = [*self._ahead, *more]
             missing -= len(more)
         return None if missing else Batch(self.card, self.link.sources[self.card.name], self._ahead, 0, 0, 0)
 
@@ -112,7 +113,7 @@ class InputReader:
         """The broker may need a moment to offer returned messages again."""
         self._due_back = self.read + count
 
-    def _read(self, limit: int, wait: float, room: int) -> list[Message]:
+    def _read(self, limit: int, wait: float, room: int) -> Sequence[Message]:
         if self.work is None:
             messages = self.link.fetch(self.card.name, limit, wait, room)
         else:
@@ -176,44 +177,46 @@ class InputReader:
             count_room = 0
         if card.bursts or self._listens_until is None:
             self._listens_until = time.monotonic() + (self._budget() if waits else 0)
-        messages, self._ahead = self._ahead, []
-        size, back_by, batch = size_of(messages), time.monotonic() + _REQUEUE_SECONDS, None
+        parts, self._ahead = [self._ahead], []
+        count, size = len(parts[0]), size_of(parts[0])
+        back_by, batch = time.monotonic() + _REQUEUE_SECONDS, None
         try:
-            while len(messages) < min(wanted, count_room) and size < size_room:
+            while count < min(wanted, count_room) and size < size_room:
                 until = self._listens_until
                 if card.is_queue and self._finishing():
                     if not self._is_totalled:
                         break
                     until = 0
-                asked = int(min(min(wanted, count_room) - len(messages), _CHUNK))
-                deadline = max(until, back_by) if self.read + len(messages) < self._due_back else until
+                asked = int(min(min(wanted, count_room) - count, _CHUNK))
+                deadline = max(until, back_by) if self.read + count < self._due_back else until
                 more = self._read(asked, min(SLICE, max(0.0, deadline - time.monotonic())), size_room - size)
-                messages += more
+                parts += [more] if more else []
+                count += len(more)
                 size += size_of(more)
                 self._context.check()
                 if not more and time.monotonic() >= deadline:
-                    if self._listens_until == math.inf and (messages or is_bound):
+                    if self._listens_until == math.inf and (count or is_bound):
                         raise CutShort
                     break
                 if not more:
                     collect_if_due()
         finally:
             # Also on failure, so that the report accounts for what was fetched.
-            if messages:
-                batch = self._hold(messages, size, self.link.sources[card.name])
-        at_limit = len(messages) < wanted and (len(messages) >= count_room or size >= size_room)
-        self.ended = not card.bursts or not messages or self.read == card.settings.quantity
+            if count:
+                batch = self._hold(joined(parts), size, self.link.sources[card.name])
+        at_limit = count < wanted and (count >= count_room or size >= size_room)
+        self.ended = not card.bursts or not count or self.read == card.settings.quantity
         keeps_markers = plan.demands_once and not card.endpoint.capabilities.confirms_acks
         # Earlier runs' markers wait for this, and a run that ends at its quantity has no empty fetch.
         if keeps_markers and self.read == card.settings.quantity and self._left() == 0:
             self.empty_at = time.time()
         if card.name in plan.sized:
-            self.ended = not (at_limit or len(messages) == wanted or (card.bursts and messages))
+            self.ended = not (at_limit or count == wanted or (card.bursts and count))
         elif at_limit:
-            self._meet_limit(bool(messages))
-        elif not card.bursts and len(messages) == card.settings.fetch_unit:
+            self._meet_limit(bool(count))
+        elif not card.bursts and count == card.settings.fetch_unit:
             self._note_leftovers()
-        self.is_drained = self.ended or not (at_limit or len(messages) == wanted)
+        self.is_drained = self.ended or not (at_limit or count == wanted)
         return batch
 
     def _finishing(self) -> bool:
@@ -229,9 +232,10 @@ class InputReader:
         self.ended = True
         batch = self._hold(cached.messages, cached.size, cached.source)
         batch.values, batch.bookmark, batch.entry = cached.values, cached.bookmark, cached.entry
+        batch.is_partial = cached.is_partial
         return batch
 
-    def _hold(self, messages: list[Message], size: int, source: Source) -> Batch:
+    def _hold(self, messages: Sequence[Message], size: int, source: Source) -> Batch:
         first = self._outcomes.batches.next_number
         batch = Batch(self.card, source, messages, size, first, self.read, self.work, salts=self.salts)
         if self.card.marks_positions:
@@ -240,7 +244,7 @@ class InputReader:
             # A file that is read with no claim is known by its first record.
             named = self.reached[0] if self.reached else self.work.id if self.work else None
             batch.reading = named or source.identify(messages[:1])[0]
-            self.reached = (batch.reading, messages[-1].position) if batch.reading else None
+            self.reached = (batch.reading, messages[-1:][0].position) if batch.reading else None
         self._outcomes.hold(batch)
         self.read += len(messages)
         self.held += len(messages) if self.card.is_queue else 0

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, cast
 from msgspec.structs import replace
 
 from syncpoint.adapter import Message
+from syncpoint.adapter.columns import lacks, picked
 from syncpoint.engine.inputs.batch import Batch, Batches, from_state
 from syncpoint.engine.inputs.tables import LookupTable
 from syncpoint.engine.outcomes import Outcomes
@@ -227,8 +228,12 @@ class Burst:
         """What they built, the rows that they went through and, for bodies, why any value has none."""
         encoder = EarlyEncoder(output.format) if as_bodies else None
         streamed = self.batches.get(output.driver or "") if output.driver == self.plan.streamed else None
-        if streamed and (streamed.left_out or streamed.unreadable):
-            self._decode_in_full(streamed)
+        read = [batch for card in output.cards.values() for batch in self.batches_of(card)]
+        for batch in read:
+            if batch.unreadable or (
+                batch is streamed and batch.left_out and not isinstance(batch.values, list)
+            ):
+                self._decode_in_full(batch)
         names = self._names(output)
         for name, guess in output.rules.lookups.items():
             if isinstance(table := names[name], LookupTable):
@@ -243,14 +248,13 @@ class Burst:
         try:
             built = build(names, self, encoder.drain if encoder else None)
         except (ValueError, ArithmeticError):
+            if streamed and streamed.is_partial:
+                return self._run_on_whole_values(output, as_bodies, read)
             if streamed:
                 self._decode_in_full(streamed)
             raise
-        is_partial = self.plan.streamed_shape and streamed and not isinstance(streamed.values, list)
-        if streamed and is_partial and not all(fault.is_verdict for fault in built.faults):
-            self._decode_in_full(streamed)
-            self.give_back_numbers()
-            return self._run_rules(output, as_bodies)
+        if any(batch.is_partial for batch in read) and not all(fault.is_verdict for fault in built.faults):
+            return self._run_on_whole_values(output, as_bodies, read)
         origins = self._trace(output, built)
         if output.rules.counters and not output.reports:
             self.draws[-1].belong_to(origins.numbers, self.batches.values() or self.everything)
@@ -262,12 +266,21 @@ class Burst:
             complaints.setdefault(number, Complaint(fault.place, fault.what, fault.hint))
         if encoder:
             encoder.drain(built.values)
-            built.values = encoder.bodies
+            built.values = encoder.bodies()
         if not complaints:
             return built, origins, encoder.faults if encoder else None
         if self.salvages and can_salvage(self.plan, output) and not (encoder and encoder.faults):
             self._salvage[output.name] = salvaged(built, origins.numbers)
         raise Blamed(complaints)
+
+    def _run_on_whole_values(
+        self, output: Output, as_bodies: bool, read: Sequence[Batch]
+    ) -> tuple[Built, Items, dict[int, str] | None]:
+        for batch in (batch for batch in read if batch.is_partial):
+            self._decode_in_full(batch)
+        if self.counters and output.rules.counters:
+            self.counters.give_back([self.draws.pop()])
+        return self._run_rules(output, as_bodies)
 
     def _names(self, output: Output, only: Collection[str] | None = None) -> dict[str, Any]:
         return {
@@ -308,7 +321,8 @@ class Burst:
     def _decode_in_full(self, batch: Batch) -> None:
         """A streamed input shows its unreadable messages only as the rules go through it, and its values
         may lack the fields that would explain a fault. Raises Blamed until those messages are rejected."""
-        if not isinstance(batch.values, list):
+        if batch.is_partial or not isinstance(batch.values, list):
+            batch.is_partial, self._places, self._placed = False, {}, set()
             batch.values, faults = batch.format.decode(batch.messages)
             batch.unreadable = {batch.first + index: why for index, why in faults.items()}
             self.lists.pop(batch.card.name, None)
@@ -322,7 +336,7 @@ class Burst:
             origins, lineage = self.items(output.driver), {output.driver}
         else:
             # `sorted(orders, ...)` and the like give the very objects that the card holds.
-            places = [self._find(item, in_tables=False) for item in built.items]
+            places = self._places_of(built.items)
             lineage = {place[0] for place in places if place} if all(places) else set()
             lists = [self.items(card) for card in lineage]
             origins = Items(
@@ -350,8 +364,8 @@ class Burst:
             items = Items(values, origins.numbers, origins.envelopes, None if is_streamed else origins.values)
         else:
             numbers, envelopes, parents = origins.numbers, origins.envelopes, origins.values
-            items = Items(values, [numbers[r] for r in rows], [envelopes[r] for r in rows])
-            items.parents = None if is_streamed else [parents[r] for r in rows]
+            items = Items(values, picked(numbers, rows), picked(envelopes, rows))
+            items.parents = None if is_streamed else picked(parents, rows)
         items.covers, items.bindings = origins.covers, built.bindings if values else None
         items.whole_envelopes = output.forwards and output.rules.one_per_row and origins.whole_envelopes
         items.intact = origins.intact if items.whole_envelopes else None
@@ -373,7 +387,9 @@ class Burst:
     def _join_trace(self, output: Output, items: Items) -> None:
         """A total descends from no one message, so it goes on with the first trace of those that it read."""
         lists = [self.items(card) for card in output.cards.values() if card not in self.tables]
-        if trace := trace_of(envelope for read in lists for envelope in read.envelopes):
+        if trace := trace_of(
+            e for read in lists if not lacks(read.envelopes, "headers") for e in read.envelopes
+        ):
             traced = Message(b"", headers=trace)
             items.envelopes = [
                 traced if envelope is NO_ENVELOPE else envelope for envelope in items.envelopes
@@ -392,6 +408,13 @@ class Burst:
         if faults:
             raise Blamed.at(output.place, faults, items.numbers)
         items.envelopes, items.whole_envelopes = envelopes, True
+
+    def _places_of(self, found: Sequence[Any]) -> list[tuple[str, int] | None]:
+        listed = (self.items(card).values for card in self._output.cards.values() if card not in self.tables)
+        # Pairs from `group_by` are no card's items, and to place all of those would cost more than grouping.
+        if set(map(type, found)).isdisjoint(map(type, chain.from_iterable(listed))):
+            return [None] * len(found)
+        return [self._find(item, in_tables=False) for item in found]
 
     def _find(self, item: Any, in_tables: bool) -> tuple[str, int] | None:
         for card in self._output.cards.values():
@@ -436,7 +459,7 @@ class Burst:
     def concat(self, card: str, separator: str) -> str | bytes:
         items = self.items(card)
         if items.intact:
-            bodies = [envelope.body or b"" for envelope in items.envelopes]
+            bodies: Sequence[bytes] = [envelope.body or b"" for envelope in items.envelopes]
             if items.intact.source_card.format.name != "bytes" and any_says_gzip(items.envelopes):
                 limit, pairs = self.plan.limits.message_size, zip(bodies, items.envelopes, strict=True)
                 bodies = [inflated(body, limit) if body and says_gzip(each) else body for body, each in pairs]

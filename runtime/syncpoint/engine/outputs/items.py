@@ -6,6 +6,8 @@ from itertools import chain
 from typing import Any
 
 from syncpoint.adapter import Message
+from syncpoint.adapter.columns import picked
+from syncpoint.adapter.lines import Lines
 from syncpoint.engine.inputs.batch import Batch
 from syncpoint.plan.model import Input
 from syncpoint.rules.model import Binding
@@ -82,12 +84,12 @@ class Items:
     def without(self, numbers: Collection[int]) -> "Items":
         kept = [index for index, number in enumerate(self.numbers) if number not in numbers]
 
-        def pick(column: Sequence[Any]) -> list[Any]:
-            return list(map(column.__getitem__, kept))
+        def pick(column: Sequence[Any]) -> Sequence[Any]:
+            return picked(column, kept)
 
         return replace(
             self,
-            values=pick(self.values) if isinstance(self.values, list) else _Some(self.values, kept),
+            values=pick(self.values) if isinstance(self.values, list | Lines) else _Some(self.values, kept),
             numbers=pick(self.numbers),
             envelopes=pick(self.envelopes),
             parents=self.parents and pick(self.parents),

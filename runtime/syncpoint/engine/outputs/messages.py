@@ -9,6 +9,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from syncpoint.adapter import UNPARSED, Format, Message, Properties, Refused, size_of
+from syncpoint.adapter.columns import MessageColumns, lacks, picked
+from syncpoint.adapter.lines import any_longer
 from syncpoint.dates.clock import present
 from syncpoint.engine.inputs.batch import Batch
 from syncpoint.engine.inputs.file_names import with_headers
@@ -40,7 +42,7 @@ def output_batches(burst: Burst, output: Output, link: Link, as_values: bool) ->
     }
     seen: Counter[int] = Counter()
     for name, indexes, messages in named_messages(burst, output, end, as_values):
-        own = [numbers[index] for index in indexes] if end.card.routed else numbers
+        own = picked(numbers, indexes) if end.card.routed else numbers
         batch = OutputBatch(end, name, messages, own, size_of(messages), written_before=written_before)
         batch.perhaps_written = () if output.root in link.marked else perhaps_written
         batch.repeats.update(batch.indexes_of(delivered) if delivered else ())
@@ -106,10 +108,11 @@ def named_messages(
         yield end.card.name, everything, addressed(end.card.name, everything, messages)
         return
     by_name: dict[str, list[int]] = {}
+    resource = f"{end.endpoint.resource}:"
     for index, address in enumerate(burst.routes[output.name][: len(messages)]):
-        by_name.setdefault(str(address).removeprefix(f"{end.endpoint.resource}:"), []).append(index)
+        by_name.setdefault(str(address).removeprefix(resource), []).append(index)
     for name, indexes in by_name.items():
-        yield name, indexes, addressed(name, indexes, [messages[index] for index in indexes])
+        yield name, indexes, addressed(name, indexes, picked(messages, indexes))
 
 
 def _addressed(
@@ -180,18 +183,20 @@ def _messages(burst: Burst, output: Output, items: Items, to_queue: bool) -> Seq
             for message, new in zip(items.envelopes, ids, strict=True)
         ]
     bodies: Sequence[bytes | None] = _encode(burst, output, items)
-    values = items.values if items.encoding_faults is None else repeat(UNPARSED, len(bodies))
+    values = list(items.values) if items.encoding_faults is None else None
     if not to_queue:
-        records = list(map(Message, bodies, repeat(None), values))
-        for record in records if output.format.binary else ():
-            record.request = {Format.SHOWN: record.value}
-        return records
+        shown = [{Format.SHOWN: value} for value in values or ()] if output.format.binary else None
+        return MessageColumns(len(bodies), body=bodies, value=values, request=shown or None)
     if items.intact is None and output.format.json_bodies and b"null" in bodies:
         bodies = _with_null_bodies(burst, output, items, bodies)
     ids = _ids(burst, output, items)
     typed: Properties = {"content_type": output.format.content_type}
     messages, is_reencoded = [], items.intact is not None
-    for body, value, new, old in zip(bodies, values, ids, items.envelopes, strict=True):
+    is_bare = lacks(items.envelopes, "id", "key", "headers", "properties", "request") and not is_reencoded
+    if is_bare and not output.format.binary and _UNTYPED.isdisjoint(map(type, values or ())):
+        return MessageColumns(len(bodies), body=bodies, id=ids, properties=[typed] * len(bodies))
+    each_value = repeat(UNPARSED, len(bodies)) if values is None else values
+    for body, value, new, old in zip(bodies, each_value, ids, items.envelopes, strict=True):
         properties: Properties | None = None if type(value) in _UNTYPED else typed
         if items.whole_envelopes:
             properties = _own_properties(old, properties, is_reencoded)
@@ -252,7 +257,7 @@ def _encode(burst: Burst, output: Output, items: Items) -> Sequence[bytes]:
     if faults is None:
         bodies, faults = output.format.encode(items.values)
     limit = burst.plan.limits.message_size
-    if max(map(len, bodies), default=0) > limit:
+    if any_longer(bodies, limit):
         over = f"it is over the message_size limit of {limit:,} bytes"
         faults = faults | {index: over for index, body in enumerate(bodies) if len(body) > limit}
     if faults:

@@ -8,6 +8,7 @@ from typing import Any
 from msgspec import structs
 
 from syncpoint.adapter import Message
+from syncpoint.adapter.columns import MessageColumns, stated
 from syncpoint.adapter.tables import DELETE, RETURNED, UNIT, Returning
 from syncpoint.engine.outputs.burst import Blamed, Burst
 from syncpoint.formats import to_json
@@ -26,12 +27,12 @@ def is_deletion(output: Output, envelope: Message) -> bool:
     return bool(output.settings.delete_when and envelope.request and envelope.request.get(DELETE))
 
 
-def row_messages(burst: Burst, output: Output) -> list[Message]:
+def row_messages(burst: Burst, output: Output) -> Sequence[Message]:
     """A table has no place for a key or headers, but must know of them to say so."""
     items, settings = burst.lists[output.name], output.settings
     if not (settings.delete_when or settings.replace_by):
-        pairs = zip(items.values, items.envelopes, strict=True)
-        return [Message(None, None, value, None, old.key, old.headers) for value, old in pairs]
+        keys, headers = stated(items.envelopes, "key"), stated(items.envelopes, "headers")
+        return MessageColumns(len(items.values), value=list(items.values), key=keys, headers=headers)
     is_one_unit = not settings.replace_by or _flow(burst.plan).replaces_as_a_whole(output)
     units = repeat(0, len(items.values)) if is_one_unit else items.numbers
     return [

@@ -44,7 +44,7 @@ def salvaged(built: Built, numbers: Sequence[int]) -> Salvage | None:
         Built(
             [],
             list(map(new_rows.__getitem__, compress(built.rows, kept))),
-            list(compress(built.values, kept)),
+            built.values if all(kept) else list(compress(built.values, kept)),
             {name: list(compress(column, kept)) for name, column in built.extras.items()},
             [],
             built.bindings and list(compress(built.bindings, kept)),

@@ -110,7 +110,8 @@ class PageReader:
 
     def _decoded(self, batch: Batch) -> Sequence[Any]:
         values = batch.values
-        if self._card.name in self._plan.parsed and isinstance(values, list) and len(values) == len(batch):
+        is_whole = isinstance(values, list) and len(values) == len(batch) and not batch.is_partial
+        if self._card.name in self._plan.parsed and is_whole:
             return values
         if self._format is None or self._format[0] is not batch.format:
             # A format keeps the decoder for one shape, and the rules have their own.

@@ -6,8 +6,9 @@ from functools import lru_cache, partial
 from itertools import accumulate, chain, pairwise
 from typing import Any
 
+from syncpoint.adapter.kit.rows import named
 from syncpoint.formats.csv.header import Header, evident_header, folded, has_decimal_commas
-from syncpoint.formats.csv.records import Splitter, row_maker
+from syncpoint.formats.csv.records import Splitter
 from syncpoint.formats.csv.settings import CsvOptions
 from syncpoint.formats.csv.syntax import DELIMITERS
 from syncpoint.formats.kit import Charset, Fields
@@ -61,7 +62,7 @@ class PlainDocuments:
                 by_name[name] = fields.texts(name, by_name[name], faults)
         if faults:
             return None
-        rows = row_maker(len(columns))(zip(*by_name.values(), strict=True), *by_name)
+        rows = named(by_name, zip(*by_name.values(), strict=True))
         return [rows[start:end] for start, end in pairwise(accumulate(map(len, documents), initial=0))]
 
     def _unwritten_header(self, block: bytes) -> Header | None:

@@ -10,9 +10,11 @@ from typing import Any, BinaryIO
 import msgspec
 
 from syncpoint.adapter import UNPARSED, AdapterError, Format, Message, RecordWriter
+from syncpoint.adapter.columns import MessageColumns
+from syncpoint.adapter.kit.rows import named
 from syncpoint.formats.csv.documents import PlainDocuments
 from syncpoint.formats.csv.header import Header, HeaderFault, find_header, recall_header
-from syncpoint.formats.csv.records import Records, Splitter, row_maker
+from syncpoint.formats.csv.records import Records, Splitter
 from syncpoint.formats.csv.settings import CsvOptions
 from syncpoint.formats.csv.syntax import syntax_of
 from syncpoint.formats.csv.writer import CsvWriter, unknown_column
@@ -68,7 +70,7 @@ class Csv(BodyFormat):
 
     def parse_all(self, messages: Sequence[Message]) -> list[Any] | None:
         bodies = self._unparsed_bodies(messages)
-        return bodies and self._documents.read(bodies)
+        return self._documents.read(bodies) if bodies else None
 
     def glimpse(self, message: Message, bookmark: Mapping[str, Any] | None) -> Any:
         if bookmark is None:
@@ -163,7 +165,7 @@ class Csv(BodyFormat):
             batch = self._messages(records, header, fields)
             yield trail.passed(block, splitter.line - trail.line, batch, lambda index: learned)
 
-    def _messages(self, records: Records, header: Header, fields: Fields) -> list[Message]:
+    def _messages(self, records: Records, header: Header, fields: Fields) -> Sequence[Message]:
         columns = records.columns
         if columns is None:
             records = self._evened(records, header)
@@ -175,11 +177,13 @@ class Csv(BodyFormat):
         for name, kind in self.options.fields.items():
             if kind != "text":
                 by_name[name] = fields.texts(name, by_name[name], faults)
-        rows = row_maker(len(columns))(zip(*by_name.values(), strict=True), *by_name)
+        rows = named(by_name, zip(*by_name.values(), strict=True))
         for index in header.unused:
             for row in rows:
                 if not row[header.names[index]].strip():
                     del row[header.names[index]]
+        if not (faults or records.broken or self.charset.wide):
+            return MessageColumns(len(rows), body=records.bodies, position=records.lines, value=rows)
         bodies = map(self.charset.to_body, records.bodies) if self.charset.wide else records.bodies
         batch = list(map(Message, bodies, records.lines, rows))
         for index, reason in faults.items():

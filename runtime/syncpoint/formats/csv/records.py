@@ -2,9 +2,8 @@
 
 import csv
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 from syncpoint.adapter import Message
@@ -33,18 +32,6 @@ class Records(NamedTuple):
     broken: list[Message]
     columns: Sequence[Sequence[Any]] | None = None
     """In place of `cells`, when no row is ragged or empty."""
-
-
-@lru_cache(maxsize=32)
-def row_maker(width: int) -> Callable[..., list[dict[str, Any]]]:
-    """A function of rows and names. A dict display is twice as quick as `dict(zip(...))`."""
-    if width > 100:
-        return lambda rows, *names: [dict(zip(names, row, strict=True)) for row in rows]
-    # Only the width goes into the code. The names, which come from the file, are arguments.
-    names, cells = (", ".join(f"{letter}{n}" for n in range(width)) for letter in "nc")
-    pairs = ", ".join(f"n{n}: c{n}" for n in range(width))
-    maker: Callable[..., Any] = eval(f"lambda rows, {names}: [{{{pairs}}} for {cells}, in rows]")
-    return maker
 
 
 def _without_quotes(text: bytes, mark: bytes, quote: bytes) -> bytes:

@@ -9,6 +9,7 @@ from operator import itemgetter
 from typing import Any
 
 from syncpoint.adapter import Message, RecordWriter
+from syncpoint.adapter.columns import column as field_of
 from syncpoint.formats.csv.header import Header, folded
 from syncpoint.formats.csv.settings import CsvOptions
 from syncpoint.formats.csv.syntax import DELIMITERS, syntax_of
@@ -51,7 +52,7 @@ class CsvWriter(RecordWriter):
 
     def write(self, messages: Sequence[Message]) -> bytes:
         trial = copy(self)
-        values = [message.value for message in messages]
+        values = field_of(messages, "value")
         try:
             if set(map(type, values)) <= {dict}:
                 # With no rows, the header is still written.

@@ -154,7 +154,7 @@ class Elements:
         if not self._charset.wide and not any(each.whole or each.fault for each in done):
             join = (b"\n" if self._reader.has_lines else b"").join
             messages = [Message(join(each.lines), each.position, each.value) for each in done]
-        return RecordBatch(messages, partial(_bookmark, [each.mark for each in done]))
+        return RecordBatch(list(messages), partial(_bookmark, [each.mark for each in done]))
 
     def _message(self, gathered: _Gathered) -> Message:
         if gathered.whole:

@@ -61,7 +61,7 @@ class Fixed(BodyFormat):
     def parse_all(self, messages: Sequence[Message]) -> list[Any] | None:
         bodies = self._unparsed_bodies(messages)
         if bodies and self._compiled and self._runs and self.options.line_end != "none":
-            return self._runs.one_in_each(bodies)
+            return self._runs.one_in_each(list(bodies))
         if not bodies or not self._compiled or "" not in self._compiled.shapes:
             return None
         if self.options.line_end != "none" and not self._compiled.is_raw:
@@ -71,7 +71,7 @@ class Fixed(BodyFormat):
             return None
         trail = Trail(self.options, "the body", None)
         reader = FixedReader(self._layout, self.options, self.charset, trail, "the body")
-        return [message.value for message in reader.of_one_shape(bodies)] or None
+        return [message.value for message in reader.of_one_shape(list(bodies))] or None
 
     def _messages_in(self, body: bytes) -> list[Message]:
         try:

@@ -1,7 +1,7 @@
 """Reading fixed-width records, each under the headers that came before it."""
 
 import codecs
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import chain, repeat
@@ -10,6 +10,7 @@ from typing import Any, BinaryIO
 import msgspec
 
 from syncpoint.adapter import AdapterError, Message
+from syncpoint.adapter.columns import MessageColumns
 from syncpoint.formats.fixed.layout import Layout, Shape
 from syncpoint.formats.fixed.runs import Runs
 from syncpoint.formats.fixed.settings import FixedOptions
@@ -143,10 +144,10 @@ class FixedReader:
             yield [held[at : at + length].encode(codec, "surrogateescape") for at in range(0, end, length)]
             held = held[end:]
 
-    def _messages(self, records: list[bytes]) -> tuple[list[Message], Callable[[int], Any]]:
+    def _messages(self, records: list[bytes]) -> tuple[Sequence[Message], Callable[[int], Any]]:
         spans = list(self._runs.spans(records)) if self._runs and self.has_lines else []
-        if not spans and (messages := self.of_one_shape(records)):
-            return messages, partial(_learned, self._found, [self._headers] * len(messages))
+        if not spans and (alike := self.of_one_shape(records)):
+            return alike, partial(_learned, self._found, [self._headers] * len(alike))
         messages, headers, fill, done = [], [], self._fill, 0
         for start, end in [*spans, (len(records), len(records))]:
             for position, raw in enumerate(records[done:start], self._trail.line + done):
@@ -172,7 +173,7 @@ class FixedReader:
         self._headers = {name: header for name, header in self._headers.items() if name != element.name}
         return messages
 
-    def of_one_shape(self, records: list[bytes]) -> list[Message]:
+    def of_one_shape(self, records: list[bytes]) -> Sequence[Message]:
         """Empty unless all are sound and of one type, which changes no header: most of a long file."""
         layout, count = self._layout, len(records)
         if not records or self._charset.wide:
@@ -199,7 +200,8 @@ class FixedReader:
                     row[name] = header
         except ValueError:
             return []
-        return list(map(Message, records, range(self._trail.line, self._trail.line + count), rows))
+        numbers = range(self._trail.line, self._trail.line + count)
+        return MessageColumns(count, body=records, position=numbers, value=rows)
 
     def _message(self, raw: bytes, position: int) -> Message:
         body = self._charset.to_body(raw) if self._charset.wide else raw

@@ -8,6 +8,7 @@ from itertools import chain
 from typing import Any, BinaryIO
 
 from syncpoint.adapter import AdapterError, Message, RecordWriter
+from syncpoint.adapter.columns import column
 from syncpoint.formats.fixed.layout import Layout
 from syncpoint.formats.fixed.nesting import Nesting, Open
 from syncpoint.formats.fixed.settings import FixedOptions
@@ -124,7 +125,7 @@ class FixedWriter(RecordWriter):
             return data
 
         try:
-            data, count, headers = self._rows([message.value for message in messages])
+            data, count, headers = self._rows(list(column(messages, "value")))
         except ValueError:
             data = b"".join(each_or_refuse(records, messages))
         self._count, self._headers = count, headers

@@ -2,12 +2,13 @@
 
 import codecs
 from collections.abc import Callable, Iterator, Sequence
-from itertools import count
 from typing import Any, BinaryIO
 
 import msgspec
 
-from syncpoint.adapter import UNPARSED, AdapterError, Format, Message, RecordWriter
+from syncpoint.adapter import AdapterError, Format, Message, RecordWriter
+from syncpoint.adapter.columns import MessageColumns, column
+from syncpoint.adapter.lines import Lines
 from syncpoint.formats.kit import (
     FAULTS,
     BodyFormat,
@@ -71,20 +72,18 @@ class _JsonBodies(BodyFormat):
             self._decoder = shape, decoder_for(shape)
         return JsonValues(bodies, self._decoder[1])
 
-    def _plain_bodies(self, messages: Sequence[Message]) -> list[bytes]:
+    def _plain_bodies(self, messages: Sequence[Message]) -> Sequence[bytes]:
         """Raises ValueError if any needs a closer look."""
-        bodies = [m.body for m in messages if m.value is UNPARSED and m.body and m.unreadable is None]
-        longest = max(map(len, bodies), default=0)
-        if len(bodies) < len(messages) or longest > self.options.message_size or not self.charset.utf8:
+        if not self.charset.utf8 or (bodies := self._unparsed_bodies(messages)) is None:
             raise ValueError("not plain")
-        require_shallow(bodies, longest, self.options.nesting)
+        require_shallow(bodies, self.options.nesting)
         return bodies
 
     def render(self, value: Any) -> bytes:
         body = to_json(value)
         return body if self.charset.codec == "utf-8" else self.charset.encode(body.decode())
 
-    def render_all(self, values: Sequence[Any]) -> list[bytes] | None:
+    def render_all(self, values: Sequence[Any]) -> Sequence[bytes] | None:
         types = set(map(type, values))
         if self.charset.codec != "utf-8" or any(issubclass(kind, bytes | Verbatim) for kind in types):
             return None
@@ -119,7 +118,8 @@ class JsonLines(_JsonBodies):
             # Both give the same lines, and `split` is several times quicker.
             lines = block.splitlines() if b"\r" in block else block.removesuffix(b"\n").split(b"\n")
             if not self.charset.wide and all(lines) and not any(map(bytes.isspace, lines)):
-                batch = list(map(Message, lines, count(trail.line)))
+                numbers = range(trail.line, trail.line + len(lines))
+                batch: Sequence[Message] = MessageColumns(len(lines), body=Lines.of(lines), position=numbers)
             else:
                 numbered = enumerate(lines, trail.line)
                 batch = [Message(self.charset.to_body(line), n) for n, line in numbered if line.strip()]
@@ -185,8 +185,8 @@ class _ArrayWriter(RecordWriter):
         return lead + self._charset.from_working(data)
 
     def _as_they_are(self, messages: Sequence[Message]) -> list[bytes] | None:
-        bodies = [message.body or b"" for message in messages]
-        if not self._charset.utf8:
+        bodies = column(messages, "body")
+        if not (self._charset.utf8 and all(bodies)):
             return None
         try:
             b"\n".join(bodies).decode()

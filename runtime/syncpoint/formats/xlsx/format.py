@@ -11,8 +11,8 @@ from itertools import chain, dropwhile, islice
 from typing import Any, BinaryIO
 
 from syncpoint.adapter import UNPARSED, AdapterError, Format, Message, RecordWriter
+from syncpoint.adapter.kit.rows import named
 from syncpoint.formats.csv.header import Header, HeaderFault, header_among
-from syncpoint.formats.csv.records import row_maker
 from syncpoint.formats.kit import (
     BodyFormat,
     Fields,
@@ -176,7 +176,7 @@ class Xlsx(BodyFormat):
                     numbers.append(number)
                     table.append(row[:width] if fault else row)
                     break
-        rows = row_maker(width)(table, *names)
+        rows = named(names, table)
         for index, extra in extras.items():
             rows[index] |= extra
         for name in (names[column] for column in header.unused):

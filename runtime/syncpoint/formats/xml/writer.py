@@ -9,6 +9,7 @@ from itertools import chain
 from typing import Any, BinaryIO
 
 from syncpoint.adapter import AdapterError, Message, RecordWriter
+from syncpoint.adapter.columns import column
 from syncpoint.formats.kit import Charset, each_or_refuse, kind_of, shown, size_of, too_large
 from syncpoint.formats.xml.columns import Columns
 from syncpoint.formats.xml.escaping import IN_ATTRIBUTE, IN_TEXT, Table, escaped
@@ -267,7 +268,7 @@ class ElementWriter(RecordWriter):
             self._lead = b""
 
     def write(self, messages: Sequence[Message]) -> bytes:
-        values = [message.value for message in messages]
+        values = column(messages, "value")
         try:
             data = b"".join(map(self._some, _in_parts(values)))
         except ValueError:

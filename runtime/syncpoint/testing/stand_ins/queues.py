@@ -103,7 +103,7 @@ class _Unnamed(Source):
     def __init__(self, inner: Source, trusts_ids: bool) -> None:
         self._inner, self._trusts_ids = inner, trusts_ids
 
-    def fetch(self, limit: int, wait: float, room: int) -> list[Message]:
+    def fetch(self, limit: int, wait: float, room: int) -> Sequence[Message]:
         return self._inner.fetch(limit, wait, room)
 
     def identify(self, messages: Sequence[Message]) -> Sequence[str | None]:

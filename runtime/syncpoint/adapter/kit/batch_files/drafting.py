@@ -20,6 +20,7 @@ from syncpoint.adapter import (
     TargetCard,
     Unavailable,
 )
+from syncpoint.adapter.columns import column, lacks, stated
 from syncpoint.adapter.kit.batch_files.disk import explained, stamp, sync
 from syncpoint.adapter.kit.batch_files.names import routed_path
 from syncpoint.adapter.kit.batch_files.output import Draft, Written, already_exists, start_draft
@@ -134,13 +135,14 @@ class DraftingTarget(Target):
             self._saved.setdefault(name, before)
             if self._spool:
                 self._spooled.setdefault(name, []).append(self._spool.seek(0, os.SEEK_END))
-                values = [message.value for message in messages] if self._needs_values(messages) else None
-                pickle.dump(([message.body for message in messages], values), self._spool)
-        if not self._has_warned and not self._drops_parts:
+                values = list(column(messages, "value")) if self._needs_values(messages) else None
+                pickle.dump((column(messages, "body"), values), self._spool)
+        if not (self._has_warned or self._drops_parts or lacks(messages, "headers", "key")):
             self._drops_parts = bool([m for m in messages if m.headers or m.key is not None])
 
     def _needs_values(self, messages: Sequence[Message]) -> bool:
-        return self.takes_values or any(isinstance(message.value, str | bytes) for message in messages)
+        values = () if self.takes_values else stated(messages, "value") or ()
+        return self.takes_values or any(issubclass(kind, str | bytes) for kind in set(map(type, values)))
 
     def _start_steadily(self, name: str, messages: int) -> Draft:
         try:

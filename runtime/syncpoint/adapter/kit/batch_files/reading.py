@@ -3,7 +3,7 @@
 import os
 import zlib
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from itertools import accumulate
 from pathlib import PurePath
@@ -13,6 +13,7 @@ import msgspec
 
 from syncpoint.adapter import TRUNCATED, AdapterError, Format, Message, Unavailable
 from syncpoint.adapter.cards import RecordBatch
+from syncpoint.adapter.columns import column, size_of, stated
 from syncpoint.adapter.kit.batch_files.disk import Stamp, explained
 from syncpoint.adapter.kit.batch_files.local import LOCAL
 from syncpoint.adapter.kit.batch_files.storage import Storage
@@ -47,6 +48,8 @@ class Reading:
         self._size = status.stamp.size
         """Of the content."""
         self.touched = status.touched
+        self.keeps_sums = True
+        """False if nothing will ask whether the file still starts with these records."""
         self.seek(Progress())
 
     def current_stamp(self) -> Stamp:
@@ -122,26 +125,30 @@ class Reading:
         with explained(self.name, "read"):
             return self.file.checksum()
 
-    def take(self, limit: int, room: float) -> list[Message]:
+    def take(self, limit: int, room: float) -> Sequence[Message]:
         if (batch := self._ahead()) is None:
             return []
         self.first_bookmark = self.first_bookmark or batch.bookmark(len(batch) - 1)
-        taken = batch[self._next : self._next + limit]
-        bodies = [message.body or b"" for message in taken]
-        if room <= self._size:
-            most = bisect_left(list(accumulate(map(len, bodies))), room) + 1
-            del taken[most:], bodies[most:]
-        if not self.records:
-            # A header is no record, yet it gives them their meaning. Bookmarks hold it.
-            bodies.insert(0, msgspec.json.encode(batch.bookmark(0) | {"offset": 0}))
-        data, (length, crc, adler) = b"\n".join([*bodies, b""]), self._sums
-        self._sums = (length + len(data), zlib.crc32(data, crc), zlib.adler32(data, adler))
-        if [message for message in taken if message.headers and TRUNCATED in message.headers]:
+        taken: Sequence[Message] = batch[self._next : self._next + limit]
+        if size_of(taken) >= room:
+            sizes = (len(body or b"") for body in column(taken, "body"))
+            taken = taken[: bisect_left(list(accumulate(sizes)), room) + 1]
+        if self.keeps_sums:
+            self._add_to_sums(batch, taken)
+        if any(TRUNCATED in headers for headers in filter(None, stated(taken, "headers") or ())):
             self._has_cut_record = True
         self._next += len(taken)
         self.records += len(taken)
         self._last = (batch, self._next - 1)
         return taken
+
+    def _add_to_sums(self, batch: RecordBatch, taken: Sequence[Message]) -> None:
+        bodies = [body or b"" for body in column(taken, "body")]
+        if not self.records:
+            # A header is no record, yet it gives them their meaning. Bookmarks hold it.
+            bodies.insert(0, msgspec.json.encode(batch.bookmark(0) | {"offset": 0}))
+        data, (length, crc, adler) = b"\n".join([*bodies, b""]), self._sums
+        self._sums = (length + len(data), zlib.crc32(data, crc), zlib.adler32(data, adler))
 
     def starts_with(self, earlier: Progress) -> bool:
         """Read as many records from the top, and say whether they are the same."""

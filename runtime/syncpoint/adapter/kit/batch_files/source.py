@@ -27,6 +27,7 @@ from syncpoint.adapter import (
     SourceCard,
     Work,
 )
+from syncpoint.adapter.columns import column, set_each
 from syncpoint.adapter.kit.batch_files.checkpoint import Checkpoint, go_on, load, store_of
 from syncpoint.adapter.kit.batch_files.disk import explained
 from syncpoint.adapter.kit.batch_files.local import LOCAL
@@ -145,7 +146,7 @@ class FileSource(Source):
         """With no state at all."""
         # With the time, because next month's file may hold the very same payments, and they are new.
         facts = f"{reading.path.name}\0{reading.stamp.size}\0{reading.stamp.changed}\0"
-        start = reading.file.read_at(0, 2**16)
+        start, reading.keeps_sums = reading.file.read_at(0, 2**16), False
         lineage = hashlib.sha256(os.fsencode(facts) + start).hexdigest()[:32]
         return Claim(
             reading, "", Checkpoint(lineage=lineage, stamp=reading.stamp), None, True, held.pop_all()
@@ -180,15 +181,14 @@ class FileSource(Source):
 
     # Reading
 
-    def fetch(self, limit: int, wait: float, room: int) -> list[Message]:
+    def fetch(self, limit: int, wait: float, room: int) -> Sequence[Message]:
         if (claim := self._claimed()) is None:
             return []
         messages = claim.reading.take(limit, room)
         if not messages:
             self._require_unchanged(claim)
         if claim.was_read_before:
-            for message in messages:
-                message.redelivered = True
+            set_each(messages, "redelivered", [True] * len(messages))
         return messages
 
     def bookmark(self) -> dict[str, Any] | None:
@@ -207,7 +207,7 @@ class FileSource(Source):
             if reading.stamp != claim.reading.stamp:
                 raise changed_while_read(name)
             while messages := reading.take(_SCAN, float("inf")):
-                yield messages
+                yield list(messages)
         self._require_unchanged(claim)
 
     def note_verified(self) -> None:
@@ -216,7 +216,7 @@ class FileSource(Source):
 
     def identify(self, messages: Sequence[Message]) -> Sequence[str | None]:
         work_id = self._claim.checkpoint.work_id if self._claim else ""
-        return [f"{work_id}:{message.position}" for message in messages]
+        return [f"{work_id}:{position}" for position in column(messages, "position")]
 
     def backlog(self) -> int | None:
         claim = self._claimed()
