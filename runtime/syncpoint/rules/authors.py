@@ -14,7 +14,7 @@ from typing import Any
 from zlib import crc32
 
 from syncpoint.problems import MapError, Place, Problem
-from syncpoint.rules.arithmetic import QUOTIENT, number, plain
+from syncpoint.rules.arithmetic import MOST_DIGITS, QUOTIENT, number, plain
 from syncpoint.rules.errors import MOST_ITEMS, RuleError, check_items, cut, describe
 
 _READY = frozenset({str, int, bool, bytes, type(None)})
@@ -67,12 +67,14 @@ def guard(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
     """The function as a rule calls it."""
     code = getattr(inspect.unwrap(function), "__code__", None)
 
+    getcontext, setcontext, fresh = decimal.getcontext, decimal.setcontext, QUOTIENT.copy
+
     def guarded(*arguments: Any, **named: Any) -> Any:
-        outer = decimal.getcontext()
+        outer = getcontext()
         try:
             # A copy, so that the function can divide and round as usual, and what it sets does not last.
-            decimal.setcontext(QUOTIENT.copy())
-            value = function(*arguments, **named)
+            setcontext(fresh())
+            value = function(*arguments, **named) if named else function(*arguments)
             return value if type(value) in _READY else _as_value(value)
         except (MemoryError, RuleError):
             raise
@@ -84,19 +86,22 @@ def guard(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
             ]
             raise RuleError(f"the function {name} raised {_summary(error)}", "".join(lines[-1:])) from None
         finally:
-            decimal.setcontext(outer)
+            setcontext(outer)
 
     return guarded
 
 
 def _as_value(value: Any) -> Any:
     """A list or mapping that needs no change is kept, because `meta` knows an item by its identity."""
-    if type(value) in _READY:
+    kind = type(value)
+    if kind in _READY:
         return value
-    if type(value) is Decimal and value.is_finite():
+    if kind is Decimal and value.is_finite():
+        if len(text := str(value)) < MOST_DIGITS and "E" not in text:
+            return value
         number(value)
         return plain(value)
-    if type(value) is dict:
+    if kind is dict:
         for key, part in value.items():
             if type(key) is not str or type(part) not in _READY:
                 break

@@ -137,7 +137,7 @@ def call(rule: "Translator", node: ast.Call, whole: bool = True) -> Value:
             value = rule.value(argument)
             # What a card holds has been held to the limits already.
             if not (value.path and value.path[0] in shared.reads.values()):
-                known, counter = weigh_message(shared, [value], ())
+                known, counter = weigh_message(shared, [value], shared.loops[:1])
                 check = f"{rule.program.refer(check_weight)}({value})"
                 rule.program.emit(f"if {known} + {counter or 0} > light: {check}", rule.site(node, value))
             return rule.apply(encode_json, rule.site(node, value), (str,))
@@ -247,6 +247,9 @@ def _library_call(rule: "Translator", node: ast.Call, name: str, arguments: Mapp
     if name in _SOME_OF_THE_ITEMS:
         contents = given[0].contents if name in ("sorted", "reversed") and given[0].within([list]) else None
         return replace(result, path=given[0].path, contents=contents, is_copy=True)
+    if name in ("from_json", "from_xml"):
+        # Like a card's own items, it is in proportion to the text that it was read from.
+        return replace(result, path=given[0].path, is_copy=True)
     if name in ("flatten", "values"):
         return made_of(result, given)
     if name in _ONE_OF_THE_ITEMS and given[0].path and not arguments.keys() & {"more", "default"}:

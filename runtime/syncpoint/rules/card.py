@@ -148,8 +148,7 @@ class _CardWriter:
         shared.effects.update(self.results)
         shared.write_block = self._block
         self.block_builds_mapping = False
-        self.loops: list[str] = []
-        """The variables of the card's `for` clauses."""
+        self.loops = shared.loops
 
     def write(self) -> None:
         program, rules = self.program, self.rules

@@ -148,10 +148,10 @@ class Translator:
             case ast.IfExp():
                 result = program.variable()
                 with program.block(f"if {self.unopened(node.test)}:"):
-                    program.emit(f"{result} = {self.value(node.body)}")
+                    program.emit(f"{result} = {(one := self.value(node.body))}")
                 with program.block("else:"):
-                    program.emit(f"{result} = {self.value(node.orelse)}")
-                return Value(result)
+                    program.emit(f"{result} = {(other := self.value(node.orelse))}")
+                return Value(result, types=one.types if one.types == other.types else ())
             case ast.List() | ast.Tuple():
                 return self._list(node.elts)
             case ast.Dict():

@@ -68,8 +68,7 @@ def binary(program: Program, operator: ast.operator, site: Site) -> Value:
         case ast.Add():
             types: tuple[type, ...] = NUMBER if left.within(NUMBER) or right.within(NUMBER) else ()
             types = (str,) if left.within([str]) or right.within([str]) else types
-            length = program.refer(len)
-            is_short = f"{length}({left}) + {length}({right}) <= {MOST_CHARACTERS}"
+            is_short = f"{program.length(left)} + {program.length(right)} <= {MOST_CHARACTERS}"
             texts = f"{test(left, str)} and {test(right, str)} and {is_short}"
             return program.assign(f"{left} + {right} if {numbers} or {texts} else {guarded}", site, types)
         case ast.Sub():

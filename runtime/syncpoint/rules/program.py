@@ -161,6 +161,10 @@ class Program:
         tests = [f"{self.refer(type)}({value}) is {self.refer(kind)}" for kind in possible]
         return f"({' or '.join(tests)})" if tests else "False"
 
+    def length(self, value: Value) -> str:
+        is_known = value.is_literal and value.within([str])
+        return str(len(value.literal)) if is_known else f"{self.refer(len)}({value})"
+
     def emit(self, code: str, site: Site | None = None) -> Line:
         self.lines.append(Line(self.depth, code, site, self.callers))
         return self.lines[-1]

@@ -68,6 +68,8 @@ class Surroundings:
     finds_items: bool = False
     """A rule asks for the `meta` of a value, which is looked for among the cards' items."""
     uses_range: bool = False
+    loops: list[str] = field(default_factory=list)
+    """The variables of the card's `for` clauses."""
     counter_names: list[ast.expr] = field(default_factory=list)
     """The first argument of each `next_number`."""
     counters: set[str] = field(default_factory=lambda: {"ranged", "unreported"})

@@ -61,6 +61,10 @@ def _as_text(program: Program, value: Value) -> list[Way]:
     return [
         (program.is_one_of(value, str), value.code),
         (_is_small(program, value), f"{program.refer(str)}({value})"),
+        (
+            program.is_one_of(value, Decimal),
+            f"{program.refer(format)}({program.refer(number)}({value}), 'zf')",
+        ),
     ]
 
 
@@ -131,7 +135,7 @@ def for_call(
 
 
 def _text_ways(program: Program, name: str, values: list[Any]) -> list[Way]:
-    test, length = program.is_one_of, program.refer(len)
+    test, length = program.is_one_of, program.length
     match name, values:
         case "str", [value]:
             return _as_text(program, value)
@@ -155,11 +159,11 @@ def _text_ways(program: Program, name: str, values: list[Any]) -> list[Way]:
         case "startswith" | "endswith", [value, part]:
             return [(test(part, str), f"{value}.{name}({part})")]
         case "replace", [value, old, new, count] if _is_integer(count, -1, MOST_ITEMS):
-            return [(f"{length}({new}) <= {length}({old})", f"{value}.replace({old}, {new}, {count})")]
+            return [(f"{length(new)} <= {length(old)}", f"{value}.replace({old}, {new}, {count})")]
         case "split", [value, separator, count] if _is_integer(count, -1, MOST_ITEMS):
-            return [(f"{length}({value}) < {MOST_ITEMS}", f"{value}.split({separator}, {count})")]
+            return [(f"{length(value)} < {MOST_ITEMS}", f"{value}.split({separator}, {count})")]
         case "ljust" | "rjust" | "center", [value, width, fill] if _is_integer(width, 0, MOST_WIDTH):
-            return [(f"{length}({fill}) == 1", f"{value}.{name}({width}, {fill})")]
+            return [(f"{length(fill)} == 1", f"{value}.{name}({width}, {fill})")]
         case "zfill", [value, width] if _is_integer(width, 0, MOST_WIDTH):
             return [(holds, f"{code}.zfill({width})") for holds, code in _as_text(program, value)]
         case "translate", [value, old, new] if old.is_constant and new.is_constant:

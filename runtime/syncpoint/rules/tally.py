@@ -66,7 +66,7 @@ class Tally:
         found = _Weighing(self._program, self.loops)
         found.take(values)
         self._once += found.once
-        for term in (ENTRY + found.known, *found.terms):
+        for term in (ENTRY + found.known, *found.all_terms()):
             self._program.emit(f"{self._counter} += {term}")
         self._program.emit(f"if {self._counter} > room: budget.check_value({self._counter})", self._site)
 
@@ -83,10 +83,10 @@ def weigh_message(
     """
     found = _Weighing(shared.program, loops, set(shared.reads.values()))
     found.take(parts)
-    if not found.terms:
+    if not (terms := found.all_terms()):
         return found.known, None
     counter = _new_counter(shared)
-    for term in found.terms:
+    for term in terms:
         shared.program.emit(f"{counter} += {term}")
     return found.known, counter
 
@@ -105,8 +105,21 @@ class _Weighing:
     """If set, the only variables whose parts may be left out."""
     known: int = 0
     terms: list[str] = field(default_factory=list)
+    texts: list[Value] = field(default_factory=list)
     once: list[Value] = field(default_factory=list)
     _opened: int = 0
+
+    def all_terms(self) -> list[str]:
+        """Texts are measured together, since even all of them are usually short."""
+        terms = list(self.terms)
+        for start in range(0, len(self.texts), _FEW):
+            texts = self.texts[start : start + _FEW]
+            length, weight = (
+                " + ".join(map(self.program.length, texts)),
+                " + ".join(f"weigh({t})" for t in texts),
+            )
+            terms.append(f"short if (short := {length}) < {LONG_TEXT} else {weight}")
+        return terms
 
     def take(self, values: Iterable[Value]) -> None:
         for value in values:
@@ -114,12 +127,18 @@ class _Weighing:
                 self.known += weigh(value.literal)
             elif value.within([*NUMBER, bool]):
                 self.known += ENTRY
-            elif value.within([date, datetime, time]):
+            elif (
+                value.within([date, datetime, time])
+                or self._take_once([value])
+                or self._take_contents(value.contents)
+            ):
                 continue
-            elif not (self._take_once([value]) or self._take_contents(value.contents)):
-                length = f"{self.program.refer(len)}({value})"
-                is_short = f"{self.program.is_one_of(value, str)} and {length} < {LONG_TEXT}"
-                self.terms.append(f"{length} if {is_short} else weigh({value})")
+            elif value.within([str]):
+                self.texts.append(value)
+            else:
+                length, test = self.program.length(value), self.program.is_one_of
+                is_short = f"{test(value, str)} and {length} < {LONG_TEXT}"
+                self.terms.append(f"{length} if {is_short} else 0 if {test(value, int)} else weigh({value})")
 
     def _take_contents(self, contents: Contents | None) -> bool:
         # Lets that each hold the one before twice would open into countless parts.

@@ -211,9 +211,10 @@ class Burst:
         else:
             built, origins, encoding_faults = self._run_rules(output, as_bodies)
         items = self.lists[output.name] = self._assemble(output, built, origins)
-        methods = (str((envelope.request or {}).get("method")).upper() for envelope in items.envelopes)
-        if output.service and "method" in built.extras and READING_METHODS.issuperset(methods):
-            self.fetching.add(output.name)
+        if output.service and "method" in built.extras:
+            methods = (str((envelope.request or {}).get("method")).upper() for envelope in items.envelopes)
+            if READING_METHODS.issuperset(methods):
+                self.fetching.add(output.name)
         items.encoding_faults = encoding_faults
         if output.schema and (faults := output.schema.faults(items.values)):
             reasons = {
@@ -230,9 +231,7 @@ class Burst:
         streamed = self.batches.get(output.driver or "") if output.driver == self.plan.streamed else None
         read = [batch for card in output.cards.values() for batch in self.batches_of(card)]
         for batch in read:
-            if batch.unreadable or (
-                batch is streamed and batch.left_out and not isinstance(batch.values, list)
-            ):
+            if batch.unreadable or (batch.left_out and not isinstance(batch.values, list)):
                 self._decode_in_full(batch)
         names = self._names(output)
         for name, guess in output.rules.lookups.items():
@@ -387,9 +386,8 @@ class Burst:
     def _join_trace(self, output: Output, items: Items) -> None:
         """A total descends from no one message, so it goes on with the first trace of those that it read."""
         lists = [self.items(card) for card in output.cards.values() if card not in self.tables]
-        if trace := trace_of(
-            e for read in lists if not lacks(read.envelopes, "headers") for e in read.envelopes
-        ):
+        with_headers = (read.envelopes for read in lists if not lacks(read.envelopes, "headers"))
+        if trace := trace_of(chain.from_iterable(with_headers)):
             traced = Message(b"", headers=trace)
             items.envelopes = [
                 traced if envelope is NO_ENVELOPE else envelope for envelope in items.envelopes
