@@ -6,7 +6,17 @@ import random
 import pytest
 
 from syncpoint.adapter import Message, size_of
-from syncpoint.adapter.columns import MessageColumns, column, has_any, joined, lacks, picked, set_each
+from syncpoint.adapter.columns import (
+    Derived,
+    MessageColumns,
+    column,
+    has_any,
+    joined,
+    lacks,
+    picked,
+    set_each,
+    within,
+)
 from syncpoint.adapter.lines import Lines, any_longer
 from syncpoint.transaction.codec import pack, unpack
 
@@ -20,7 +30,8 @@ def both_forms(chance, first):
         "position": range(first, first + count),
     }
     if chance.random() < 0.2:
-        fields["key"] = [chance.choice([None, "k"]) for _ in bodies]
+        keys = [chance.choice(["", "k"]) for _ in bodies]
+        fields["key"] = chance.choice([keys, Derived(str.upper, keys)])
     own = {name: bodies if name == "body" else each for name, each in fields.items()}
     columns = MessageColumns(count, **fields)
     if chance.random() < 0.2:
@@ -33,7 +44,7 @@ def test_columns_agree_with_a_list_through_any_steps(seed):
     chance = random.Random(seed)
     columns, listed = both_forms(chance, 1)
     for _ in range(chance.randrange(6)):
-        step = chance.randrange(4)
+        step = chance.randrange(5)
         if step == 0:
             more, listed_more = both_forms(chance, len(listed) + chance.choice([1, 1, 5]))
             columns, listed = joined([columns, more]), listed + listed_more
@@ -43,6 +54,10 @@ def test_columns_agree_with_a_list_through_any_steps(seed):
         elif step == 2:
             indexes = sorted(chance.sample(range(len(listed)), chance.randint(0, len(listed))))
             columns, listed = picked(columns, indexes), [listed[at] for at in indexes]
+        elif step == 3:
+            limit, room = chance.randrange(9), chance.randrange(1, 30)
+            columns = within(columns, limit, room)
+            listed = [each for at, each in enumerate(listed[:limit]) if size_of(listed[:at]) < room]
         else:
             for messages in (columns, listed):
                 set_each(messages, "redelivered", [True] * len(listed))

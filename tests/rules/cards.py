@@ -21,7 +21,7 @@ class Engine:
         self.data = data
         self.run = {"id": "r1", "burst": 1}
 
-    def meta_at(self, card, index):
+    def meta_at(self, card, index, only=None):
         return {"id": f"{card}-{index}", "headers": {"kind": "new"}, "source": {"id": 7}}
 
     def number_at(self, card, index):

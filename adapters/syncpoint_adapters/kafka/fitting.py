@@ -1,13 +1,18 @@
 """Checks records against each topic's limits, and finds a codec with which a large record fits."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
+from itertools import chain
 from typing import Any, Protocol
 
+import msgspec
+
 from syncpoint.adapter import Message, Properties
+from syncpoint.adapter.columns import column, distinct, stated
 from syncpoint_adapters.kafka.cluster import Cluster, TopicRules
 from syncpoint_adapters.kafka.records import (
     BATCH_OVERHEAD,
     gzipped_size,
+    pairs_as_read,
     record_size,
     shared_headers,
     to_headers,
@@ -121,6 +126,8 @@ def _size(message: Message) -> int:
 
 def _doubtful(rules: TopicRules, messages: Sequence[Message]) -> list[int]:
     """The records that need a full check: those that are near the limit, or have unusual text."""
+    if _all_have_room(rules, messages):
+        return []
     doubtful = []
     headers: Any = None
     properties: object = None
@@ -147,6 +154,29 @@ def _doubtful(rules: TopicRules, messages: Sequence[Message]) -> list[int]:
         ):
             doubtful.append(index)
     return doubtful
+
+
+def _all_have_room(rules: TopicRules, messages: Sequence[Message]) -> bool:
+    """Whether even the longest body would fit with the longest key, id and headers."""
+    keys, ids = stated(messages, "key") or (), stated(messages, "id") or ()
+    if (pairs := pairs_as_read(messages)) is None or (rules.needs_key and (not keys or None in keys)):
+        return False
+    try:
+        if not "".join(filter(None, chain(keys, ids))).isascii():
+            return False
+    except TypeError:
+        return False
+    shared = distinct(column(messages, "properties"))
+    room = min(_room_beside(rules.safe_batch, None, properties) for properties in [None, *shared])
+    own = list(filter(None, pairs))
+    # Packed, a hundred records' headers are longer than any one's, and are far quicker to measure.
+    packed = (msgspec.msgpack.encode(own[at : at + 100]) for at in range(0, len(own), 100))
+    headers = _longest(packed) + _longest(own) * _HEADER_OVERHEAD
+    return _longest(column(messages, "body")) + _longest(keys) + _longest(ids) + headers <= room
+
+
+def _longest(parts: Iterable[Sized | None]) -> int:
+    return max(map(len, filter(None, parts)), default=0)
 
 
 def _is_sound(limit: int, message: Message) -> bool:

@@ -32,7 +32,7 @@ class Outbox:
         return bool(self._unconfirmed) or self._is_broken or self.writer.is_open
 
     def put(self, topic: str, messages: Sequence[Message]) -> None:
-        self._unconfirmed.append((self._count, topic, tuple(messages)))
+        self._unconfirmed.append((self._count, topic, messages[:]))
         self._count += len(messages)
         self._unconfirmed_bytes += size_of(messages)
         waiting = self._count - self._unconfirmed[0][0]

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from confluent_kafka import KafkaException, TopicPartition
 
 from syncpoint.adapter import Message, SourceCard, Unavailable
+from syncpoint.adapter.columns import column
 from syncpoint_adapters.kafka.bookmarks import Bookmarks
 from syncpoint_adapters.kafka.cluster import Cluster, Offsets
 from syncpoint_adapters.kafka.group import Member
@@ -35,10 +36,10 @@ class Progress:
 
     def identify(self, messages: Sequence[Message]) -> list[str | None]:
         if not (self._suffix or self.replays):
-            return [message.receipt for message in messages]
+            return list(column(messages, "receipt"))
         suffix, replays = self._suffix, self.replays
         if not replays:
-            return [message.receipt + suffix for message in messages]
+            return [receipt + suffix for receipt in column(messages, "receipt")]
         return [
             m.receipt + tag_at(replays.get(m.position.partition, []), m.position.offset) + suffix
             for m in messages

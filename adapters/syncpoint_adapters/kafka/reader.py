@@ -5,19 +5,19 @@ A reader belongs to no group, so a rebalance never interrupts it.
 
 import contextlib
 import time
-from bisect import bisect_left
-from collections.abc import Callable, Collection
-from itertools import accumulate, filterfalse
+from collections.abc import Callable, Collection, Sequence
+from itertools import filterfalse
 from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 from confluent_kafka import Message as Record
 
-from syncpoint.adapter import Message, Unavailable, size_of
+from syncpoint.adapter import Message, Unavailable
+from syncpoint.adapter.columns import column, joined, within
 from syncpoint_adapters.kafka.cluster import Cluster, Offsets
 from syncpoint_adapters.kafka.deadlines import let_go
 from syncpoint_adapters.kafka.errors import MISSING, TIMED_OUT, is_lasting, sort, sorting
-from syncpoint_adapters.kafka.records import to_messages
+from syncpoint_adapters.kafka.records import last_offsets, to_messages
 
 _MOST_AT_ONCE = 10_000
 _SLICE = 250
@@ -51,7 +51,7 @@ class Reader:
         self._consumer: Any = cluster.client(Consumer, {**membership, **_SETTINGS})
         with sorting(f"read the topic {topic}"):
             cluster.warm_up(self._consumer, topic)
-        self._unread: list[Message] = []
+        self._unread: Sequence[Message] = []
         self._unhandled: list[Any] = []
         """Events that may raise an error. `read_ahead` leaves them for the next `take`."""
         self._received: Offsets = {}
@@ -66,8 +66,7 @@ class Reader:
     @property
     def reached(self) -> Offsets:
         """Every record before these offsets has been returned, or is not to be read."""
-        places = [message.position for message in reversed(self._unread)]
-        return self._received | {place.partition: place.offset for place in places}
+        return self._received | last_offsets(column(self._unread, "position")[::-1])
 
     def committed(self, partitions: Collection[int]) -> list[TopicPartition]:
         """The offsets that the group has, once no open transaction can still move them."""
@@ -94,17 +93,14 @@ class Reader:
         self._assign(starts)
         self._unread, self._unhandled = [], []
 
-    def take(self, limit: int, room: int, wait: float) -> list[Message]:
+    def take(self, limit: int, room: int, wait: float) -> Sequence[Message]:
         """Return the records that have arrived. An empty result does not mean that the topic is drained."""
         self._receive(limit, wait)
-        messages = self._unread[:limit]
-        if size_of(messages) > room:
-            sizes = accumulate(len(message.body or b"") for message in messages)
-            del messages[bisect_left(list(sizes), room) + 1 :]
-        del self._unread[: len(messages)]
+        messages = within(self._unread, limit, room)
+        self._unread = self._unread[len(messages) :]
         return messages
 
-    def take_before(self, ends: Offsets, limit: int, room: int) -> list[Message]:
+    def take_before(self, ends: Offsets, limit: int, room: int) -> Sequence[Message]:
         """The next records, or nothing once every partition has been read to its end."""
         return self.take(limit, room, 0) if self.has_more(ends) else []
 
@@ -141,22 +137,26 @@ class Reader:
 
     def _gather(self, limit: int) -> list[Any]:
         """Make messages of what has arrived. Stop at a slice that has other events too, and return it."""
-        while (count := min(limit - len(self._unread), _SLICE)) > 0:
-            # Given a timeout, consume() would wait for a full batch.
-            events: list[Any] = self._consumer.consume(count, 0)
-            if any(map(Record.error, events)):
-                return events
-            self._note_progress(events)
-            self._unread += to_messages(events, self._topic)
-            if len(events) < count:
-                break
-        return []
+        parts, wanted = [self._unread], limit - len(self._unread)
+        try:
+            while (count := min(wanted, _SLICE)) > 0:
+                # Given a timeout, consume() would wait for a full batch.
+                events: list[Any] = self._consumer.consume(count, 0)
+                if any(map(Record.error, events)):
+                    return events
+                self._note_progress(events)
+                parts.append(to_messages(events, self._topic))
+                wanted = wanted - count if len(events) == count else 0
+            return []
+        finally:
+            self._unread = joined(parts)
 
     def _handle(self) -> None:
         events, self._unhandled = self._unhandled, []
         events = list(filter(self._marks_progress, events))
         self._note_progress(events)
-        self._unread += to_messages(filterfalse(Record.error, events), self._topic)
+        if records := list(filterfalse(Record.error, events)):
+            self._unread = joined([self._unread, to_messages(records, self._topic)])
 
     def _note_progress(self, events: list[Any]) -> None:
         for partition, last in dict(zip(map(Record.partition, events), events, strict=True)).items():

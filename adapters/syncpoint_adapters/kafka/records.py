@@ -3,12 +3,14 @@
 import functools
 import operator
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
+from itertools import chain
 from sys import intern
 from typing import Any
 
 import msgspec
+from confluent_kafka import Message as Record
 
 from syncpoint.adapter import (
     UNPARSED,
@@ -21,6 +23,7 @@ from syncpoint.adapter import (
     to_text,
     unfold,
 )
+from syncpoint.adapter.columns import Derived, MessageColumns, column, lacks, stated
 from syncpoint.adapter.envelope import FOLDED, TYPES
 
 Headers = list[tuple[str, str | bytes | None]]
@@ -39,6 +42,7 @@ _YEAR_10000 = 253_402_300_800_000
 # For a header name that is not UTF-8, the client sets an error and still returns a list with a null pointer
 # in it. Python's optimised method calls miss that and crash; a call through methodcaller raises SystemError.
 _read_headers = operator.methodcaller("headers")
+_FIRST, _SECOND = operator.itemgetter(0), operator.itemgetter(1)
 _BAD_HEADER_NAME = "the name of a header is not UTF-8, so the record's headers cannot be read."
 
 
@@ -49,46 +53,86 @@ class Place(msgspec.Struct, gc=False):
     offset: int
 
 
-def to_messages(records: Iterable[Any], topic: str) -> list[Message]:
+def last_offsets(places: Sequence[Place]) -> dict[int, int]:
+    """For each partition, the offset of the last of its places."""
+    last = dict(zip(map(operator.attrgetter("partition"), places), places, strict=True))
+    return {partition: place.offset for partition, place in last.items()}
+
+
+def to_messages(records: Sequence[Any], topic: str) -> Sequence[Message]:
     """A message's receipt is its identity.
 
     The identity includes the timestamp, because a recreated topic uses the same offsets again.
     """
-    messages = []
-    last_partition = last_stamp = written = None
-    before = after = ""
-    for record in records:
-        partition, offset, stamp = record.partition(), record.offset(), record.timestamp()[1]
-        # Consecutive records usually share a partition and a millisecond.
-        if stamp != last_stamp or partition != last_partition:
-            last_partition, last_stamp = partition, stamp
-            before, after, written = f"{topic}:{partition}:", f":{stamp}", _written_at(stamp)
-        place, receipt, raw_key = Place(partition, offset), f"{before}{offset}{after}", record.key()
-        # Each call of a helper would cost as much as its work, so the usual cases are handled here.
-        try:
-            key = None if raw_key is None else raw_key.decode()
-        except UnicodeDecodeError:
-            key = raw_key
-        # Keywords would make this loop a fifth slower.
-        message = Message(record.value(), place, UNPARSED, None, key, None, written, True, None, receipt)
-        try:
-            pairs = _read_headers(record)
-        except (SystemError, UnicodeDecodeError):
-            pairs, message.unreadable = None, _BAD_HEADER_NAME
-        if pairs:
-            headers = {}
-            try:
-                for name, data in pairs:
-                    # Shared names keep a burst small, and so in the processor's cache.
-                    headers[intern(name)] = data.decode()
-            except (AttributeError, UnicodeDecodeError):
-                pass
-            message.headers = headers if len(headers) == len(pairs) else _gather(pairs)
-            if not _OWN.isdisjoint(message.headers):
-                message.headers = from_text(message.headers)
-                unfold(message)
-        messages.append(message)
+    partitions: list[Any] = list(map(Record.partition, records))
+    offsets: list[Any] = list(map(Record.offset, records))
+    stamps = list(map(_SECOND, map(Record.timestamp, records)))
+    # Neighbouring records usually share a partition and a millisecond.
+    heads = {partition: f"{topic}:{partition}:" for partition in set(partitions)}
+    tails = {stamp: f":{stamp}" for stamp in set(stamps)}
+    written = {stamp: _written_at(stamp) for stamp in tails}
+    pairs, faults = _header_pairs(records)
+    names = set(map(_FIRST, chain.from_iterable(filter(None, pairs))))
+    messages = MessageColumns(
+        len(records),
+        body=list(map(Record.value, records)),
+        position=list(map(Place, partitions, offsets)),
+        key=_keys(list(map(Record.key, records))),
+        headers=Derived(_as_mapping, pairs) if names else None,
+        properties=list(map(written.__getitem__, stamps)),
+        redelivered=[True] * len(records),
+        receipt=[f"{heads[p]}{o}{tails[s]}" for p, o, s in zip(partitions, offsets, stamps, strict=True)],
+    )
+    for index in faults:
+        messages[index].unreadable = _BAD_HEADER_NAME
+    for message in () if _OWN.isdisjoint(names) else messages:
+        if message.headers and not _OWN.isdisjoint(message.headers):
+            message.headers = from_text(message.headers)
+            unfold(message)
     return messages
+
+
+def _keys(keys: list[Any]) -> list[Any] | None:
+    if keys.count(None) == len(keys):
+        return None
+    try:
+        return list(map(bytes.decode, keys))
+    except (TypeError, UnicodeDecodeError):
+        return [None if key is None else text_or_bytes(key) for key in keys]
+
+
+def _header_pairs(records: Sequence[Any]) -> tuple[list[Any], list[int]]:
+    """Also the indexes of the records whose headers cannot be read. Those must not be asked twice."""
+    pairs: list[Any] = []
+    faults, rest = [], map(_read_headers, records)
+    while len(pairs) < len(records):
+        try:
+            pairs.extend(rest)
+        except (SystemError, UnicodeDecodeError):
+            faults.append(len(pairs))
+            pairs.append(None)
+    return pairs, faults
+
+
+def _as_mapping(pairs: Any) -> dict[str, Any] | None:
+    if not pairs:
+        return None
+    headers = {}
+    try:
+        for name, data in pairs:
+            # Shared names keep a burst small, and so in the processor's cache.
+            headers[intern(name)] = data.decode()
+    except (AttributeError, UnicodeDecodeError):
+        pass
+    return headers if len(headers) == len(pairs) else _gather(pairs)
+
+
+def pairs_as_read(messages: Sequence[Message]) -> Sequence[Headers | None] | None:
+    """Their own headers, if those came from Kafka and are unchanged. None has a name that Syncpoint adds."""
+    if lacks(messages, "headers"):
+        return [None] * len(messages)
+    own = stated(messages, "headers") if isinstance(messages, MessageColumns) else None
+    return own.source if isinstance(own, Derived) and own.function is _as_mapping else None
 
 
 def to_headers(message: Message) -> Headers:
@@ -104,33 +148,41 @@ def to_headers(message: Message) -> Headers:
     return _typed_headers(headers)
 
 
-def headers_of_each(messages: Iterable[Message]) -> Iterator[Headers]:
+def headers_of_each(messages: Sequence[Message]) -> Iterator[Headers]:
     """Consecutive messages usually share their properties, and often their headers. Encode those once."""
-    headers: Any = None
-    properties: object = None
+    last_headers: Any = None
+    last_properties: object = None
     folded: Headers = []
     shared: Headers = []
-    taken = {_ID}
-    for message in messages:
-        if message.headers is not headers or message.properties is not properties:
-            if message.properties is not properties:
-                properties, folded = message.properties, shared_headers(None, message.properties)
-                taken = {_ID, *dict(folded)}
-            headers, shared = message.headers, folded
-            if headers:
-                try:
-                    shared = [(name, value.encode()) for name, value in headers.items()] + folded
-                except AttributeError:
-                    shared = []
-                # Not all are text, or one has the name of a header that Syncpoint adds.
-                if not (shared and taken.isdisjoint(headers)):
-                    shared = shared_headers(headers, message.properties)
-        if message.id is None:
+    taken, as_read = {_ID}, pairs_as_read(messages)
+    owns: Iterable[Any] = as_read or column(messages, "headers")
+    for headers, properties, id in zip(
+        owns, column(messages, "properties"), column(messages, "id"), strict=True
+    ):
+        if properties is not last_properties:
+            last_properties, last_headers, folded = properties, None, shared_headers(None, properties)
+            taken, shared = {_ID, *dict(folded)}, folded
+        if not headers:
+            yield folded if id is None else [*folded, (_ID, id.encode())]
+            continue
+        if as_read:
+            yield headers + folded if id is None else [*headers, *folded, (_ID, id.encode())]
+            continue
+        if headers is not last_headers:
+            last_headers = headers
+            try:
+                shared = [(name, value.encode()) for name, value in headers.items()] + folded
+            except AttributeError:
+                shared = []
+            # Not all are text, or one has the name of a header that Syncpoint adds.
+            if not (shared and taken.isdisjoint(headers)):
+                shared = shared_headers(headers, properties)
+        if id is None:
             yield shared
-        elif headers and _ID in headers:
-            yield to_headers(message)
+        elif _ID in headers:
+            yield to_headers(Message(b"", None, UNPARSED, id, None, headers, properties))
         else:
-            yield [*shared, (_ID, message.id.encode())]
+            yield [*shared, (_ID, id.encode())]
 
 
 def shared_headers(headers: Mapping[str, Any] | None, properties: Properties | None) -> Headers:

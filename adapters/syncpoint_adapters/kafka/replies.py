@@ -26,7 +26,7 @@ class KafkaInbox(Inbox):
         self.reader.seek(ends)
 
     def receive(self, wait: float) -> list[Message]:
-        return self.reader.take(_MOST_AT_ONCE, _ROOM, wait)
+        return list(self.reader.take(_MOST_AT_ONCE, _ROOM, wait))
 
 
 class Replier(KafkaTarget):

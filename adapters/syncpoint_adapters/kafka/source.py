@@ -8,10 +8,12 @@ from typing import Any
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
 from syncpoint.adapter import Message, OutcomeUnknown, Source, SourceCard, Unavailable
+from syncpoint.adapter.columns import column
 from syncpoint_adapters.kafka.cluster import Cluster, Offsets
 from syncpoint_adapters.kafka.errors import DENIED, MISSING, sort
 from syncpoint_adapters.kafka.group import Assignment, Member
 from syncpoint_adapters.kafka.progress import Progress
+from syncpoint_adapters.kafka.records import last_offsets
 
 TAKEN_AWAY = frozenset(
     {
@@ -59,7 +61,7 @@ class KafkaSource(Source):
         if self._member:
             self._progress.pin_start(self._member)
 
-    def fetch(self, limit: int, wait: float, room: int) -> list[Message]:
+    def fetch(self, limit: int, wait: float, room: int) -> Sequence[Message]:
         until = time.monotonic() + wait
         while True:
             if not self._position():
@@ -186,15 +188,14 @@ class KafkaSource(Source):
                 if self._member.commit(self._progress.places(offsets)) is None:
                     self._progress.note_stored(offsets)
 
-    def _hold(self, messages: list[Message]) -> None:
+    def _hold(self, messages: Sequence[Message]) -> None:
         self.in_transaction = False
         self._held_count += len(messages)
-        ends = self._held_to
-        for message in messages:
-            place = message.position
-            if place.partition not in ends:
-                self._held_from[place.partition] = place.offset
-            ends[place.partition] = place.offset + 1
+        ends, places = self._held_to, column(messages, "position")
+        last = last_offsets(places)
+        if last.keys() - ends.keys():
+            self._held_from = last_offsets(places[::-1]) | self._held_from
+        ends.update((partition, offset + 1) for partition, offset in last.items())
         if self._member:
             self._member.holding = bool(ends)
 
@@ -240,7 +241,7 @@ class KafkaSource(Source):
             return share.since + self._member.missed_after
         return 0.0
 
-    def _take_the_rest(self, limit: int, room: int) -> list[Message]:
+    def _take_the_rest(self, limit: int, room: int) -> Sequence[Message]:
         """Ask the broker where the topic ends, and return nothing only if the reader is there."""
         partitions = list(self._reader.reached)
         written = self._cluster.written_ends(self.topic, partitions)

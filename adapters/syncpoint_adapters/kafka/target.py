@@ -40,7 +40,7 @@ class KafkaTarget(Target):
             return
         self._register(name, messages)
         topic = self._prefix + name
-        if is_own_reject(messages[0]) and (faults := self._fitter.faults(topic, messages)):
+        if is_own_reject(messages[:1][0]) and (faults := self._fitter.faults(topic, messages)):
             messages = [stub(each) if index in faults else each for index, each in enumerate(messages)]
             self._warn(
                 "reject-truncated",

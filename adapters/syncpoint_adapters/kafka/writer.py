@@ -10,6 +10,7 @@ from typing import Any
 from confluent_kafka import KafkaError, KafkaException, Producer
 
 from syncpoint.adapter import AdapterError, Message, OutcomeUnknown, Unavailable
+from syncpoint.adapter.columns import column
 from syncpoint.adapter.kit.deadlines import Runner
 from syncpoint_adapters.kafka.cluster import Cluster
 from syncpoint_adapters.kafka.deadlines import THREAD, let_go, timed_out
@@ -105,11 +106,13 @@ class Writer:
                 # Otherwise the client can take a second to look up a new topic.
                 self._producer.list_topics(topic, self._cluster.deadline)
                 self._topics.add(topic)
-            for message, headers in zip(messages, headers_of_each(messages), strict=True):
+            parts = column(messages, "body"), column(messages, "key"), headers_of_each(messages)
+            for body, key, headers in zip(*parts, strict=True):
                 if largest_batch < _BATCH_SIZE:
-                    self._make_room(topic, record_size(message, headers) + LONGEST_DELTAS, largest_batch)
+                    size = record_size(Message(body, key=key), headers)
+                    self._make_room(topic, size + LONGEST_DELTAS, largest_batch)
                 # Keyword arguments would make the call 50% slower, so the defaults are spelled out.
-                produce(topic, message.body, message.key, -1, None, None, 0, headers)
+                produce(topic, body, key, -1, None, None, 0, headers)
         except KafkaException as failure:
             raise self._explain(failure.args[0], f"write to the topic {topic}") from None
 

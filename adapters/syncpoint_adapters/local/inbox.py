@@ -39,7 +39,7 @@ class LocalInbox(Inbox):
             with self._store.sorting_errors(), self._store.writing(sync=False) as db:
                 self._source.consume(db)
             self._source.committed()
-        return messages
+        return list(messages)
 
     def close(self) -> None:
         self._source.give_back()

@@ -4,7 +4,7 @@ MessagePack, with an extension for each type that it would otherwise change.
 In version 2, which is for packs, each of the four is a list: one value for each message, or one for them all.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
@@ -15,6 +15,7 @@ from typing import Any
 from msgspec import msgpack
 
 from syncpoint.adapter import AdapterError, Message, Repeated
+from syncpoint.adapter.columns import stated
 
 _VERSION, _PACK_VERSION = b"\x01", b"\x02"
 _INTEGER, _DECIMAL, _DATETIME, _REPEATED = 1, 2, 3, 4
@@ -32,9 +33,9 @@ def pack(message: Message) -> bytes | None:
 
 def pack_all(messages: Sequence[Message]) -> tuple[bytes, bool, bool]:
     """The parts of a pack, and whether it has any id, and any correlation id. Raises as `pack` does."""
-    ids, keys = _column([m.id for m in messages]), _column([m.key for m in messages])
-    headers = _column([m.headers or None for m in messages])
-    properties = _column([m.properties or None for m in messages])
+    ids, keys = _column(messages, "id"), _column(messages, "key")
+    headers = [each or None for each in _column(messages, "headers")]
+    properties = [each or None for each in _column(messages, "properties")]
     has_ids = ids != [None]
     has_correlations = "correlation_id" in chain.from_iterable(filter(None, properties))
     columns = [ids, keys, headers, properties]
@@ -44,7 +45,8 @@ def pack_all(messages: Sequence[Message]) -> tuple[bytes, bool, bool]:
     return _PACK_VERSION + _encode(_packable(columns)), has_ids, has_correlations
 
 
-def _column(values: list[Any]) -> list[Any]:
+def _column(messages: Sequence[Message], field: str) -> list[Any]:
+    values = list(stated(messages, field) or [None])
     # Not by equality, since 1 equals True.
     return values[:1] if all(map(is_, values, repeat(values[0]))) else values
 
@@ -66,16 +68,19 @@ def unpack(parts: bytes, message: Message) -> None:
         message.unreadable = _damage(error)
 
 
-def unpack_all(parts: bytes, count: int, last: int) -> tuple[list[Iterable[Any]], str | None]:
-    """The ids, keys, headers and properties of a pack, and why it is unreadable, if it is."""
+def unpack_all(parts: bytes, count: int, last: int) -> tuple[list[Any], str | None]:
+    """The ids, keys, headers and properties of a pack, and why it is unreadable, if it is.
+
+    A part that no message has is None.
+    """
     _require_known(parts, last)
     try:
         columns = _decode_columns(parts[1:])
         if not {1, count}.issuperset(map(len, columns)):
             raise ValueError(f"they are not those of {count} messages")
     except (ValueError, TypeError, ArithmeticError) as error:
-        return [repeat(None)] * 4, _damage(error)
-    return [column if len(column) == count else repeat(column[0]) for column in columns], None
+        return [None] * 4, _damage(error)
+    return [own if len(own) == count else None if own[0] is None else own * count for own in columns], None
 
 
 def _require_known(parts: bytes, position: int) -> None:

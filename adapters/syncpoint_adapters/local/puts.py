@@ -22,14 +22,15 @@ class PendingPuts:
         self.queues: set[str] = set()
         self._latest: dict[str, list[Row]] = {}
         self._size = 0
-        self._rehearsed: tuple[list[Message], list[Row]] = [], []
+        self._rehearsed: tuple[Sequence[Message], list[Row]] = [], []
         self._file: IO[bytes] | None = None
         self._end = 0
         """Of the last spill that was written whole."""
 
     def rehearse(self, messages: Sequence[Message]) -> list[Row]:
         """Make their rows, and keep them in case these messages are the next to be added."""
-        self._rehearsed = list(messages), list(rows_of(messages))
+        # The caller may change a list.
+        self._rehearsed = list(messages) if isinstance(messages, list) else messages, list(rows_of(messages))
         return self._rehearsed[1]
 
     def add(self, queue: str, messages: Sequence[Message]) -> None:
@@ -37,7 +38,9 @@ class PendingPuts:
         if self._size > _MOST_BYTES:
             self._spill()
         known, rows = self._rehearsed
-        if len(known) == len(messages) and all(map(is_, known, messages)):
+        if known is messages or (
+            isinstance(known, list) and len(known) == len(messages) and all(map(is_, known, messages))
+        ):
             self._rehearsed = [], []
         else:
             rows = list(rows_of(messages))

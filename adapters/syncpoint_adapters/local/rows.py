@@ -7,13 +7,14 @@ of one cuts it first.
 import sqlite3
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate, chain, groupby, pairwise, repeat
+from itertools import accumulate, chain, groupby, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
 from msgspec import msgpack
 
-from syncpoint.adapter import UNPARSED, Message
+from syncpoint.adapter import Message
+from syncpoint.adapter.columns import MessageColumns, column
 from syncpoint.adapter.kit.sqlite import damaged
 from syncpoint_adapters.local.parts import pack, pack_all, unpack, unpack_all
 
@@ -37,7 +38,7 @@ class Row(NamedTuple):
 
 
 def rows_of(messages: Sequence[Message]) -> Iterator[Row]:
-    bodies = [message.body for message in messages]
+    bodies = list(column(messages, "body"))
     ends = [0, *accumulate([len(body) if body else 0 for body in bodies])]
     start = 0
     while start < len(messages):
@@ -60,7 +61,7 @@ def _alone(message: Message) -> Row:
 
 def messages_of(
     path: Path, last: int, count: int, nonce: int, parts: bytes | None, body: bytes | None, redelivered: bool
-) -> Iterable[Message]:
+) -> Sequence[Message]:
     """Those of a stored row. `last` is the number of its last."""
     if count == 1:
         message = Message(body, last, redelivered=redelivered, receipt=nonce)
@@ -74,9 +75,15 @@ def messages_of(
             raise ValueError(f"{len(bodies)} bodies for {count} messages")
     except ValueError as error:
         raise damaged(path, f"messages {last - count + 1} to {last}: {error}") from None
-    positions = range(last - count + 1, last + 1)
-    rest = repeat(redelivered), repeat(fault), repeat(nonce)
-    return map(Message, bodies, positions, repeat(UNPARSED), *columns, *rest)
+    return MessageColumns(
+        count,
+        body=bodies,
+        position=range(last - count + 1, last + 1),
+        redelivered=[True] * count if redelivered else None,
+        unreadable=[fault] * count if fault else None,
+        receipt=[nonce] * count,
+        **dict(zip(("id", "key", "headers", "properties"), columns, strict=True)),
+    )
 
 
 def merged(path: Path, rows: Sequence[Row]) -> Iterator[Row]:

@@ -9,14 +9,13 @@ import functools
 import heapq
 import sqlite3
 import time
-from bisect import bisect_left
 from collections.abc import Sequence
 from contextlib import closing
-from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
 from syncpoint.adapter import Message, Source, SourceCard, Unavailable
+from syncpoint.adapter.columns import column, joined, within
 from syncpoint_adapters.local import locks
 from syncpoint_adapters.local.rows import SEVERAL, cut, messages_of
 from syncpoint_adapters.local.store import Store
@@ -56,7 +55,7 @@ class LocalSource(Source):
         self._cursor = self._committed_cursor = 0
         self.held = 0
 
-    def fetch(self, limit: int, wait: float, room: int) -> list[Message]:
+    def fetch(self, limit: int, wait: float, room: int) -> Sequence[Message]:
         deadline = time.monotonic() + wait
         with self._store.sorting_errors():
             while True:
@@ -69,7 +68,9 @@ class LocalSource(Source):
                 self._store.notifier.wait(self._queue, seen, min(left, _LOOK_SECONDS))
 
     def identify(self, messages: Sequence[Message]) -> list[str]:
-        return [f"{message.receipt:x}-{message.position}" for message in messages]
+        nonces = column(messages, "receipt")
+        heads = {nonce: f"{nonce:x}-" for nonce in set(nonces)}
+        return [f"{heads[n]}{at}" for n, at in zip(nonces, column(messages, "position"), strict=True)]
 
     def verify(self) -> None:
         if self.held:
@@ -130,7 +131,7 @@ class LocalSource(Source):
         self.held = 0
         self._cursor = self._committed_cursor
 
-    def _look(self, db: sqlite3.Connection, limit: int, room: int) -> list[Message]:
+    def _look(self, db: sqlite3.Connection, limit: int, room: int) -> Sequence[Message]:
         newest = db.execute("SELECT seq FROM store").fetchone()[0] if self._selection else 0
         while True:
             holders = [_FREE, *self._dead_rivals(db)]
@@ -166,19 +167,19 @@ class LocalSource(Source):
             ):
                 cut(db, self._store.path, self._queue, holder, last, range(last - count + 1, last))
 
-    def _peek(self, db: sqlite3.Connection, limit: int, room: int) -> list[Message]:
+    def _peek(self, db: sqlite3.Connection, limit: int, room: int) -> Sequence[Message]:
         with db:
             db.execute("BEGIN")
             holders = [_FREE, *self._dead_rivals(db)]
             last = self._reach(db, holders, limit, room)
             messages = [message for holder in holders for message in self._read(db, holder, last)]
         messages = [message for message in messages if message.position > self._cursor]
-        messages = _fitting(sorted(messages, key=lambda message: message.position), limit, room)
-        if messages:
-            self._cursor = messages[-1].position
-        return messages
+        first = within(sorted(messages, key=lambda message: message.position), limit, room)
+        if first:
+            self._cursor = first[-1].position
+        return first
 
-    def _claim(self, limit: int, room: int) -> list[Message]:
+    def _claim(self, limit: int, room: int) -> Sequence[Message]:
         boot = current_boot()
         with self._store.writing(sync=boot is None) as db:
             self._holder = self._holder or locks.Holder(self._store.locks)
@@ -186,8 +187,8 @@ class LocalSource(Source):
                 db.execute(f"UPDATE entries SET holder = {_FREE} WHERE {_HELD}", (self._queue, dead))
             note_boot(db)
             last = self._reach(db, [_FREE], limit, room)
-            messages = _fitting(self._read(db, _FREE, last), limit, room)
-            taken = messages[-1].position if messages else 0
+            messages = within(self._read(db, _FREE, last), limit, room)
+            taken = messages[-1:][0].position if messages else 0
             if 0 < taken < last:
                 # The rest is cut to this size too, so that later fetches need not write it again.
                 cut(db, self._store.path, self._queue, _FREE, last, range(taken, last, len(messages)))
@@ -219,7 +220,7 @@ class LocalSource(Source):
                 cursor.close()
         return last
 
-    def _read(self, db: sqlite3.Connection, holder: int, last: int) -> list[Message]:
+    def _read(self, db: sqlite3.Connection, holder: int, last: int) -> Sequence[Message]:
         seq, boot, doubted = db.execute("SELECT seq, boot, doubted FROM store").fetchone()
         if boot != current_boot():
             doubted = seq
@@ -227,14 +228,13 @@ class LocalSource(Source):
             f"SELECT seq, count, delivered, nonce, parts, body FROM {self._entries}"
             f" CROSS JOIN messages USING (seq) WHERE {self._wanted} AND seq <= :last ORDER BY seq"
         )
-        messages: list[Message] = []
         path = self._store.path
         with closing(db.execute(query, self._values(holder, last=last))) as rows:
-            for seq, count, delivered, nonce, parts, body in rows:
-                messages += messages_of(
-                    path, seq, count, nonce, parts, body, delivered == 1 or seq <= doubted
-                )
-        return messages
+            parts = [
+                messages_of(path, seq, count, nonce, parts, body, delivered == 1 or seq <= doubted)
+                for seq, count, delivered, nonce, parts, body in rows
+            ]
+        return joined(parts)
 
     def _values(self, holder: int, **more: int) -> dict[str, Any]:
         return {"queue": self._queue, "holder": holder, "after": self._cursor, **self._selection, **more}
@@ -261,15 +261,6 @@ class LocalSource(Source):
                 f'another consumer took the messages held from "{self._queue}". '
                 f"Do not delete the files in {self._store.locks} while maps run."
             )
-
-
-def _fitting(messages: list[Message], limit: int, room: int) -> list[Message]:
-    """Up to the one that fills the room."""
-    del messages[max(limit, 0) :]
-    sizes = [len(message.body) if message.body else 0 for message in messages]
-    if sum(sizes) >= room:
-        del messages[bisect_left(list(accumulate(sizes)), room) + 1 :]
-    return messages
 
 
 def note_boot(db: sqlite3.Connection) -> None:

@@ -4,9 +4,10 @@ Most records of a file or a table go from a reader to a writer without anyone as
 make one for each, and to search each for fields that none has, would cost more than most rules do.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise, repeat
-from operator import attrgetter
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import accumulate, chain, compress, pairwise, repeat
+from operator import attrgetter, is_not
 from typing import Any, TypeVar, cast
 
 import msgspec
@@ -21,7 +22,6 @@ _DEFAULTS = msgspec.structs.asdict(Message(None))
 
 class MessageColumns(Sequence[Message]):
     """Takes a sequence for each field of Message that they have. One that is None is left out.
-    A column of values has one for every message, and never UNPARSED.
 
     The first look at a message makes them all. From then on it is only a list of those.
     """
@@ -60,6 +60,23 @@ class MessageColumns(Sequence[Message]):
         return repr(self[:]._messages() if not self._made else self._made)
 
 
+class Derived(Sequence[Any]):
+    """A column that is worked out from another only if someone looks at it."""
+
+    def __init__(self, function: Callable[[Any], Any], source: Sequence[Any]) -> None:
+        self.function, self.source = function, source
+
+    def __len__(self) -> int:
+        return len(self.source)
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.function, self.source)
+
+    def __getitem__(self, index: Any) -> Any:
+        part = self.source[index]
+        return Derived(self.function, part) if isinstance(index, slice) else self.function(part)
+
+
 def _fields_of(messages: Iterable[Any]) -> dict[str, Sequence[Any]] | None:
     # A format may have changed a message that has been made.
     return messages._fields if type(messages) is MessageColumns and not messages._made else None
@@ -87,11 +104,31 @@ def has_any(messages: Sequence[Message], field: str) -> bool:
     return any(map(attrgetter(field), messages) if fields is None else fields.get(field, ()))
 
 
+def distinct(values: Sequence[T | None]) -> list[T]:
+    """Without the empty ones, and without one that is the very same as the one before it."""
+    return list(filter(None, compress(values, map(is_not, values, chain([None], values)))))
+
+
 def size_of(messages: Iterable[Message]) -> int:
     """The bytes of their bodies."""
     if (fields := _fields_of(messages)) is not None:
         return total_size(fields.get("body", ()))
     return sum([len(message.body) for message in messages if message.body])
+
+
+def within(messages: Sequence[Message], limit: int, room: float) -> Sequence[Message]:
+    """The first `limit`, up to the one whose body fills the room."""
+    first = messages[: max(limit, 0)]
+    if size_of(first) < room:
+        return first
+    sizes = (len(body or b"") for body in column(first, "body"))
+    return first[: bisect_left(list(accumulate(sizes)), room) + 1]
+
+
+def with_columns(messages: Sequence[Message], **columns: Sequence[Any] | None) -> MessageColumns:
+    """Copies in which these fields are replaced, or with None, left out."""
+    kept = {name: stated(messages, name) for name in _DEFAULTS if name not in columns}
+    return MessageColumns(len(messages), **kept, **columns)
 
 
 def set_each(messages: Sequence[Message], field: str, values: Sequence[Any]) -> None:
@@ -108,6 +145,8 @@ def picked(entries: Sequence[T], indexes: Sequence[int]) -> Sequence[T]:
     if (fields := _fields_of(entries)) is not None:
         some = MessageColumns(len(indexes), **{name: picked(own, indexes) for name, own in fields.items()})
         return cast(Sequence[T], some)
+    if isinstance(entries, Derived):
+        return Derived(entries.function, picked(entries.source, indexes))
     if isinstance(entries, Lines):
         return cast(Sequence[T], Lines.of(_picked(entries.each, indexes)))
     return _picked(entries._made if isinstance(entries, MessageColumns) else entries, indexes)
@@ -126,10 +165,13 @@ def joined(parts: Sequence[Sequence[T]]) -> Sequence[T]:
     if len(own) <= 1:
         return own[0] if own else []
     whole: Any
-    kinds, fields = set(map(type, own)), _fields_of(own[0])
-    if fields is not None and all((_fields_of(part) or {}).keys() == fields.keys() for part in own):
-        columns = {name: joined([part._fields[name] for part in own]) for name in fields}
-        whole = MessageColumns(sum(map(len, own)), **columns) if fields else flattened(own)
+    kinds = set(map(type, own))
+    if all(_fields_of(part) is not None for part in own):
+        names = {name for part in own for name in part._fields}
+        columns = {name: joined([column(part, name) for part in own]) for name in names}
+        whole = MessageColumns(sum(map(len, own)), **columns)
+    elif kinds == {Derived} and len({part.function for part in own}) == 1:
+        whole = Derived(own[0].function, flattened(part.source for part in own))
     elif kinds == {Lines}:
         whole = Lines.joined(own)
     elif kinds == {range} and all(a.stop == b.start and a.step == b.step == 1 for a, b in pairwise(own)):

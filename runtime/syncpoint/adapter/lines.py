@@ -1,7 +1,6 @@
 """Bodies that are known to be lines, so that they are not checked, split or joined again."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
 from typing import Any
 
 
@@ -64,7 +63,10 @@ class Lines(Sequence[bytes]):
 
 
 def flattened(parts: Iterable[Iterable[Any]]) -> list[Any]:
-    return list(chain.from_iterable(parts))
+    whole: list[Any] = []
+    for part in parts:
+        whole += part
+    return whole
 
 
 def total_size(bodies: Sequence[bytes | None]) -> int:

@@ -48,7 +48,7 @@ class _Context:
         self._numbers = Numbers(project.database, frozenset())
         self._draws = self._numbers.begin()
 
-    def meta_at(self, card: str, index: int) -> Mapping[str, Any]:
+    def meta_at(self, card: str, index: int, only: str | None = None) -> Mapping[str, Any]:
         return describe(self.messages[index], 1, self.file)
 
     def number_at(self, card: str, index: int) -> int:

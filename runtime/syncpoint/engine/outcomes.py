@@ -43,13 +43,7 @@ class Outcomes:
     def take(self, numbers: Sequence[int]) -> None:
         """These went into an output."""
         for batch, own in self.batches.runs(numbers):
-            fates, first = batch.fates, batch.first
-            if isinstance(own, range):
-                fates[own.start - first : own.stop - first] = bytes([Fate.TAKEN]) * len(own)
-            else:
-                taken = int(Fate.TAKEN)
-                for number in own:
-                    fates[number - first] = taken
+            self._set(batch, own, Fate.TAKEN)
             # A total that is beyond recall may include messages that have been rejected since.
             self._keep_rejected(batch)
 
@@ -131,8 +125,12 @@ class Outcomes:
             batch.fates[number - batch.first] = rejection.fate
 
     def _set(self, batch: Batch, numbers: Iterable[int], fate: Fate) -> None:
+        fates, first, code = batch.fates, batch.first, int(fate)
+        if isinstance(numbers, range):
+            fates[numbers.start - first : numbers.stop - first] = bytes([code]) * len(numbers)
+            return
         for number in numbers:
-            batch.fates[number - batch.first] = fate
+            fates[number - first] = code
 
     # Settling
 

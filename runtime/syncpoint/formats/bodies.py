@@ -4,6 +4,8 @@ import dataclasses
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
+from itertools import repeat
+from operator import is_
 from typing import Any, BinaryIO
 
 from msgspec.structs import replace
@@ -97,9 +99,9 @@ class BodyFormat(Wrappable):
         return values, reasons
 
     def _given_values(self, messages: Sequence[Message]) -> list[Any] | None:
-        """If their reader has given a column of values, which has one for each."""
+        """If their reader has given one for each."""
         values = stated(messages, "value") if lacks(messages, "unreadable") else None
-        return None if values is None else list(values)
+        return None if values is None or any(map(is_, values, repeat(UNPARSED))) else list(values)
 
     def glimpse(self, message: Message, bookmark: Mapping[str, Any] | None) -> Any:
         untyped = copy(self)

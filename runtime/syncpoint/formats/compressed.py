@@ -4,7 +4,7 @@ import zlib
 from collections.abc import Sequence
 
 from syncpoint.adapter import Message
-from syncpoint.adapter.columns import stated
+from syncpoint.adapter.columns import distinct, stated
 
 MAGIC = b"\x1f\x8b"
 _GZIP = 16 + zlib.MAX_WBITS
@@ -17,9 +17,8 @@ def says_gzip(message: Message) -> bool:
 
 
 def any_says_gzip(messages: Sequence[Message]) -> bool:
-    properties = filter(None, stated(messages, "properties") or ())
-    has_encoding = [1 for each in properties if "content_encoding" in each]
-    return bool(has_encoding) and any(map(says_gzip, messages))
+    names = set[str]().union(*distinct(stated(messages, "properties") or ()))
+    return "content_encoding" in names and any(map(says_gzip, messages))
 
 
 def deflated(body: bytes) -> bytes:

@@ -87,8 +87,8 @@ def is_built_in(name: str) -> bool:
     return name in LIBRARY or name in _CARD_FUNCTIONS
 
 
-def call(rule: "Translator", node: ast.Call, whole: bool = True) -> Value:
-    """`whole` is False if only one field of the result is read, and it is not "source"."""
+def call(rule: "Translator", node: ast.Call, only: Any = None) -> Value:
+    """`only` is the one field of the result that is read, if there is one and it is not "source"."""
     shared = rule.shared
     if not isinstance(node.func, ast.Name):
         return rule.problem(node, _not_a_function(rule, node))
@@ -122,8 +122,8 @@ def call(rule: "Translator", node: ast.Call, whole: bool = True) -> Value:
         card = rule.card_named(node, "list")
         return shared.card(card) if card else rule.problem(node, "rejected() takes the name of an input.")
     if not function:
-        shared.uses_source |= name == "meta" and whole
-        return _meta(rule, node, **arguments) if name == "meta" else _concat(rule, node, **arguments)
+        shared.uses_source |= name == "meta" and only is None
+        return _meta(rule, node, only, **arguments) if name == "meta" else _concat(rule, node, **arguments)
     match name, _written(node):
         case "len", [items] if rule.card_named(items, "list"):
             length = rule.apply(len, rule.site(node, listed := rule.unopened(items)), (int,))
@@ -368,12 +368,12 @@ def _get(
     return result if is_trifle(otherwise) else replace(result, path=())
 
 
-def _meta(rule: "Translator", node: ast.Call, item: ast.expr) -> Value:
+def _meta(rule: "Translator", node: ast.Call, only: Any, item: ast.expr) -> Value:
     variable = rule.scope.get(item.id) if isinstance(item, ast.Name) else None
     if variable and variable.card and variable.position:
-        return rule.program.assign(
-            f"context.meta_at({variable.card!r}, {variable.position()})", rule.site(node)
-        )
+        part = only if isinstance(only, str) else None
+        code = f"context.meta_at({variable.card!r}, {variable.position()}, {part!r})"
+        return rule.program.assign(code, rule.site(node))
     if card := rule.card_named(item, "list"):
         return rule.problem(item, f'meta() takes one item, not a whole card. Use "for: item in {card}".')
     value = rule.value(item)

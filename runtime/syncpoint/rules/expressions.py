@@ -254,7 +254,7 @@ class Translator:
             return row
         if isinstance(node.value, ast.Call) and key.is_literal and key.literal != "source":
             container = replace(
-                calls.call(self, node.value, whole=False), text=self.parsed.source(node.value)
+                calls.call(self, node.value, key.literal), text=self.parsed.source(node.value)
             )
         else:
             container = to_look_in(self.shared, self.value(node.value))

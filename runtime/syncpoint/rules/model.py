@@ -85,8 +85,8 @@ class Context(Protocol):
     def run(self) -> Mapping[str, Any]:
         """The value of the name `run`."""
 
-    def meta_at(self, card: str, index: int) -> Mapping[str, Any]:
-        """`meta` of the item at this index of a card's list."""
+    def meta_at(self, card: str, index: int, only: str | None = None) -> Mapping[str, Any]:
+        """`meta` of the item at this index of a card's list. With `only`, one part is enough."""
 
     def number_at(self, card: str, index: int) -> int:
         """The same for all the items of a card that descend from one input message."""

@@ -3,14 +3,17 @@
 import random
 from datetime import UTC, datetime
 from decimal import Decimal
+from urllib.parse import urlsplit
 
 import pytest
+from confluent_kafka import Producer
 
 from syncpoint.adapter import Message, Repeated
+from syncpoint.adapter.columns import joined
 from syncpoint_adapters.kafka.cluster import TopicRules
 from syncpoint_adapters.kafka.fitting import _doubtful, _is_sound
-from syncpoint_adapters.kafka.records import headers_of_each, to_headers
-from tests.adapters.kafka.rig import bodies, commit, numbered, take, take_all
+from syncpoint_adapters.kafka.records import headers_of_each, pairs_as_read, to_headers
+from tests.adapters.kafka.rig import ROOM, bodies, commit, numbered, take, take_all
 from tests.adapters.kafka.test_reading import group_offsets, transaction
 from tests.servers.process import wait_until
 
@@ -51,6 +54,26 @@ def test_every_record_that_cannot_be_sent_gets_the_full_check(seed):
     unsound = [index for index, message in enumerate(messages) if not _is_sound(rules.safe_batch, message)]
     assert 0 < len(unsound) < len(messages)
     assert _doubtful(rules, messages) == unsound
+
+
+def test_headers_that_go_on_as_they_were_read_are_those_of_each_message(rig):
+    chance, name = random.Random(3), rig.topic()
+    values = [None, b"", b"\xff", "März".encode(), b"t" * 300]
+    sent = [[(chance.choice(NAMES[:3]), chance.choice(values)) for _ in range(n % 4)] for n in range(200)]
+    producer = Producer({"bootstrap.servers": urlsplit(rig.server.url).netloc})
+    for pairs in sent:
+        producer.produce(name, b"b" * chance.randrange(400), chance.choice([None, b"k"]), headers=pairs)
+    assert not producer.flush(30)
+    source, parts = rig.source(rig.open(), name), []
+    wait_until(lambda: parts.append(source.fetch(200, 0.1, ROOM)) or len(joined(parts)) == 200, "all records")
+    messages = joined(parts)
+    assert [pairs or [] for pairs in pairs_as_read(messages)] == sent
+    for limit in (700, 1000, 100_000):
+        rules = TopicRules(limit, needs_key=False, compression="producer")
+        unsound = [at for at, message in enumerate(messages[:]) if not _is_sound(rules.safe_batch, message)]
+        assert (_doubtful(rules, messages[:]), bool(unsound)) == (unsound, limit < 100_000)
+    for message, headers in zip(messages[:], headers_of_each(messages), strict=True):
+        assert sorted(headers, key=repr) == sorted(to_headers(message), key=repr)
 
 
 def copying(rig, name):

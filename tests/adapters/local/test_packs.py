@@ -152,7 +152,7 @@ def test_damaged_headers_leave_the_bodies_of_a_pack_and_stay_damaged_when_it_is_
     space.send(b"1", b"2", b"3")
     space.sql("UPDATE messages SET parts = x'02c1'")
     _, source = space.input()
-    found = source.fetch(1, 0, ROOM) + source.fetch(5, 0, ROOM)
+    found = [*source.fetch(1, 0, ROOM), *source.fetch(5, 0, ROOM)]
     assert [(m.body, bool(m.unreadable)) for m in found] == [(b"1", True), (b"2", True), (b"3", True)]
 
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property
 from hashlib import blake2b
-from itertools import groupby
+from itertools import compress, count, groupby
 from typing import Any, TypeVar
 
 from syncpoint.adapter import Format, Message, Source, Work
-from syncpoint.adapter.columns import column, lacks, picked
+from syncpoint.adapter.columns import column, picked, stated
 from syncpoint.engine.inputs.file_names import file_headers, path_of
 from syncpoint.engine.inputs.salts import Salts
 from syncpoint.engine.outputs.metadata import position_of
@@ -171,6 +171,11 @@ class Batch:
         at = slice(number - self.first, number - self.first + 1)
         return Batch(self.card, self.source, self.messages[at], 0, number, 0, self.work, self.values[at])
 
+    def only(self, numbers: Sequence[int]) -> "Batch":
+        """These messages, numbered anew."""
+        messages = self.pick(self.messages, numbers)
+        return Batch(self.card, self.source, messages, 0, 0, 0, self.work, entry=self.entry)
+
     def fate(self, number: int) -> Fate:
         return _FATES[self.fates[number - self.first]]
 
@@ -205,11 +210,7 @@ class Batch:
                 for name, message, number in zip(names, messages, numbers, strict=True)
             ]
         is_queue = card.is_queue and card.consumed
-        back = (
-            [at for at, message in enumerate(messages) if message.redelivered]
-            if is_queue
-            else range(len(names))
-        )
+        back = list(compress(count(), column(messages, "redelivered"))) if is_queue else range(len(names))
         return Origins(source, names, back)
 
     @cached_property
@@ -220,8 +221,8 @@ class Batch:
     def seeds(self) -> list[bytes | None]:
         """What the ids of built messages are made from. An id comes first, so that a duplicate which an
         earlier hop made is still known as one after this hop."""
-        with_ids = () if lacks(self.messages, "id") else self.messages
-        seeds = [None if m.id is None else b"%b\0%b" % (m.id.encode(), m.body or b"") for m in with_ids]
+        pairs = zip(stated(self.messages, "id") or (), column(self.messages, "body"), strict=False)
+        seeds = [None if id is None else b"%b\0%b" % (id.encode(), body or b"") for id, body in pairs]
         if seeds and None not in seeds:
             return seeds
         names = [name.encode() if name else None for name in self.identities]

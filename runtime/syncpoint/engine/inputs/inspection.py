@@ -20,7 +20,8 @@ def inspect(batch: Batch, plan: Plan, always_decode: bool = False) -> dict[int, 
         faults |= {index: message.unreadable for index, message in enumerate(messages) if message.unreadable}
     batch.is_partial = False
     if card.name not in plan.parsed and not always_decode:
-        batch.values = list(messages)
+        # From a copy, so that the batch's own stay in columns.
+        batch.values = list(messages[:])
     elif faults or always_decode or not _decode_lightly(batch, plan):
         batch.values, unreadable = batch.format.decode(messages)
         faults = unreadable | faults

@@ -126,7 +126,7 @@ class _Context:
     def __init__(self, run: Mapping[str, Any]) -> None:
         self.run = run
 
-    def meta_at(self, card: str, index: int) -> Mapping[str, Any]:
+    def meta_at(self, card: str, index: int, only: str | None = None) -> Mapping[str, Any]:
         raise ValueError("meta() cannot be used in verify")
 
     def number_at(self, card: str, index: int) -> int:

@@ -16,11 +16,11 @@ from syncpoint.engine.outcomes import Outcomes
 from syncpoint.engine.outputs.encoding import EarlyEncoder
 from syncpoint.engine.outputs.items import NO_ENVELOPE, Items
 from syncpoint.engine.outputs.metadata import (
-    BadEnvelope,
+    OWN_PARTS,
     describe,
+    each_overridden,
     for_service,
     inherited,
-    overridden,
     trace_of,
 )
 from syncpoint.engine.outputs.rejections import listed_rejections, rejection_items
@@ -394,15 +394,8 @@ class Burst:
             ]
 
     def _override(self, output: Output, items: Items, extras: Mapping[str, list[Any]]) -> None:
-        envelopes, faults = [], {}
-        for index, envelope in enumerate(items.envelopes):
-            try:
-                stated = {name: column[index] for name, column in extras.items()}
-                envelopes.append(
-                    overridden(envelope if items.whole_envelopes else inherited(envelope), stated)
-                )
-            except BadEnvelope as error:
-                faults[index] = str(error)
+        own = items.envelopes if items.whole_envelopes else inherited(items.envelopes)
+        envelopes, faults = each_overridden(own, {name: given[: len(own)] for name, given in extras.items()})
         if faults:
             raise Blamed.at(output.place, faults, items.numbers)
         items.envelopes, items.whole_envelopes = envelopes, True
@@ -426,8 +419,10 @@ class Burst:
                 self._places.update(places)
         return self._places.get(id(item))
 
-    def meta_at(self, card: str, index: int) -> Mapping[str, Any]:
+    def meta_at(self, card: str, index: int, only: str | None = None) -> Mapping[str, Any]:
         items = self.items(self._output.cards.get(card, card))
+        if only and only in OWN_PARTS:
+            return {only: OWN_PARTS[only]((items.replies or items.envelopes)[index])}
         number = items.numbers[index]
         batch = None if number == NOBODY else self.everything[number]
         attempt, file = (1, None) if batch is None else (1 + batch.tries[number], batch.file_of(number))

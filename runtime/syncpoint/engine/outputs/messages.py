@@ -3,13 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from hashlib import blake2b
-from itertools import repeat
-from typing import Any
+from typing import Any, cast
 
 from msgspec.structs import replace
 
-from syncpoint.adapter import UNPARSED, Format, Message, Properties, Refused, size_of
-from syncpoint.adapter.columns import MessageColumns, lacks, picked
+from syncpoint.adapter import Format, Message, Properties, Refused, size_of
+from syncpoint.adapter.columns import MessageColumns, column, lacks, picked, stated, with_columns
 from syncpoint.adapter.lines import any_longer
 from syncpoint.dates.clock import present
 from syncpoint.engine.inputs.batch import Batch
@@ -17,6 +16,7 @@ from syncpoint.engine.inputs.file_names import with_headers
 from syncpoint.engine.outputs.burst import Blamed, Burst
 from syncpoint.engine.outputs.compression import as_encoded
 from syncpoint.engine.outputs.items import Items
+from syncpoint.engine.outputs.metadata import correlations
 from syncpoint.engine.outputs.rows import row_messages, showing_deletions
 from syncpoint.engine.rejects import csv_header, rejected_message
 from syncpoint.failure import RunFailure
@@ -175,13 +175,11 @@ def error_batch(batch: Batch, numbers: Sequence[int], link: Link, map_name: str)
 
 def _messages(burst: Burst, output: Output, items: Items, to_queue: bool) -> Sequence[Message]:
     if items.intact and output.passes_unchanged(items.intact):
-        if not to_queue or (output.keeps_id and all(message.id for message in items.envelopes)):
+        if not to_queue or (output.keeps_id and all(column(items.envelopes, "id"))):
             return items.envelopes
-        ids = _ids(burst, output, items)
-        return [
-            message if output.keeps_id and message.id else replace(message, id=new or message.id)
-            for message, new in zip(items.envelopes, ids, strict=True)
-        ]
+        both = zip(column(items.envelopes, "id"), _ids(burst, output, items), strict=True)
+        kept = [own if output.keeps_id and own else new or own for own, new in both]
+        return with_columns(items.envelopes, id=kept)
     bodies: Sequence[bytes | None] = _encode(burst, output, items)
     values = list(items.values) if items.encoding_faults is None else None
     if not to_queue:
@@ -190,31 +188,25 @@ def _messages(burst: Burst, output: Output, items: Items, to_queue: bool) -> Seq
     if items.intact is None and output.format.json_bodies and b"null" in bodies:
         bodies = _with_null_bodies(burst, output, items, bodies)
     ids = _ids(burst, output, items)
-    typed: Properties = {"content_type": output.format.content_type}
-    messages, is_reencoded = [], items.intact is not None
-    is_bare = lacks(items.envelopes, "id", "key", "headers", "properties", "request") and not is_reencoded
-    if is_bare and not output.format.binary and _UNTYPED.isdisjoint(map(type, values or ())):
-        return MessageColumns(len(bodies), body=bodies, id=ids, properties=[typed] * len(bodies))
-    each_value = repeat(UNPARSED, len(bodies)) if values is None else values
-    for body, value, new, old in zip(bodies, each_value, ids, items.envelopes, strict=True):
-        properties: Properties | None = None if type(value) in _UNTYPED else typed
-        if items.whole_envelopes:
-            properties = _own_properties(old, properties, is_reencoded)
-            new = old.id or new
-        elif old.properties and "correlation_id" in old.properties:
-            properties = {**(properties or {}), "correlation_id": old.properties["correlation_id"]}
-        if is_reencoded and old.body is None:
-            body = None
-        # A keyword would make this loop a third slower.
-        messages.append(
-            Message(
-                body, None, UNPARSED, new, old.key, old.headers, properties, False, None, None, old.request
-            )
-        )
+    envelopes, requests = items.envelopes, stated(items.envelopes, "request")
+    if items.whole_envelopes and not lacks(envelopes, "id"):
+        ids = [own or new for own, new in zip(column(envelopes, "id"), ids, strict=True)]
+    if items.intact is not None:
+        pairs = zip(bodies, column(envelopes, "body"), strict=True)
+        bodies = [None if old is None else body for body, old in pairs]
     if output.format.binary:
-        for message, value in zip(messages, items.values, strict=True):
-            message.body = None if value is None else message.body
-            message.request = {**(message.request or {}), Format.SHOWN: value}
+        bodies = [None if value is None else body for body, value in zip(bodies, items.values, strict=True)]
+        asked = zip(column(envelopes, "request"), items.values, strict=True)
+        requests = [{**(request or {}), Format.SHOWN: value} for request, value in asked]
+    messages = MessageColumns(
+        len(bodies),
+        body=bodies,
+        id=ids,
+        key=stated(envelopes, "key"),
+        headers=stated(envelopes, "headers"),
+        properties=_properties(output, items, values),
+        request=requests,
+    )
     root = burst.plan.inputs.get(output.root or "")
     if root and root.source_card.format.has_key_schema and not output.format.has_key_schema:
         _unwrap_keys(output, messages, items.numbers)
@@ -247,9 +239,24 @@ def _with_null_bodies(
     return [None if body == b"null" and is_null(number) else body for body, number in pairs]
 
 
-def _own_properties(envelope: Message, typed: Properties | None, is_reencoded: bool) -> Properties | None:
-    own, content = envelope.properties or {}, typed or {}
-    return ({**own, **content} if is_reencoded else {**content, **own}) or None
+def _properties(output: Output, items: Items, values: Sequence[Any] | None) -> list[Properties | None]:
+    typed: Properties = {"content_type": output.format.content_type}
+    contents: list[Properties | None] = [typed] * len(items.numbers)
+    if values and not _UNTYPED.isdisjoint(map(type, values)):
+        contents = [None if type(value) in _UNTYPED else typed for value in values]
+    owns = stated(items.envelopes, "properties") if items.whole_envelopes else correlations(items.envelopes)
+    if not (owns and any(owns)):
+        return contents
+    is_reencoded, properties = items.intact is not None, list[Properties | None]()
+    last_own = last_content = merged = None
+    for own, content in zip(owns, contents, strict=True):
+        # Targets encode properties once for as long as messages share them.
+        if own is not last_own or content is not last_content:
+            last_own, last_content = own, content
+            under, over = (own, content) if is_reencoded else (content, own)
+            merged = cast(Properties, {**(under or {}), **(over or {})}) or None
+        properties.append(merged)
+    return properties
 
 
 def _encode(burst: Burst, output: Output, items: Items) -> Sequence[bytes]:

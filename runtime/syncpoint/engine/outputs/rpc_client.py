@@ -283,7 +283,7 @@ def take_replies(burst: Burst, output: Output, answers: Sequence[Answer]) -> Non
 
 def _past_web_service(asker: Message, reply: Message, value: object) -> Message:
     """What follows an item through a web call. Bytes go on as they came, so they keep their type."""
-    envelope = inherited(asker)
+    [envelope] = inherited([asker])
     if isinstance(value, bytes) and reply.properties:
         return replace(envelope, properties={**reply.properties, **(envelope.properties or {})})
     return envelope

@@ -1,15 +1,18 @@
 """`collect`: joining messages that arrive apart."""
 
+import math
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from hashlib import blake2b
+from copy import copy
+from functools import cached_property, partial
+from itertools import count, islice
 from typing import Any
 
 import msgspec
-from msgspec.structs import replace
 
-from syncpoint.adapter import Format
+from syncpoint.adapter import Format, Message
+from syncpoint.adapter.columns import joined, picked, set_each
 from syncpoint.engine.inputs.batch import Batch, Fate, Rejection
 from syncpoint.engine.inputs.reader import InputReader
 from syncpoint.engine.outcomes import Outcomes
@@ -25,7 +28,7 @@ from syncpoint.transaction.model import NOBODY
 
 
 class _Group(msgspec.Struct, eq=False):
-    """Its lists are parallel, but `rows` ends with the last stored part. Those come first."""
+    """Its lists are parallel, but `rows` ends with the last stored part, and `parts` may lack the newest."""
 
     key: str
     began: float
@@ -36,6 +39,34 @@ class _Group(msgspec.Struct, eq=False):
     rows: list[Row] = []
     complaint: Complaint | None = None
     is_overdue: bool = False
+
+
+class _Arrivals:
+    """One batch's parts. Most groups end in the batch where they began, and nobody asks for their `Held`."""
+
+    def __init__(self, batch: Batch | None) -> None:
+        if batch and batch.salts:
+            # To work them out is to take them, which must be done in the batches' order.
+            _ = batch.own_salts
+        # The batch itself may be spilled.
+        self._batch = copy(batch)
+
+    def parts_of(self, groups: Sequence[_Group]) -> list[list[Held]]:
+        missing = [number for group in groups for number in group.numbers[len(group.parts) :]]
+        helds = iter(Held.each_of(self._batch, missing) if self._batch and missing else ())
+        for group in groups if missing else ():
+            group.parts += islice(helds, len(group.numbers) - len(group.parts))
+        return [group.parts for group in groups]
+
+    def first_messages(self, groups: Sequence[_Group]) -> Sequence[Message]:
+        batch, numbers = self._batch, [group.numbers[0] for group in groups if not group.parts]
+        new = batch.pick(batch.messages, numbers) if batch else ()
+        old = [group.parts[0].message for group in groups if group.parts]
+        if not old:
+            return new
+        # Few are old, and all need only what follows them into an output.
+        both, places = joined([new, inherited(old)]), (count(), count(len(new)))
+        return picked(both, [next(places[bool(group.parts)]) for group in groups])
 
 
 class Collector:
@@ -58,6 +89,7 @@ class Collector:
         self._ended: list[tuple[bytearray, int, list[RowId], list[str]]] = []
         """For each group: where its fate is, its stored parts, and its parts' keys for `unique_by`."""
         self._rows: dict[int, Row] = {}
+        self._arrivals = _Arrivals(None)
         self.has_released = False
 
     def overdue(self, by: float, most: int) -> list[str]:
@@ -80,9 +112,13 @@ class Collector:
         for at, key in enumerate(batch.pick(keys, live) if batch else ()):
             arrivals.setdefault(key or "", []).append(at)
         ended = self._load({*arrivals, *overdue} - self._loaded - self._open.keys())
+        self._arrivals = _Arrivals(batch)
         if batch:
             self._outcomes.screen(batch, live, Fate.HELD)
-            ended += sorted(self._add(batch, live, arrivals, run), key=lambda group: group.numbers[-1])
+            try:
+                ended += sorted(self._add(batch, live, arrivals, run), key=lambda group: group.numbers[-1])
+            finally:
+                self._arrivals.parts_of(list(filter(None, map(self._open.get, arrivals))))
         # After the new parts, which may have waited on their queue since long before the timeout.
         for group in filter(None, map(self._open.get, overdue)):
             if group.began + (self._settings.timeout or 0) <= time.time():
@@ -125,7 +161,7 @@ class Collector:
         """`until` sees a group after each of its parts, so the size of bursts changes no group. Each round
         adds one part to every group that has one more. `arrivals` has each key's places in `live`."""
         now, step, most = time.time(), 0, self._plan.limits.group_messages
-        parts, values, still_open = Held.each_of(batch, live), batch.pick(batch.values, live), self._open
+        values, still_open = batch.pick(batch.values, live), self._open
         waiting = list(arrivals.items())
         while waiting:
             groups = []
@@ -133,7 +169,6 @@ class Collector:
                 if (group := still_open.get(key)) is None:
                     group = still_open[key] = _Group(key, now)
                 at = places[step]
-                group.parts.append(parts[at])
                 group.values.append(values[at])
                 group.numbers.append(live[at])
                 groups.append(group)
@@ -141,7 +176,7 @@ class Collector:
             for index, group in enumerate(groups):
                 if index in complete or group.complaint:
                     yield still_open.pop(group.key)
-                elif len(group.parts) >= most:
+                elif len(group.values) >= most:
                     why = f"it is not complete with {most:,} parts, which is limits.group_messages"
                     group.complaint = Complaint(self._card.place, why)
                     yield still_open.pop(group.key)
@@ -150,7 +185,8 @@ class Collector:
     def _complete(self, groups: Sequence[_Group], run: Mapping[str, Any]) -> set[int]:
         if (until := self._card.until) is None:
             return set()
-        built = until.build({GROUPS: [group.values for group in groups]}, _Context(groups, run, self._card))
+        context = _Context(groups, self._arrivals, run, self._card)
+        built = until.build({GROUPS: [group.values for group in groups]}, context)
         for fault in built.faults:
             group = groups[fault.row or 0]
             group.complaint = Complaint(fault.place, fault.what, fault.hint)
@@ -163,15 +199,14 @@ class Collector:
 
     def _release(self, groups: Sequence[_Group], newest: Batch | None) -> GroupBatch:
         outcomes, card, self.has_released = self._outcomes, self._card, True
-        envelopes = [
-            replace(inherited(group.parts[0].message), redelivered=True, receipt=_identity(group.parts))
-            for group in groups
-        ]
+        envelopes = inherited(self._arrivals.first_messages(groups))
+        set_each(envelopes, "redelivered", [True] * len(groups))
         batch = GroupBatch(
             card, THE_STATE, envelopes, 0, outcomes.batches.next_number, 0, salts=self._reader.salts
         )
         batch.values = [group.values for group in groups]
-        batch.helds, batch.keys = [group.parts for group in groups], [group.key for group in groups]
+        batch.keys, batch.sizes = [group.key for group in groups], list(map(len, batch.values))
+        batch.make_helds = partial(self._arrivals.parts_of, groups)
         batch.uncounted = self._take_parts(groups, newest)
         self._reader.hold_from_state(batch, sum(batch.uncounted))
         has_keys = bool(card.settings.unique_by)
@@ -181,7 +216,7 @@ class Collector:
                 self._ended.append((batch.fates, index, stored, keys))
             if group.is_overdue and self._settings.on_timeout == "reject":
                 why = f"it was not complete after {self._settings.timeout:g}s"
-                group.complaint = Complaint(card.place, f"{why}, with {len(group.parts):,} of its parts")
+                group.complaint = Complaint(card.place, f"{why}, with {len(group.values):,} of its parts")
             if group.complaint:
                 self._reject(batch, batch.first + index, group)
         return batch
@@ -191,8 +226,9 @@ class Collector:
         outcomes, uncounted = self._outcomes, []
         new: list[int] = []
         earlier: list[int] = []
+        first = newest.first if newest else math.inf
         for group in groups:
-            if newest and group.numbers[0] >= newest.first:
+            if group.numbers[0] >= first:
                 new += group.numbers
                 uncounted.append(0)
             else:
@@ -241,22 +277,22 @@ class Collector:
         self.changes.write(wanted)
 
 
-def _identity(parts: Sequence[Held]) -> str | None:
-    """So that a request which a service has taken is not sent again."""
-    names = [part.identity for part in parts]
-    return None if None in names else blake2b(repr(names).encode(), digest_size=16).hexdigest()
-
-
 class _Context:
     """What an `until` rule can ask."""
 
-    def __init__(self, groups: Sequence[_Group], run: Mapping[str, Any], card: Input) -> None:
-        self._groups, self.run = groups, run
+    def __init__(
+        self, groups: Sequence[_Group], arrivals: _Arrivals, run: Mapping[str, Any], card: Input
+    ) -> None:
+        self._groups, self._arrivals, self.run = groups, arrivals, run
         self._reads_files = card.endpoint.capabilities.joins_records
         self._parts: dict[int, Held] = {}
 
-    def meta_at(self, card: str, index: int) -> Mapping[str, Any]:
-        return self._describe(self._groups[index].parts[0])
+    def meta_at(self, card: str, index: int, only: str | None = None) -> Mapping[str, Any]:
+        return self._describe(self._helds[index][0])
+
+    @cached_property
+    def _helds(self) -> list[list[Held]]:
+        return self._arrivals.parts_of(self._groups)
 
     def _describe(self, held: Held) -> Mapping[str, Any]:
         return describe(held.message, 1, held.file_headers() if self._reads_files else None)
@@ -265,8 +301,8 @@ class _Context:
         return index
 
     def meta_of(self, item: Any) -> Mapping[str, Any] | None:
-        for group in () if self._parts else self._groups:
-            self._parts.update(zip(map(id, group.values), group.parts, strict=True))
+        for group, helds in () if self._parts else zip(self._groups, self._helds, strict=True):
+            self._parts.update(zip(map(id, group.values), helds, strict=True))
         part = self._parts.get(id(item))
         return None if part is None else self._describe(part)
 

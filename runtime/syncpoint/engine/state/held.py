@@ -1,7 +1,7 @@
 """Messages on their way into the state, and back out into a burst."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from hashlib import blake2b
@@ -51,6 +51,10 @@ class Held(msgspec.Struct):
     @classmethod
     def each_of(cls, batch: Batch, numbers: Sequence[int]) -> list["Held"]:
         """More than one only of a fetched batch, whose messages are all from one file."""
+        if batch.messages and not (batch.salts or batch.is_from_state) and len(numbers) < len(batch):
+            # So that only these get their seeds and identities worked out.
+            batch = batch.only(numbers)
+            numbers = batch.numbers
         messages = list(map(batch.message, numbers))
         if numbers and (entry := batch.file_of(numbers[0]).get(ZIP_ENTRY)):
             messages = [replace(m, request={**(m.request or {}), ZIP_ENTRY: entry}) for m in messages]
@@ -116,11 +120,20 @@ class HeldBatch(Batch):
 class GroupBatch(HeldBatch):
     """Each of its messages stands for a group, whose parts share its fate."""
 
-    helds: Sequence[Sequence[Held]] = ()
+    make_helds: Callable[[], Sequence[Sequence[Held]]] = list
+    sizes: Sequence[int] = ()
     keys: Sequence[str] = ()
     uncounted: Sequence[int] = ()
     """For each group, how many of its parts no other batch counts as read."""
     _parts_by_value: dict[int, Message] = field(default_factory=dict)
+
+    @cached_property
+    def helds(self) -> Sequence[Sequence[Held]]:
+        return self.make_helds()
+
+    @cached_property
+    def identities(self) -> Sequence[str | None]:
+        return list(map(_identity, self.helds))
 
     @cached_property
     def parts(self) -> Sequence[Sequence[Message]]:
@@ -162,13 +175,19 @@ class GroupBatch(HeldBatch):
 
     def counts(self) -> InputCounts:
         tally = [0] * len(Fate)
-        for fate, parts in zip(self.fates, self.helds, strict=True):
-            tally[fate] += len(parts)
+        for fate, size in zip(self.fates, self.sizes, strict=True):
+            tally[fate] += size
         return self.counted(sum(self.uncounted), tally)
 
 
 def group_label(card: Input, key: str) -> str:
     return f"the group {key.removeprefix(HASHED)} of {card.endpoint}"
+
+
+def _identity(parts: Sequence[Held]) -> str | None:
+    """So that a request which a service has taken is not sent again."""
+    names = [part.identity for part in parts]
+    return None if None in names else blake2b(repr(names).encode(), digest_size=16).hexdigest()
 
 
 def _seed(parts: Sequence[Held]) -> bytes | None:

@@ -2,10 +2,8 @@
 
 import os
 import zlib
-from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
-from itertools import accumulate
 from pathlib import PurePath
 from typing import Any, BinaryIO
 
@@ -13,7 +11,7 @@ import msgspec
 
 from syncpoint.adapter import TRUNCATED, AdapterError, Format, Message, Unavailable
 from syncpoint.adapter.cards import RecordBatch
-from syncpoint.adapter.columns import column, size_of, stated
+from syncpoint.adapter.columns import column, stated, within
 from syncpoint.adapter.kit.batch_files.disk import Stamp, explained
 from syncpoint.adapter.kit.batch_files.local import LOCAL
 from syncpoint.adapter.kit.batch_files.storage import Storage
@@ -129,10 +127,7 @@ class Reading:
         if (batch := self._ahead()) is None:
             return []
         self.first_bookmark = self.first_bookmark or batch.bookmark(len(batch) - 1)
-        taken: Sequence[Message] = batch[self._next : self._next + limit]
-        if size_of(taken) >= room:
-            sizes = (len(body or b"") for body in column(taken, "body"))
-            taken = taken[: bisect_left(list(accumulate(sizes)), room) + 1]
+        taken = within(batch[self._next : self._next + limit], limit, room)
         if self.keeps_sums:
             self._add_to_sums(batch, taken)
         if any(TRUNCATED in headers for headers in filter(None, stated(taken, "headers") or ())):
