@@ -21,6 +21,10 @@ from syncpoint.adapter.lines import Lines, any_longer
 from syncpoint.transaction.codec import pack, unpack
 
 
+def shouted(key):
+    return key and key.upper()
+
+
 def both_forms(chance, first):
     count = chance.randrange(5)
     bodies = [b"x" * chance.randrange(1, 9) for _ in range(count)]
@@ -30,8 +34,8 @@ def both_forms(chance, first):
         "position": range(first, first + count),
     }
     if chance.random() < 0.2:
-        keys = [chance.choice(["", "k"]) for _ in bodies]
-        fields["key"] = chance.choice([keys, Derived(str.upper, keys)])
+        keys = [chance.choice([None, "k"]) for _ in bodies]
+        fields["key"] = chance.choice([keys, Derived(shouted, keys)])
     own = {name: bodies if name == "body" else each for name, each in fields.items()}
     columns = MessageColumns(count, **fields)
     if chance.random() < 0.2:

@@ -61,7 +61,7 @@ class MessageColumns(Sequence[Message]):
 
 
 class Derived(Sequence[Any]):
-    """A column that is worked out from another only if someone looks at it."""
+    """A column that is worked out from another only if someone looks at it. None must give None."""
 
     def __init__(self, function: Callable[[Any], Any], source: Sequence[Any]) -> None:
         self.function, self.source = function, source
@@ -165,13 +165,13 @@ def joined(parts: Sequence[Sequence[T]]) -> Sequence[T]:
     if len(own) <= 1:
         return own[0] if own else []
     whole: Any
-    kinds = set(map(type, own))
+    kinds, functions = set(map(type, own)), {part.function for part in own if type(part) is Derived}
     if all(_fields_of(part) is not None for part in own):
         names = {name for part in own for name in part._fields}
         columns = {name: joined([column(part, name) for part in own]) for name in names}
         whole = MessageColumns(sum(map(len, own)), **columns)
-    elif kinds == {Derived} and len({part.function for part in own}) == 1:
-        whole = Derived(own[0].function, flattened(part.source for part in own))
+    elif len(functions) == 1 and all(type(part) is Derived or part.count(None) == len(part) for part in own):
+        whole = Derived(functions.pop(), flattened(getattr(part, "source", part) for part in own))
     elif kinds == {Lines}:
         whole = Lines.joined(own)
     elif kinds == {range} and all(a.stop == b.start and a.step == b.step == 1 for a, b in pairwise(own)):
