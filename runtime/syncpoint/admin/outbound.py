@@ -2,9 +2,10 @@
 
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
-from dataclasses import replace
 from datetime import datetime
 from typing import Any
+
+from msgspec.structs import replace
 
 from syncpoint.adapter.outbound import EntryStatus, OutboundAdmin, OutboundQueue
 from syncpoint.plan.model import Input, Plan

@@ -7,8 +7,10 @@ and records the run.
 
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec.structs import replace
 
 from syncpoint.adapter import AdapterError, Format, Message, Session, Source, Work, size_of
 from syncpoint.admin.routes import Owner

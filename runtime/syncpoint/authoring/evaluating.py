@@ -4,8 +4,10 @@ import ast
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
+
+from msgspec.structs import replace
 
 from syncpoint.adapter import Message
 from syncpoint.authoring.inputs import Inputs, followed_input

@@ -37,8 +37,7 @@ _CLOCKS = ["%H:%M", "%H:%M:%S", "%H:%M:%S%z", "%H%M", "%H%M%S", "%-I:%M %p", "%I
 _CLOCKS += ["%H:%M:%S%:z", *(f"%H:%M:%S.%3f{zone}" for zone in ("", "%z", "%:z"))]
 
 
-@dataclass(frozen=True)
-class Remarked(Rule):
+class Remarked(Rule, frozen=True):
     """A rule with a comment beside it."""
 
     remark: str = ""

@@ -1,14 +1,17 @@
 """Reading messages from a file or a peek, no further than they are needed, and changing nothing."""
 
+import dataclasses
 import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any, BinaryIO
+
+from msgspec.structs import replace
 
 from syncpoint.adapter import Format, Message
 from syncpoint.adapter.wrapping import for_file, layers_of, unpacked
@@ -139,7 +142,9 @@ def open_source(plan: Plan, card: Input, facts: Mapping[str, Any], held: ExitSta
         plan.source.project.discover(endpoint.resource)
         endpoint = replace(endpoint, connector=plan.source.project.connector(endpoint.resource, Path()))
     session = held.enter_context(session_on(endpoint))
-    session.add_source(card.name, replace(card.source_card, keep=True, resume=False, settings=settings))
+    session.add_source(
+        card.name, dataclasses.replace(card.source_card, keep=True, resume=False, settings=settings)
+    )
     return session
 
 
@@ -162,7 +167,7 @@ def peeked_stream(plan: Plan, card: Input, facts: Mapping[str, Any], held: ExitS
     is_claimed = card.endpoint.capabilities.work == "claimed"
     name = work.name if work and is_claimed and is_file else str(card.endpoint)
     stream = Stream((work and work.format) or own.format, messages(), name, is_file)
-    return replace(stream, path=work.name, entry=work.entry) if work and is_file else stream
+    return dataclasses.replace(stream, path=work.name, entry=work.entry) if work and is_file else stream
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,10 @@
 """A copy of a plan whose cards tell a probe the value of each let and field."""
 
+import dataclasses
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from syncpoint.plan.model import Output, Plan
 from syncpoint.problems import Place
@@ -35,7 +37,7 @@ def watched_blocks(definitions: Definitions | None, source: MapSource) -> Defini
         stated, _ = source.defined[block.name]
         body = watched(block.body, block.name, stated.body, block.place)
         blocks[name] = replace(block, let=watched_lets(block.let, stated.let, block.place), body=body)
-    return definitions and replace(definitions, blocks=blocks)
+    return definitions and dataclasses.replace(definitions, blocks=blocks)
 
 
 def _watched_card(rules: CardRules, output: Output) -> CardRules:

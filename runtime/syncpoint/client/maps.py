@@ -1,7 +1,8 @@
 """A map that runs inside a program's transaction."""
 
 from collections.abc import Callable
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from syncpoint.client.errors import TransactionError
 from syncpoint.engine.control import Control, Mode, Observer

@@ -4,8 +4,9 @@ import os
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from syncpoint.adapter import AdapterError, Message, size_of
 from syncpoint.admin.access import endpoint_for, for_target

@@ -1,7 +1,8 @@
 """What is still committed when a run fails, before all else rolls back."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+
+import msgspec
 
 from syncpoint.adapter import AdapterError
 from syncpoint.engine.committer import Committer
@@ -24,8 +25,7 @@ _SHOWN_MESSAGES = 1000
 _SHOWN_BYTES = 2000
 
 
-@dataclass
-class Failing:
+class Failing(msgspec.Struct):
     context: RunContext
     sessions: Sessions
     readers: Mapping[str, InputReader]

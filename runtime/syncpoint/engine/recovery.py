@@ -2,7 +2,8 @@
 
 import time
 from contextlib import suppress
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from syncpoint.adapter import AdapterError, Format
 from syncpoint.engine.backoff import Backoff

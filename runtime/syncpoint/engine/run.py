@@ -8,9 +8,10 @@ cannot wait. `transaction/coordinator.py` says what a crash does from there on.
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from operator import methodcaller
 from typing import Any, Literal
+
+import msgspec
 
 from syncpoint.adapter import AdapterError, Failure
 from syncpoint.dates.clock import fixed_or
@@ -47,8 +48,7 @@ from syncpoint.state.tries import Tries
 EVERY_SCOPE = ("burst", "map")
 
 
-@dataclass(frozen=True)
-class Equipment:
+class Equipment(msgspec.Struct, frozen=True):
     """What a run is given by its runner. All of it outlives the run."""
 
     context: RunContext

@@ -1,7 +1,8 @@
 """Plans and checks maps that call a service, and maps that are a service."""
 
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from syncpoint.plan.addresses import BadAddress, resolve
 from syncpoint.plan.model import Input, Output

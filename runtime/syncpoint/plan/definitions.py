@@ -1,7 +1,9 @@
 """From a map's `define`, `include` and `params` to what its rules can use."""
 
+import dataclasses
 from collections.abc import Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from syncpoint.plan.doomed_rules import doomed_rules
 from syncpoint.plan.request_paths import PATH_FUNCTIONS
@@ -37,7 +39,9 @@ def with_blocks(source: MapSource) -> MapSource:
         names, templates = {*takes, *entries_of(stated.let), "run", "params"}, Templates(problems)
         let = templates.mapping(stated.let, "let", names)
         blocks[name] = Block(name, node.name_place, takes, let, templates.template(stated.body, names))
-    return replace(source, definitions=replace(source.definitions, blocks=blocks), problems=tuple(problems))
+    return replace(
+        source, definitions=dataclasses.replace(source.definitions, blocks=blocks), problems=tuple(problems)
+    )
 
 
 def _clash(source: MapSource, name: str) -> str | None:

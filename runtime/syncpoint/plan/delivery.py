@@ -1,9 +1,11 @@
 """What a crash can do to each pair of input and output, and where markers and a commit record can help."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
+
+import msgspec
+from msgspec.structs import replace
 
 from syncpoint.plan.flow import Flow
 from syncpoint.plan.model import Delivery, Guarantee, Input, Link, Output, RecordReason, StateUse
@@ -18,8 +20,7 @@ _BY_RECORD = " If the state is lost too, the interrupted commit is repeated."
 _LATEST_FIRST = ("map", "burst", "card")
 
 
-@dataclass(frozen=True)
-class Guarantees:
+class Guarantees(msgspec.Struct, frozen=True, dict=True):
     map_name: str
     identity: str
     delivery: str | None

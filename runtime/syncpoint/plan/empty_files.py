@@ -3,7 +3,8 @@
 import ast
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from syncpoint.rules import Block, CardRules, Repeat, Rule, Template, bound_names
 from syncpoint.rules.syntax import Parsed, parse_clauses

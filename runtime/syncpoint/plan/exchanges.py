@@ -1,7 +1,9 @@
 """Planning for formats that number their envelopes, and acknowledge what they read."""
 
+import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from syncpoint.formats.exchange import exchange_of
 from syncpoint.plan.model import Input, Link, Output
@@ -35,7 +37,7 @@ def plan_acknowledgements(
         review.refuse("to", f"acknowledgements cannot go to {end}. Use a queue or a file of their own.")
     return replace(
         output,
-        destination=replace(end, card=replace(end.card, single=False)),
+        destination=replace(end, card=dataclasses.replace(end.card, single=False)),
         needs=frozenset([card.name]),
         reports=frozenset([card.name]),
         acknowledges=card.name,

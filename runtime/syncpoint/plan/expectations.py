@@ -1,15 +1,15 @@
 """When an input is late."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+
+import msgspec
 
 from syncpoint.plan.schedule import Schedule, cron_schedule
 from syncpoint.problems import Problem
 from syncpoint.settings.maps import MapSource
 
 
-@dataclass(frozen=True)
-class Expectation:
+class Expectation(msgspec.Struct, frozen=True):
     deadlines: Schedule | None
     within: float | None
 

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cached_property
+
+import msgspec
 
 from syncpoint.plan.model import Input, Output
 from syncpoint.rules import rejected_card
@@ -17,8 +18,7 @@ _PLAIN_QUERY = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Flow:
+class Flow(msgspec.Struct, frozen=True, dict=True):
     inputs: Mapping[str, Input]
     outputs: Mapping[str, Output]
     ordering: str

@@ -1,8 +1,10 @@
 """Rules that a format runs as it reads or writes, such as one that chooses a record's layout."""
 
+import dataclasses
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, NoReturn
+
+from msgspec.structs import replace
 
 from syncpoint.formats.plugin import BadSetting
 from syncpoint.problems import MapError, Place
@@ -19,7 +21,7 @@ class _NoRun:
 
 def format_rule(source: MapSource, place: Place, setting: str, text: str, name: str) -> Callable[[Any], Any]:
     if text.startswith("="):
-        text, place = text[1:], replace(place, column=place.column + 1)
+        text, place = text[1:], dataclasses.replace(place, column=place.column + 1)
     values = f"{name}_values"
     rules = CardRules(setting, place, Rule(f"{name} in {values}", place), body=[Rule(text, place)])
     rules = replace(rules, definitions=source.definitions)

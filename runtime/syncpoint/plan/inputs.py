@@ -1,7 +1,9 @@
 """Planning an input card."""
 
-from dataclasses import replace
+import dataclasses
 from functools import partial
+
+from msgspec.structs import replace
 
 from syncpoint.adapter import SourceCard, TargetCard
 from syncpoint.formats import FormatOptions, format_of, make_format
@@ -27,7 +29,7 @@ def plan_input(review: CardReview, settings: InputCard) -> Input | None:
         # A service writes its outputs from its record, not in the request's transaction. The record
         # identifies each message, and knows when the message is finished.
         doubt = capabilities.assumption if capabilities.answers_senders else None
-        capabilities = replace(
+        capabilities = dataclasses.replace(
             capabilities, atomic=False, identity="all", confirms_acks=True, assumption=doubt
         )
     endpoint = replace(endpoint, connector=replace(connector, capabilities=capabilities))

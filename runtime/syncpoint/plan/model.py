@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
+import msgspec
+
 from syncpoint.adapter import Capabilities, Format, SourceCard
 from syncpoint.adapter.cards import Shape
 from syncpoint.formats.exchange import Exchange, exchange_of
@@ -24,8 +26,7 @@ READING_METHODS = frozenset({"GET", "HEAD", "OPTIONS"})
 WEAKEST_FIRST: tuple[Guarantee, ...] = ("may_lose", "at_least_once", "exactly_once")
 
 
-@dataclass(frozen=True)
-class Check:
+class Check(msgspec.Struct, frozen=True):
     """A `verify` rule."""
 
     rule: Rule
@@ -33,8 +34,7 @@ class Check:
     sides: CompiledCard | None
 
 
-@dataclass(frozen=True, eq=False)
-class Input:
+class Input(msgspec.Struct, frozen=True, eq=False, dict=True):
     name: str
     place: Place
     settings: InputCard
@@ -107,8 +107,7 @@ class Input:
         return self.bursts or ((self.is_queue or is_claimed) and not self.is_table)
 
 
-@dataclass(frozen=True, eq=False)
-class Output:
+class Output(msgspec.Struct, frozen=True, eq=False, dict=True):
     name: str
     identity: str
     """The card's original name. The ids of its messages are derived from it."""
@@ -209,8 +208,7 @@ class CardGroup:
     timeout: float | None
 
 
-@dataclass(frozen=True, eq=False)
-class Link:
+class Link(msgspec.Struct, frozen=True, eq=False):
     """One session on one resource: the cards that share one native commit."""
 
     connector: Connector
@@ -237,8 +235,7 @@ class Delivery:
     """What a crash at the worst moment does."""
 
 
-@dataclass(frozen=True)
-class StateUse:
+class StateUse(msgspec.Struct, frozen=True):
     """What a map remembers between messages. The sets have the names of cards."""
 
     scope: Scope | None = None
@@ -261,8 +258,7 @@ class StateUse:
         return self.collecting | self.deferring
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(msgspec.Struct, frozen=True):
     source: MapSource
     name: str
     limits: Limits

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, tzinfo
 from zoneinfo import ZoneInfo, available_timezones
+
+import msgspec
 
 from syncpoint.adapter.options import parse_duration
 from syncpoint.problems import Place, Problem, did_you_mean
@@ -20,8 +21,7 @@ _NICKNAMES = {
 _SMALL_CORRECTION = 3 * 3600
 
 
-@dataclass(frozen=True)
-class Schedule:
+class Schedule(msgspec.Struct, frozen=True):
     interval: float | None = None
     cron: str = ""
     zone: tzinfo = UTC

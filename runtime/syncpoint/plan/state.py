@@ -5,7 +5,8 @@ remembering inputs and all the outputs, and no number may be shown before it.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from syncpoint.plan.flow import Flow
 from syncpoint.plan.model import Input, Link, Output, StateUse

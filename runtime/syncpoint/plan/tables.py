@@ -1,8 +1,10 @@
 """Planning what is particular to tables: parameters, deletions, replacements and returned columns."""
 
+import dataclasses
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from syncpoint.plan.flow import Flow
 from syncpoint.plan.model import Output
@@ -44,7 +46,7 @@ def sparing_deletions(rules: CardRules, settings: OutputCard) -> CardRules:
 
     def spared(template: Template) -> Template:
         if isinstance(template, Rule):
-            place = replace(template.place, column=template.place.column - 1)
+            place = dataclasses.replace(template.place, column=template.place.column - 1)
             return Rule(f"({template.text}\n) if not {_DELETES} else null", place)
         if isinstance(template, Mapping):
             return {name: spared(part) for name, part in template.items()}
@@ -69,7 +71,7 @@ def sparing_deletions(rules: CardRules, settings: OutputCard) -> CardRules:
         rules,
         let={**rules.let, _DELETES: test},
         body=body,
-        definitions=replace(definitions, blocks=blocks),
+        definitions=dataclasses.replace(definitions, blocks=blocks),
         set=fields(rules.set),
         extras={**rules.extras, "delete_when": Rule(_DELETES, rules.place)},
     )

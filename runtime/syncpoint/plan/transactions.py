@@ -5,9 +5,10 @@ the same scope and `on_failure` always settle alike, so on an atomic resource th
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from itertools import product
 from typing import Any
+
+from msgspec.structs import replace
 
 from syncpoint.plan.flow import Flow
 from syncpoint.plan.model import CardGroup, Input, Link, Output

@@ -7,7 +7,8 @@ import socket
 import time
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+
+import msgspec
 
 from syncpoint.adapter import AdapterError, Message, OutcomeUnknown, Refused, Unavailable
 from syncpoint.adapter.errors import is_misconfigured
@@ -30,16 +31,14 @@ _PATIENCE_WITH_THE_UNSEEN = 2.0
 _RECOVERY_SECONDS = 2.0
 
 
-@dataclass(slots=True)
-class Request:
+class Request(msgspec.Struct):
     message: Message
     transaction: RpcTransaction | None
     deadline: float
     """As `time.time()` counts."""
 
 
-@dataclass(frozen=True)
-class Hooks:
+class Hooks(msgspec.Struct, frozen=True):
     pause: Callable[[float], None]
     """Sleeps, and may raise to end a wait."""
     warn: Callable[[str, str], None]

@@ -3,7 +3,8 @@
 import time
 import uuid
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+
+import msgspec
 
 from syncpoint.rpc.protocol import Calling, Event, at_caller
 from syncpoint.state.database import Database
@@ -13,23 +14,22 @@ from syncpoint.transaction.codec import seal, unseal
 _MOVE = "UPDATE syncpoint_calls SET state = ?, holder = ? WHERE txn = ?"
 
 
-@dataclass(eq=False)
-class RpcTransaction:
-    id: str = field(default_factory=lambda: uuid.uuid4().hex)
+class RpcTransaction(msgspec.Struct, eq=False):
+    id: str = msgspec.field(default_factory=lambda: uuid.uuid4().hex)
     state: Calling = Calling.OPEN
     parent: str = ""
     """At a service: the caller's transaction, whose outcome this one follows."""
-    began: float = field(default_factory=time.time)
+    began: float = msgspec.field(default_factory=time.time)
     deadline: float = 0
     """The latest deadline of its requests."""
-    services: list[str] = field(default_factory=list)
+    services: list[str] = []
     """The addresses that may have work staged, and have not confirmed a decision."""
     work: bytes = b""
     """Only from format version 1: a program's puts, until they have moved to a commit record."""
     due: float = 0
     """When to tell the services, or tell them again."""
     is_stored: bool = False
-    servers: dict[str, str] = field(default_factory=dict)
+    servers: dict[str, str] = {}
     """By address, to find a service whose resource has been renamed."""
     patience: float = 0
     """How long to wait for a confirmation."""

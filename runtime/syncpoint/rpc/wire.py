@@ -2,10 +2,10 @@
 
 import re
 import time
-from dataclasses import dataclass
 from hashlib import blake2b
 from typing import Any, Final, Literal, cast
 
+import msgspec
 from msgspec.structs import replace
 
 from syncpoint.adapter import Message, Properties
@@ -29,8 +29,7 @@ _MAX_REASON = 2000
 Blame = Literal["request", "nobody"]
 
 
-@dataclass(slots=True)
-class Answer:
+class Answer(msgspec.Struct):
     """A reply, or an error."""
 
     reply: Message | None = None
@@ -38,8 +37,7 @@ class Answer:
     blame: Blame = "request"
 
 
-@dataclass(slots=True)
-class Arrival:
+class Arrival(msgspec.Struct):
     """A message on a service's queue."""
 
     verb: str

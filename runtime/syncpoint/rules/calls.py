@@ -4,11 +4,12 @@ import ast
 import inspect
 import keyword
 from collections.abc import Mapping
-from dataclasses import replace
 from datetime import date, datetime, time
 from decimal import Decimal
 from functools import cache
 from typing import TYPE_CHECKING, Any, Literal
+
+from msgspec.structs import replace
 
 from syncpoint.problems import did_you_mean
 from syncpoint.rules import access, arithmetic, faults, shortcuts

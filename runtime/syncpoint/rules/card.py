@@ -5,10 +5,11 @@ import os
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import nullcontext
-from dataclasses import replace
 from decimal import localcontext
 from functools import cache, partial
 from typing import Any
+
+from msgspec.structs import replace
 
 from syncpoint.problems import MapError, Place, Problem
 from syncpoint.rules.access import as_mapping

@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter
-from dataclasses import replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from syncpoint.rules import shortcuts
 from syncpoint.rules.program import Program, Value

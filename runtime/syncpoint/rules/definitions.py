@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+import msgspec
+
 from syncpoint.problems import MapError, Place, Problem
 from syncpoint.rules.model import Repeat, Rule, Template
 from syncpoint.rules.syntax import Parsed
@@ -15,8 +17,7 @@ from syncpoint.rules.syntax import Parsed
 _CALLED = re.compile(r"(\w+)\s*\(")
 
 
-@dataclass(frozen=True)
-class Block:
+class Block(msgspec.Struct, frozen=True, dict=True):
     """Named rules, which a rule calls as it calls a function."""
 
     name: str
@@ -54,8 +55,7 @@ def _parts(template: Template) -> Iterator[Template]:
             yield from _parts(part)
 
 
-@dataclass(frozen=True)
-class Unset:
+class Unset(msgspec.Struct, frozen=True):
     """A param whose variable or file is missing. That is a fault only of the maps that read it."""
 
     problems: tuple[Problem, ...]

@@ -2,10 +2,12 @@
 
 import ast
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
 from decimal import DecimalException
 from functools import partial
 from typing import Any
+
+import msgspec
+from msgspec.structs import replace
 
 from syncpoint.problems import Problem, did_you_mean
 from syncpoint.rules import access, arithmetic, calls, faults, operators, shortcuts
@@ -31,8 +33,7 @@ _REFUSALS: dict[type[ast.AST], str] = {
 }
 
 
-@dataclass(frozen=True)
-class Translator:
+class Translator(msgspec.Struct, frozen=True):
     """Writes the code for the expressions of one rule, in one scope."""
 
     shared: Surroundings

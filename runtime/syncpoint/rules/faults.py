@@ -3,11 +3,12 @@
 import decimal
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from datetime import date, datetime
 from decimal import Decimal
 from itertools import islice
 from typing import Any
+
+from msgspec.structs import replace
 
 from syncpoint.adapter.striking import without_file_secrets
 from syncpoint.problems import Place, did_you_mean

@@ -1,8 +1,9 @@
 """What the rule compiler is given, and what a compiled card gives back."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
+
+import msgspec
 
 from syncpoint.adapter.cards import Shape
 from syncpoint.problems import Place
@@ -11,8 +12,7 @@ if TYPE_CHECKING:
     from syncpoint.rules.definitions import Definitions
 
 
-@dataclass(frozen=True)
-class Rule:
+class Rule(msgspec.Struct, frozen=True):
     """An expression, without its leading `=`. `place` is where its first character stands."""
 
     text: str
@@ -33,14 +33,13 @@ Template = Any
 """A Rule, a Repeat, a literal (None, bool, int, Decimal, str), or a list or dict of templates."""
 
 
-@dataclass(frozen=True)
-class Repeat:
+class Repeat(msgspec.Struct, frozen=True):
     """A mapping of `for` and `body` inside a body: it builds a list."""
 
     each: Rule
     body: Template
     where: Rule | None = None
-    let: Mapping[str, Template] = field(default_factory=dict)
+    let: Mapping[str, Template] = {}
 
 
 class Absent:
@@ -50,26 +49,24 @@ class Absent:
 ABSENT = Absent()
 
 
-@dataclass(frozen=True)
-class SizeLimits:
+class SizeLimits(msgspec.Struct, frozen=True):
     """The settings of these names under `limits`."""
 
     message_size: int = 64 * 2**20
     held_size: int = 512 * 2**20
 
 
-@dataclass(frozen=True)
-class CardRules:
+class CardRules(msgspec.Struct, frozen=True):
     """The rules of one output card. With neither `body` nor `set`, it forwards its innermost item."""
 
     name: str
     place: Place
     each: Rule | None = None
     where: Rule | None = None
-    let: Mapping[str, Template] = field(default_factory=dict)
+    let: Mapping[str, Template] = {}
     body: Template = ABSENT
     set: Mapping[str, Template] | None = None
-    extras: Mapping[str, Template] = field(default_factory=dict)
+    extras: Mapping[str, Template] = {}
     """Whichever of "to", "key", "headers" and "properties" are built for each message."""
     limits: SizeLimits = SizeLimits()
     is_scratch: bool = False
@@ -112,8 +109,7 @@ class Interrupt(BaseException):
     """Raised through a rule by the engine, as when a lookup's server is down. No rule catches it."""
 
 
-@dataclass(frozen=True)
-class Fault:
+class Fault(msgspec.Struct, frozen=True):
     """A rule failed. Shown as "{place}: {what} (message 7 of rabbit:orders).{hint}"."""
 
     row: int | None
@@ -135,8 +131,7 @@ Binding = tuple[Any, dict[str, Any]]
 """What a value was built for: the innermost item of `for`, and all its variables by name."""
 
 
-@dataclass
-class Built:
+class Built(msgspec.Struct):
     """One card's work on one burst. A row that failed may have left some of its values."""
 
     items: list[Any]
@@ -165,8 +160,7 @@ class Build(Protocol):
         """
 
 
-@dataclass(frozen=True)
-class CompiledCard:
+class CompiledCard(msgspec.Struct, frozen=True):
     build: Build
     driver: str | None
     """The card that the first `for` clause goes through, if it is just that card's name."""

@@ -7,9 +7,10 @@ other line is the same as in a real run.
 import ast
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
+
+import msgspec
 
 from syncpoint.problems import Place
 from syncpoint.rules.definitions import Block
@@ -22,8 +23,7 @@ MOST_STEPS = 2000
 _READS = (ast.Name, ast.Attribute, ast.Subscript, ast.Call)
 
 
-@dataclass(frozen=True)
-class Watched:
+class Watched(msgspec.Struct, frozen=True):
     """A template whose value is shown under a name, such as "let total" or "body.id"."""
 
     template: Template
@@ -31,8 +31,7 @@ class Watched:
     place: Place
 
 
-@dataclass
-class Step:
+class Step(msgspec.Struct):
     name: str
     place: Place
     depth: int
@@ -40,13 +39,12 @@ class Step:
     is_done: bool = False
     """False for the step that failed."""
     is_test: bool = False
-    reads: dict[int, tuple[str, Any]] = field(default_factory=dict)
+    reads: dict[int, tuple[str, Any]] = {}
     """The latest value of each name, field and call in its rule, by its position in the function."""
 
 
-@dataclass
-class Row:
-    steps: list[Step] = field(default_factory=list)
+class Row(msgspec.Struct):
+    steps: list[Step] = []
     left_out: int = 0
 
 

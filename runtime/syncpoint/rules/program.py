@@ -13,18 +13,18 @@ import ast
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from decimal import Decimal
 from itertools import count
 from typing import Any, Literal
+
+import msgspec
 
 from syncpoint.problems import Place, Problem
 
 NUMBER = (int, Decimal)
 
 
-@dataclass(frozen=True)
-class Value:
+class Value(msgspec.Struct, frozen=True):
     """The result of an expression."""
 
     code: str
@@ -66,8 +66,7 @@ class Value:
         return bool(self.types) and all(kind in types for kind in self.types)
 
 
-@dataclass(frozen=True)
-class Contents:
+class Contents(msgspec.Struct, frozen=True):
     """What a list or mapping holds, so that it can be weighed without going through it."""
 
     weight: int
@@ -82,8 +81,7 @@ Explain = Callable[["Site", Sequence[Any]], tuple[str, str] | None]
 """Given the operands' values, a fault's `what` and `hint`; None if they are not the cause."""
 
 
-@dataclass(frozen=True)
-class Site:
+class Site(msgspec.Struct, frozen=True):
     """What a line of the function does, in the author's terms."""
 
     place: Place
@@ -92,8 +90,7 @@ class Site:
     explain: Explain | None = None
 
 
-@dataclass(frozen=True)
-class Call:
+class Call(msgspec.Struct, frozen=True):
     """Where a rule calls a block."""
 
     block: str
@@ -105,8 +102,7 @@ def called_at(calls: Sequence[Call]) -> str:
     return "".join(f' The block "{call.block}" is called at {call.place}.' for call in reversed(calls))
 
 
-@dataclass(frozen=True)
-class Look:
+class Look(msgspec.Struct, frozen=True):
     """A line that needs only a part of the variable `source`. See `shapes.py`."""
 
     source: str
@@ -116,8 +112,7 @@ class Look:
     result: str = ""
 
 
-@dataclass
-class Line:
+class Line(msgspec.Struct):
     depth: int
     code: str
     site: Site | None = None
@@ -125,19 +120,18 @@ class Line:
     look: Look | None = None
 
 
-@dataclass
-class Program:
-    lines: list[Line] = field(default_factory=list)
+class Program(msgspec.Struct):
+    lines: list[Line] = []
     depth: int = 1
-    problems: list[Problem] = field(default_factory=list)
-    globals: dict[str, Any] = field(default_factory=dict)
+    problems: list[Problem] = []
+    globals: dict[str, Any] = {}
     callers: tuple[Call, ...] = ()
     """The calls that lead to the block being written, from the card's own rule on."""
-    assignments: dict[str, Line] = field(default_factory=dict)
-    built: dict[str, Any] = field(default_factory=dict)
+    assignments: dict[str, Line] = {}
+    built: dict[str, Any] = {}
     """The constant values that have been worked out beforehand, by variable. Parts come first."""
-    _names: dict[int, str] = field(default_factory=dict)
-    _numbers: Iterator[int] = field(default_factory=count)
+    _names: dict[int, str] = {}
+    _numbers: Iterator[int] = msgspec.field(default_factory=count)
 
     def variable(self) -> str:
         return f"v{next(self._numbers)}"

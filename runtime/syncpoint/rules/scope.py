@@ -6,6 +6,8 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+import msgspec
+
 from syncpoint.problems import Problem
 from syncpoint.rules.definitions import Block, Definitions
 from syncpoint.rules.probe import Probe
@@ -21,8 +23,7 @@ def is_name(word: str) -> bool:
     return word.isidentifier() and not keyword.iskeyword(word) and word not in CONSTANTS
 
 
-@dataclass(eq=False)
-class Variable:
+class Variable(msgspec.Struct, eq=False):
     """A name that `for`, `let`, `takes` or a lambda binds."""
 
     value: Value

@@ -8,7 +8,8 @@ import ast
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+
+import msgspec
 
 from syncpoint.adapter.cards import Shape
 from syncpoint.rules.program import Line, Look
@@ -23,11 +24,10 @@ _ROWS = re.compile(r"for row, (v\d+) in g\d+\((items)\):")
 _PAIR = re.compile(r"v\d+, (v\d+), = (v\d+) if .*")
 
 
-@dataclass
-class _Part:
+class _Part(msgspec.Struct):
     is_whole: bool = False
     is_counted: bool = False
-    fields: dict[str, "_Part"] = field(default_factory=dict)
+    fields: dict[str, "_Part"] = {}
     element: "_Part | None" = None
     grouped: "_Part | None" = None
     """For what `group_by` gives, and for each of its pairs: the list that it was made from."""

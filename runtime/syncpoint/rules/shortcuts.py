@@ -7,10 +7,11 @@ are none, which is how the tests compare the two.
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from datetime import date
 from decimal import Decimal
 from typing import Any
+
+from msgspec.structs import replace
 
 from syncpoint.rules import access
 from syncpoint.rules.arithmetic import MOST_DIGITS, ROUNDING, number, whole

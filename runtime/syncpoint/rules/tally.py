@@ -9,8 +9,10 @@ parts together are no larger than the value that they come from.
 """
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field, replace
 from datetime import date, datetime, time
+
+import msgspec
+from msgspec.structs import replace
 
 from syncpoint.problems import Place
 from syncpoint.rules.program import NUMBER, Contents, Program, Site, Value
@@ -97,16 +99,15 @@ def _new_counter(shared: Surroundings) -> str:
     return counter
 
 
-@dataclass
-class _Weighing:
+class _Weighing(msgspec.Struct):
     program: Program
     loops: Sequence[str]
     sources: Collection[str] | None = None
     """If set, the only variables whose parts may be left out."""
     known: int = 0
-    terms: list[str] = field(default_factory=list)
-    texts: list[Value] = field(default_factory=list)
-    once: list[Value] = field(default_factory=list)
+    terms: list[str] = []
+    texts: list[Value] = []
+    once: list[Value] = []
     _opened: int = 0
 
     def all_terms(self) -> list[str]:

@@ -5,9 +5,10 @@ import types
 import typing
 import unicodedata
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
+import msgspec
 from pydantic import BaseModel, SecretStr, ValidationError
 from pydantic.fields import FieldInfo
 
@@ -92,8 +93,7 @@ def _with_variables(node: Node, typed: bool, problems: list[Problem]) -> Node:
     return replace(node, value=escape + text, plain=plain)
 
 
-@dataclass(frozen=True)
-class Bound(Generic[ModelT]):
+class Bound(msgspec.Struct, Generic[ModelT], frozen=True):
     """Settings, with the node that each came from."""
 
     settings: ModelT

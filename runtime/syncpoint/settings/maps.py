@@ -2,7 +2,6 @@
 
 import shlex
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -35,15 +34,13 @@ _FLAGS = {
 _CALLER_MODES = {"C": "client", "S": "server"}
 
 
-@dataclass(frozen=True)
-class FormatSchema:
+class FormatSchema(msgspec.Struct, frozen=True):
     """A `schema` that is for the card's format to read."""
 
     path: str
 
 
-@dataclass(frozen=True)
-class MapSource:
+class MapSource(msgspec.Struct, frozen=True):
     """All that a plan is made from."""
 
     path: Path
@@ -56,9 +53,9 @@ class MapSource:
     """Faults found so far. The plan adds its own, so that one `check` shows them all."""
     known_as: Identity | None = None
     """Set by a run, if the state knows the map or its cards by other names."""
-    defined: Defined = field(default_factory=dict)
+    defined: Defined = {}
     """The blocks, as their files state them."""
-    definitions: Definitions = field(default_factory=Definitions)
+    definitions: Definitions = msgspec.field(default_factory=Definitions)
     """The params. The plan adds the blocks."""
 
     @property

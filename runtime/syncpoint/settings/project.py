@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 from urllib.parse import unquote
 
+import msgspec
 from pydantic import BaseModel, SecretStr
 
 from syncpoint.adapter import Adapter, Capabilities, Resource, strike
@@ -36,8 +36,7 @@ _SCHEME = re.compile(r"([a-z][a-z0-9+.-]*)://")
 _PASSWORDS = re.compile(r"://[^:/@]*:(.+)@|[?&]\w*password=([^&]+)")
 
 
-@dataclass(frozen=True)
-class Connector:
+class Connector(msgspec.Struct, frozen=True):
     """A resource with the adapter that reaches it."""
 
     adapter: Adapter[Any]

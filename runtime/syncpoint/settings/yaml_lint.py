@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+import msgspec
 
 _RULE_START = re.compile(r"(?:(?<![\w-])(?i:for|where): +(?=[^\s=])|(?:: |- |[\[,]) *(?==))")
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
@@ -15,8 +16,7 @@ _MAY_HOLD_SECRETS = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Mistake:
+class Mistake(msgspec.Struct, frozen=True):
     column: int
     cause: str
     corrected: str

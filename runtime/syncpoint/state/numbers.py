@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass
+
+import msgspec
 
 from syncpoint.adapter import AdapterError
 from syncpoint.state.database import Database
@@ -10,8 +11,7 @@ from syncpoint.state.database import Database
 LARGEST = 10**18
 
 
-@dataclass(frozen=True)
-class Counter:
+class Counter(msgspec.Struct, frozen=True):
     next: int
     unused: tuple[int, ...] = ()
     """Lower numbers that a rejection returned too late for its own commit to reuse. They are used first."""

@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Collection
-from dataclasses import dataclass
+
+import msgspec
 
 from syncpoint.state.database import Database
 
@@ -19,8 +20,7 @@ _SET_COUNTER = """
     ON CONFLICT (map, name) DO UPDATE SET value = excluded.value"""
 
 
-@dataclass(frozen=True)
-class Record:
+class Record(msgspec.Struct, frozen=True):
     used: int
     deaths: int
     reason: str

@@ -1,9 +1,11 @@
 """A project as far as it can be known without the variables that lead to its servers."""
 
+import dataclasses
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from syncpoint.adapter import ResourceOptions
 from syncpoint.adapter.options import SchemaRegistry
@@ -58,7 +60,7 @@ class OfflineProject(Project):
         changed = connector.resource.options.model_copy(
             update={"schema_registry": _NoRegistry(url="http://unset.invalid")}  # type: ignore[call-arg]
         )
-        return replace(connector, resource=replace(connector.resource, options=changed))
+        return replace(connector, resource=dataclasses.replace(connector.resource, options=changed))
 
     def _bind_known(self, name: str, node: Node, options: dict[str, Node], folder: Path) -> Connector:
         known = {key: value for key, value in options.items() if not _is_unset(value)}
@@ -89,7 +91,7 @@ class OfflineProject(Project):
 
     def learn(self, name: str, options: ResourceOptions) -> None:
         known = self._connectors[name]
-        resource = replace(known.resource, options=options)
+        resource = dataclasses.replace(known.resource, options=options)
         self._connectors[name] = Connector(known.adapter, resource, known.adapter.capabilities(resource))
 
     def _guess(self, name: str) -> str:

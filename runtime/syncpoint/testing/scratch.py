@@ -1,10 +1,12 @@
 """A project whose state and resources all lie in one scratch folder."""
 
+import dataclasses
 import os
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+from msgspec.structs import replace
 
 from syncpoint.adapter import Adapter, Capabilities, Resource, Session
 from syncpoint.adapter.deferred import DeferredAdmin
@@ -66,7 +68,7 @@ class ScratchProject(Project):
 
     def _resource(self, real: Connector, **options: Any) -> Resource[Any]:
         changed = real.resource.options.model_copy(update=options)
-        return replace(real.resource, options=changed, state=self.state, store=self.database)
+        return dataclasses.replace(real.resource, options=changed, state=self.state, store=self.database)
 
     def _backing(self, real: Connector, url: str, prefix: str = "") -> Connector:
         adapter: Adapter[Any] = installed_adapters()[url.partition(":")[0]].load()()
@@ -127,7 +129,9 @@ class ScratchProject(Project):
         resource, root = real.resource, self.folder / "files"
         if isinstance(real.adapter, DeferredAdmin):
             url = f"deferred://{scratch_name(resource.name)}"
-            return replace(real, resource=replace(self._resource(real, url=url), folder=self.folder))
+            return replace(
+                real, resource=dataclasses.replace(self._resource(real, url=url), folder=self.folder)
+            )
         folder, prefix = root / real_folder(real).relative_to("/"), resource.options.prefix
         names = [prefix + end.name for end in endpoints_of(self._case.plan) if end.resource == resource.name]
         for name in names:
@@ -138,10 +142,10 @@ class ScratchProject(Project):
         folder.mkdir(parents=True, exist_ok=True)
         local = self._backing(real, "file://", prefix)
         if _is_local(real):
-            scratch = replace(self._resource(real, url="file://", prefix=prefix), folder=folder)
+            scratch = dataclasses.replace(self._resource(real, url="file://", prefix=prefix), folder=folder)
             return Connector(local.adapter, scratch, real.capabilities)
         adapter = _RemoteFiles(real, local.adapter)
-        return Connector(adapter, replace(local.resource, folder=folder), real.capabilities)
+        return Connector(adapter, dataclasses.replace(local.resource, folder=folder), real.capabilities)
 
 
 class _RemoteFiles(Adapter[Any]):

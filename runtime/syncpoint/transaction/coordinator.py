@@ -8,7 +8,9 @@ and those that only consume. So no input is acknowledged before every output is 
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
+
+import msgspec
 
 from syncpoint.adapter import AdapterError, TargetCard, size_of
 from syncpoint.failure import RunFailure, resource_failure
@@ -48,8 +50,7 @@ class Client(Host):
     def committed(self, participant: Participant, receipt: Receipt, seconds: float) -> None: ...
 
 
-@dataclass(eq=False)
-class Share:
+class Share(msgspec.Struct, eq=False):
     """One client's participants in a commit."""
 
     client: Client

@@ -8,8 +8,9 @@ import heapq
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import chain, repeat
+
+import msgspec
 
 from syncpoint.adapter import AdapterError, Message, OutcomeUnknown, Target
 from syncpoint.adapter.contract import Sender
@@ -27,8 +28,7 @@ _ROUNDS_PAST_REFUSAL = 8
 _PER_NOTE = 512
 
 
-@dataclass(slots=True, eq=False)
-class Errand:
+class Errand(msgspec.Struct, eq=False):
     end: Destination
     name: str
     message: Message

@@ -19,7 +19,6 @@ import uuid
 import zlib
 from array import array
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import accumulate
 from operator import sub
 from typing import Any
@@ -38,8 +37,7 @@ _LONGEST_HOLD = 3600
 _REREAD_AFTER = 60
 
 
-@dataclass
-class Origins:
+class Origins(msgspec.Struct):
     """The input messages that some output was built from, as identities or as positions in a file."""
 
     source: Endpoint
@@ -50,8 +48,7 @@ class Origins:
     positions: Sequence[int] = ()
 
 
-@dataclass
-class Marks:
+class Marks(msgspec.Struct):
     """Origins, in the form that one destination's markers store."""
 
     source: Endpoint

@@ -3,9 +3,10 @@
 import hashlib
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Protocol
+
+import msgspec
 
 from syncpoint.adapter import Capabilities, SourceCard, TargetCard
 from syncpoint.adapter.contract import Trust
@@ -18,8 +19,7 @@ NOBODY = -1
 _LOGIN_AND_OPTIONS = re.compile(r"(?<=://).*@|\?.*")
 
 
-@dataclass(frozen=True)
-class Endpoint:
+class Endpoint(msgspec.Struct, frozen=True, dict=True):
     connector: Connector
     name: str
 
@@ -46,8 +46,7 @@ class Endpoint:
         return f"{self.resource}:{self.name}"
 
 
-@dataclass(frozen=True, eq=False)
-class Destination:
+class Destination(msgspec.Struct, frozen=True, eq=False):
     """Where an output card or an error queue writes."""
 
     endpoint: Endpoint
@@ -72,11 +71,10 @@ class Destination:
         return f"{self.endpoint}…" if self.card.routed else str(self.endpoint)
 
 
-@dataclass
-class SessionPlan:
+class SessionPlan(msgspec.Struct):
     connector: Connector
-    sources: dict[str, SourceCard] = field(default_factory=dict)
-    destinations: list[Destination] = field(default_factory=list)
+    sources: dict[str, SourceCard] = {}
+    destinations: list[Destination] = []
     markers: str | None = None
     """The name of its marker log."""
     is_concurrent: bool = False

@@ -3,8 +3,9 @@
 import time
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from itertools import compress, islice
+
+import msgspec
 
 from syncpoint.adapter import (
     AdapterError,
@@ -31,12 +32,11 @@ _PROOF = 100
 """If a table has this many of a commit's rows, the commit succeeded, and the other rows are not tried."""
 
 
-@dataclass
-class Receipt:
+class Receipt(msgspec.Struct):
     """What one commit wrote."""
 
-    messages: Counter[Destination] = field(default_factory=Counter)
-    size: Counter[Destination] = field(default_factory=Counter)
+    messages: Counter[Destination] = msgspec.field(default_factory=Counter)
+    size: Counter[Destination] = msgspec.field(default_factory=Counter)
     repeats: int = 0
 
 

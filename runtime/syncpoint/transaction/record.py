@@ -13,7 +13,6 @@ import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field
 from enum import StrEnum, auto
 from typing import Any, Literal
 
@@ -86,12 +85,11 @@ class Header(msgspec.Struct):
     markers: dict[str, bytes] = {}
 
 
-@dataclass
-class StoredBatch:
+class StoredBatch(msgspec.Struct):
     address: Address
     name: str
     messages: list[Message]
-    anchors: list[str] = field(default_factory=list)
+    anchors: list[str] = []
     """In a waiting part: for each message, the input message whose redelivery triggers its write."""
 
     def picked(self, indexes: Sequence[int]) -> "StoredBatch":
@@ -104,8 +102,7 @@ class StoredBatch:
         return self.picked(sorted(set(range(start, count)).difference(skipped)))
 
 
-@dataclass
-class Part:
+class Part(msgspec.Struct):
     id: str
     record: str
     owner: str

@@ -5,10 +5,11 @@ import tempfile
 from array import array
 from bisect import bisect_left, insort
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any
+
+import msgspec
 
 from syncpoint.adapter import Message
 from syncpoint.failure import RunFailure
@@ -58,8 +59,7 @@ class SpillFile:
         self._file = self._last = None
 
 
-@dataclass(eq=False)
-class OutputBatch:
+class OutputBatch(msgspec.Struct, eq=False):
     """Messages for one name of one destination. The other fields refer to the messages by index."""
 
     destination: Destination
@@ -77,12 +77,12 @@ class OutputBatch:
     """As `written_before`, but uncertain because the state may be lost. The target must have equal rows."""
     marks: Marks | None = None
     is_vetted: bool = False
-    left_out: set[int] = field(default_factory=set)
-    repeats: set[int] = field(default_factory=set)
+    left_out: set[int] = set()
+    repeats: set[int] = set()
     """The messages that the target already has."""
-    delivered: list[int] = field(default_factory=list)
+    delivered: list[int] = []
     """The messages that are durable before the commit ends, as on a target with no transactions. Sorted."""
-    gaps: set[int] = field(default_factory=set)
+    gaps: set[int] = set()
     """With concurrent requests: the unsent messages that come before a delivered one."""
     unproven: set[int] | None = None
     """With concurrent requests: the input messages refused since the service was last known to be healthy."""
@@ -149,7 +149,6 @@ def _is_in(rising: Sequence[int], value: int) -> bool:
     return at < len(rising) and rising[at] == value
 
 
-@dataclass
 class GrowingMarks(Marks):
     """Marks that are saved repeatedly as they grow. Each save replaces the previous one, so that there is not
     one marker for every answer."""

@@ -1,11 +1,11 @@
 """Converts commit markers from format version 1, which used the names of cards."""
 
+import dataclasses
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import replace
 
-import msgspec
+from msgspec.structs import replace
 
 from syncpoint.transaction.markers import DIGEST, VERSION, Marker
 from syncpoint.transaction.model import Destination, Host, SessionPlan
@@ -19,7 +19,7 @@ def carry_markers_over(plan: SessionPlan, old_log: str, host: Host) -> None:
     committed."""
     # Only an appending card commits without making a file.
     ends = [
-        replace(end, card=replace(end.card, on_success="append"))
+        replace(end, card=dataclasses.replace(end.card, on_success="append"))
         if end.endpoint.capabilities.joins_records
         else end
         for end in plan.destinations
@@ -63,4 +63,4 @@ def _converted(marker: Marker, ends: Sequence[Destination]) -> Iterator[Marker]:
         else:
             packed = b"".join(each[:DIGEST] for each in tagged if each[DIGEST:] == tag)
         if packed:
-            yield msgspec.structs.replace(marker, version=VERSION, packed=packed, destination=end.key)
+            yield replace(marker, version=VERSION, packed=packed, destination=end.key)

@@ -10,6 +10,8 @@ from hashlib import blake2b
 from itertools import compress, count, groupby
 from typing import Any, TypeVar
 
+import msgspec
+
 from syncpoint.adapter import Format, Message, Source, Work
 from syncpoint.adapter.columns import column, picked, stated
 from syncpoint.engine.inputs.file_names import file_headers, path_of
@@ -51,8 +53,7 @@ def from_state(card: str) -> str:
     return f"{card}/state"
 
 
-@dataclass
-class Rejection:
+class Rejection(msgspec.Struct):
     reason: str
     attempts: int
     staged: bool = False

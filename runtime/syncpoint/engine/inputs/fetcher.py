@@ -4,8 +4,9 @@ import math
 import time
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
+
+import msgspec
 
 from syncpoint.engine.committer import Committer
 from syncpoint.engine.control import SLICE, RunContext, log
@@ -25,15 +26,13 @@ from syncpoint.engine.state.changes import StateChanges
 _DOZE_AFTER = 2.0
 
 
-@dataclass(frozen=True)
-class CachedFile:
+class CachedFile(msgspec.Struct, frozen=True):
     stamp: Hashable
     batch: Batch
     table: dict[Any, Any] | None
 
 
-@dataclass
-class Memory:
+class Memory(msgspec.Struct):
     """What one run leaves for the next."""
 
     lookups: dict[str, LookupTable]

@@ -1,10 +1,11 @@
 """A file's `verify` rules, run over the whole file in constant memory before any of it is sent."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from itertools import islice
 from operator import eq
 from typing import Any
+
+import msgspec
 
 from syncpoint.adapter import size_of
 from syncpoint.engine.control import RunContext
@@ -21,8 +22,7 @@ from syncpoint.plan.verification import stops_at_record
 _AT_EACH_END = 16
 
 
-@dataclass
-class _Pass:
+class _Pass(msgspec.Struct):
     """Where a pass through the file has got to."""
 
     batch: Batch | None = None

@@ -7,7 +7,6 @@ in the state until then.
 import tempfile
 import zlib
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from itertools import islice
 from typing import IO, Any
 
@@ -34,8 +33,7 @@ Facts = dict[int, tuple[Any, bool]]
 """By place in the unit, each with whether the document was rejected."""
 
 
-@dataclass(frozen=True)
-class _Noted:
+class _Noted(msgspec.Struct, frozen=True):
     """Not the batch itself, which a long file must be free to let go."""
 
     reading: str | None

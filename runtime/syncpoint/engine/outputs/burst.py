@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from itertools import chain, compress, count, repeat
 from typing import TYPE_CHECKING, Any, ClassVar, cast
 
+import msgspec
 from msgspec.structs import replace
 
 from syncpoint.adapter import Message
@@ -38,8 +39,7 @@ if TYPE_CHECKING:
     from syncpoint.engine.state.numbers import Draws, Numbers
 
 
-@dataclass(frozen=True)
-class Complaint:
+class Complaint(msgspec.Struct, frozen=True):
     place: Place
     what: str
     hint: str = ""

@@ -7,8 +7,9 @@ decision to commit is written with the commit record, and the services are told 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from hashlib import blake2b
+
+import msgspec
 
 from syncpoint.adapter import AdapterError, Message, size_of
 from syncpoint.engine.control import RunContext
@@ -29,19 +30,18 @@ from syncpoint.transaction.model import NOBODY
 _DAY = 86_400
 
 
-@dataclass(eq=False)
-class _Attempt:
+class _Attempt(msgspec.Struct, eq=False):
     """The calls that one burst has made for one scope."""
 
     burst: Burst | None
     """None once the burst cannot be built again."""
     scope: str
-    transaction: RpcTransaction = field(default_factory=RpcTransaction)
-    replies: dict[str, Message] = field(default_factory=dict)
+    transaction: RpcTransaction = msgspec.field(default_factory=RpcTransaction)
+    replies: dict[str, Message] = {}
     """By item, where no record will cover the input messages, until they are stored."""
-    redelivered: list[str] = field(default_factory=list)
-    counts: Counter[str] = field(default_factory=Counter)
-    notes: list[Note] = field(default_factory=list)
+    redelivered: list[str] = []
+    counts: Counter[str] = msgspec.field(default_factory=Counter)
+    notes: list[Note] = []
 
 
 class Calls:

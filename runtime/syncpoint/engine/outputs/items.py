@@ -1,9 +1,11 @@
 """What a card's name stands for in rules, with the lineage of each item."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any
+
+import msgspec
+from msgspec.structs import replace
 
 from syncpoint.adapter import Message
 from syncpoint.adapter.columns import picked
@@ -29,8 +31,7 @@ class _Some(Sequence[Any]):
         return _Some(self._values, at) if isinstance(index, slice) else self._values[at]
 
 
-@dataclass
-class Items:
+class Items(msgspec.Struct):
     """Parallel lists, one entry for each item."""
 
     values: Sequence[Any]
@@ -42,7 +43,7 @@ class Items:
     """For an output: the item that it was built from."""
     intact: Input | None = None
     """Set if the items are this input's messages as they came, so that their envelopes hold their bodies."""
-    covers: list[Sequence[int]] = field(default_factory=list)
+    covers: list[Sequence[int]] = []
     """Messages that went into the list as a whole, as into a total."""
     whole_envelopes: bool = True
     """False while the envelopes are still the parents', of which only some parts follow."""

@@ -1,11 +1,11 @@
 """Messages for a table: the operation that each row carries, and the columns that come back for it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from itertools import repeat
 from typing import Any
 
 from msgspec import structs
+from msgspec.structs import replace
 
 from syncpoint.adapter import Message
 from syncpoint.adapter.columns import MessageColumns, stated

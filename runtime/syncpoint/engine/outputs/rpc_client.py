@@ -2,10 +2,10 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from itertools import zip_longest
 
+import msgspec
 from msgspec.structs import replace
 
 from syncpoint.adapter import AdapterError, Message, Unavailable
@@ -35,8 +35,7 @@ Note = Callable[[Mapping[int, Message]], None]
 """Takes the latest replies to calls that are made side by side, before any other call starts."""
 
 
-@dataclass(slots=True)
-class Call:
+class Call(msgspec.Struct):
     name: str
     message: Message
     transaction: RpcTransaction | None = None

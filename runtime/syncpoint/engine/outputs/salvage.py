@@ -4,15 +4,15 @@ Without it, one bad message would make the card build its whole burst twice.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import accumulate, compress
+
+import msgspec
 
 from syncpoint.plan.model import Output, Plan
 from syncpoint.rules import Built
 
 
-@dataclass(frozen=True)
-class Salvage:
+class Salvage(msgspec.Struct, frozen=True):
     numbers: Sequence[int]
     """The input messages that it stands for. If the next pass has any others, it is of no use."""
     built: Built

@@ -1,8 +1,7 @@
 """A message that holds several documents gives the rules an item for each. They share the message's fate."""
 
-from dataclasses import replace
-
 import msgspec
+from msgspec.structs import replace
 
 from syncpoint.engine.outputs.items import Items
 from syncpoint.formats.exchange import Several

@@ -6,6 +6,8 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 
+import msgspec
+
 from syncpoint.adapter import AdapterError
 from syncpoint.engine.inputs.batch import Batch, Fate
 from syncpoint.engine.inputs.tables import FailedInRule
@@ -20,8 +22,7 @@ _LONGEST_NAME = 200
 _STANDING = (Fate.OPEN, Fate.TAKEN)
 
 
-@dataclass(eq=False, slots=True)
-class _Sequence:
+class _Sequence(msgspec.Struct, eq=False):
     name: str
     stored: Counter | None
     start: int

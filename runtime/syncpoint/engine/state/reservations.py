@@ -9,7 +9,6 @@ import time
 import uuid
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
 
 import msgspec
 
@@ -36,8 +35,7 @@ class _Note(msgspec.Struct, array_like=True):
     messages: list[tuple[str, Reserved]]
 
 
-@dataclass(slots=True)
-class _Message:
+class _Message(msgspec.Struct):
     """Not its batch, which a long file must be free to let go."""
 
     name: str
@@ -45,7 +43,7 @@ class _Message:
     index: int
     written_to: dict[int, list[str]]
     rejected: dict[int, Rejection]
-    numbers: Reserved = field(default_factory=list)
+    numbers: Reserved = []
     is_doubtful: bool = False
     """An interrupted run may have sent them."""
 

@@ -7,9 +7,10 @@ none confirmed that is untrue. It can only leave some in doubt.
 
 import time
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from itertools import islice
 from weakref import WeakKeyDictionary
+
+import msgspec
 
 from syncpoint.adapter import AdapterError, Message
 from syncpoint.engine import rejects
@@ -29,8 +30,7 @@ from syncpoint.transaction.states import Verdict
 _WORDS = {Fate.FILTERED: "filtered", Fate.DUPLICATE: "duplicate", Fate.GROUPED: "collected"}
 
 
-@dataclass(eq=False)
-class _Page:
+class _Page(msgspec.Struct, eq=False):
     """What is needed of a batch until its input settles, which may be long after its messages are gone."""
 
     id: str
@@ -39,13 +39,12 @@ class _Page:
     rejected: Mapping[int, Rejection]
     decided: Collection[int]
     turns: int = 0
-    shown: set[int] = field(default_factory=set)
+    shown: set[int] = set()
     """The turns of the facts that `find` shows."""
-    refused: dict[int, str] = field(default_factory=dict)
+    refused: dict[int, str] = {}
 
 
-@dataclass(eq=False)
-class Note:
+class Note(msgspec.Struct, eq=False):
     """A fact, and what this run knows of it."""
 
     page: _Page

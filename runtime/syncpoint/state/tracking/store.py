@@ -3,9 +3,10 @@
 import json
 import time
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
+
+import msgspec
 
 from syncpoint.state.database import Database, as_table
 from syncpoint.state.tracking import index
@@ -19,15 +20,14 @@ _IN_DOUBT = "doubt = ? AND doubt <> ''"
 Row = tuple[Any, ...]
 
 
-@dataclass
-class Changes:
+class Changes(msgspec.Struct):
     """What one transaction is to write. Making it twice does no harm."""
 
-    pages: dict[str, tuple[float, bytes, bytes]] = field(default_factory=dict)
-    facts: dict[tuple[str, int], bytes] = field(default_factory=dict)
-    statuses: dict[tuple[str, int], tuple[float, str, str] | None] = field(default_factory=dict)
+    pages: dict[str, tuple[float, bytes, bytes]] = {}
+    facts: dict[tuple[str, int], bytes] = {}
+    statuses: dict[tuple[str, int], tuple[float, str, str] | None] = {}
     """For each new or changed fact: its time, its doubt and its exceptions. None deletes it."""
-    dropped_pages: list[str] = field(default_factory=list)
+    dropped_pages: list[str] = []
 
     def add_page(self, name: str, page: Page, expires: float) -> None:
         texts = chain.from_iterable(column.texts for column in (page.ids, *page.values.values()))
@@ -49,8 +49,7 @@ class Changes:
         return bool(self.pages or self.statuses or self.dropped_pages)
 
 
-@dataclass(frozen=True)
-class NotedFact:
+class NotedFact(msgspec.Struct, frozen=True):
     fact: Fact
     time: float
     is_confirmed: bool

@@ -5,10 +5,12 @@ import stat
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from copy import copy
-from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO, Literal
+
+import msgspec
+from msgspec.structs import replace
 
 from syncpoint.adapter import AdapterError, Format, Message, RecordWriter, TargetCard, Unavailable
 from syncpoint.adapter.kit.batch_files.disk import Stamp, opened, stamp, write_all
@@ -16,8 +18,7 @@ from syncpoint.adapter.kit.batch_files.packing import Backlog, Packing
 from syncpoint.adapter.wrapping import for_file, layers_of, unpacked
 
 
-@dataclass(frozen=True, slots=True)
-class Written:
+class Written(msgspec.Struct, frozen=True):
     """A file as the last commit of this session, or of the interrupted run before it, left it."""
 
     writer: RecordWriter | None
@@ -25,8 +26,7 @@ class Written:
     packing: Packing | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Draft:
+class Draft(msgspec.Struct, frozen=True):
     """A part file. Each put makes a new draft, so an old one is a savepoint."""
 
     name: str

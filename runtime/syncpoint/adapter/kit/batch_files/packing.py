@@ -9,10 +9,12 @@ import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from copy import copy
-from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
+
+import msgspec
+from msgspec.structs import replace
 
 from syncpoint.adapter import AdapterError
 from syncpoint.adapter.kit.batch_files.disk import write_all
@@ -59,8 +61,7 @@ class Backlog:
             self._held.close()
 
 
-@dataclass(frozen=True)
-class Packing:
+class Packing(msgspec.Struct, frozen=True):
     """How far one file is packed."""
 
     layers: Sequence[Layer]

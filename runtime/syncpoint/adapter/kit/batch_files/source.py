@@ -10,10 +10,10 @@ import os
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any, Literal
 
+import msgspec
 from msgspec.structs import replace
 
 from syncpoint.adapter import (
@@ -41,8 +41,7 @@ Outcome = Literal["finished", "open", "failed"]
 _SCAN = 1000
 
 
-@dataclass
-class Claim:
+class Claim(msgspec.Struct):
     reading: Reading
     key: str
     checkpoint: Checkpoint
