@@ -1,7 +1,7 @@
 """Checked ways into lists, mappings and tables, which generated code calls off its fast paths."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -9,7 +9,6 @@ from syncpoint.rules.arithmetic import whole
 from syncpoint.rules.errors import RuleError, WrongKind
 from syncpoint.rules.model import ABSENT, Context, Table
 
-_TEXT = frozenset({str})
 _SHORT_PATH = 100
 _STEP_END = re.compile(r"\.|(?=\[)")
 _POSITION = re.compile(r"(?:\[(-?\d{1,9})\]|(\d{1,9}))(?:\.|(?=\[)|$)", re.ASCII)
@@ -102,12 +101,17 @@ def sliced(value: Any, *bounds: Any) -> Any:
     return value[slice(*(None if bound is None else whole(bound) for bound in bounds))]
 
 
-def picked(mapping: dict[Any, Any], names: Collection[Any]) -> dict[Any, Any]:
-    if _TEXT.issuperset(map(type, mapping)) and _TEXT.issuperset(map(type, names)):
-        return {name: mapping[name] for name in names if name in mapping}
+def picked(mapping: dict[Any, Any], names: Mapping[Any, None]) -> dict[Any, Any]:
+    """`names` is a set that keeps its order."""
     # The mapping's own keys, because a name that was read from XML carries its namespace.
-    own = {key: key for key in mapping}
-    return {own[name]: mapping[name] for name in names if name in own}
+    own, found = {}, {}
+    for key in mapping:
+        if key in names:
+            own[key] = key
+    for name in names:
+        if name in own:
+            found[own[name]] = mapping[name]
+    return found
 
 
 def omitted(mapping: dict[Any, Any], names: Iterable[Any]) -> dict[Any, Any]:
@@ -125,11 +129,6 @@ def look_up(table: Table, key: Any) -> Any:
     if width > 1:
         return table[key] if (key := table_key(key)) in table else ABSENT
     return table[key] if as_key(key) in table else ABSENT
-
-
-def next_number(context: Context, name: str, start: int, row: int | None) -> int:
-    """A function, so that the guess at a card's lookups can tell its calls and leave them out."""
-    return context.next_number(name, start, row)
 
 
 def table_key(value: Any) -> Any:

@@ -24,7 +24,7 @@ from syncpoint.rules.model import ABSENT
 from syncpoint.rules.params import stated_value
 from syncpoint.rules.program import NUMBER, Line, Look, Site, Value
 from syncpoint.rules.rendering import check_weight, encode_json
-from syncpoint.rules.scope import CONSTANTS, Variable
+from syncpoint.rules.scope import CONSTANTS, DRAW, Variable
 from syncpoint.rules.tally import Tally, is_trifle, made_of, weigh_message
 
 if TYPE_CHECKING:
@@ -390,8 +390,7 @@ def _next_number(rule: "Translator", node: ast.Call, name: ast.expr, start: ast.
     # It is known too when it comes from params, or from a block's caller.
     known = site.operands[0]
     rule.shared.counter_names.append(ast.Constant(known.literal) if known.is_literal else name)
-    call = f"{rule.shared.effect(access.next_number)}(context, {site.operands[0]}, {first}, row)"
-    return rule.program.assign(call, site, (int,))
+    return rule.program.assign(f"{DRAW}({site.operands[0]}, {first}, row)", site, (int,))
 
 
 def _concat(rule: "Translator", node: ast.Call, card: ast.expr, separator: ast.expr | None = None) -> Value:

@@ -34,7 +34,7 @@ from syncpoint.rules.model import (
 from syncpoint.rules.prefetch import key_guesser
 from syncpoint.rules.probe import Probe, Watched
 from syncpoint.rules.program import Line, Look, Program, Site, Value
-from syncpoint.rules.scope import CardKind, Scope, Surroundings, Variable, is_name
+from syncpoint.rules.scope import DRAW, CardKind, Scope, Surroundings, Variable, is_name
 from syncpoint.rules.secrecy import Secrecy
 from syncpoint.rules.shapes import shapes_of
 from syncpoint.rules.sizes import MESSAGE, Budget
@@ -167,6 +167,8 @@ class _CardWriter:
             program.emit(f"{variable} = []")
         program.emit("ranged = unreported = 0")
         program.emit("row = None")
+        if self.shared.counter_names:
+            program.emit(f"{DRAW} = context.next_number")
         program.emit(f"least = {MESSAGE}")
         program.emit("weigh, room, light = budget.weigh, budget.room, budget.light")
         program.lines += body

@@ -16,6 +16,8 @@ from syncpoint.rules.program import Line, Program, Value
 CardKind = Literal["list", "index", "lookup"]
 
 CONSTANTS = {"null": None, "true": True, "false": False}
+DRAW = "next_number"
+"""The function's variable for `Context.next_number`."""
 
 
 def is_name(word: str) -> bool:
@@ -62,7 +64,7 @@ class Surroundings:
     """Every use of a variable so far, in order."""
     unset_lets: set[str] = field(default_factory=set)
     """For a good error when a let is used too early."""
-    effects: set[str] = field(default_factory=set)
+    effects: set[str] = field(default_factory=lambda: {DRAW})
     """The names of the functions that only the real build may call, and of the lists that it fills."""
     calls_own_functions: bool = False
     uses_source: bool = False

@@ -192,7 +192,7 @@ def _other_ways(program: Program, name: str, values: list[Any]) -> list[Way]:
             code = f"+{value}.quantize({unit}, {numbers.MODES[mode.literal]!r}, {program.refer(ROUNDING)})"
             return [(test(value, Decimal), code)]
         case "pick", [mapping, names] if _are_plain_names(names):
-            wanted = program.refer(tuple(part.literal for part in names))
+            wanted = program.refer(dict.fromkeys(part.literal for part in names))
             return [("True", f"{program.refer(access.picked)}({mapping}, {wanted})")]
         case "omit", [mapping, names] if _are_plain_names(names):
             unwanted = program.refer(tuple(part.literal for part in names))

@@ -95,7 +95,7 @@ def _names(mapping: dict[Any, Any], given: tuple[Any, ...]) -> list[Any]:
 
 def pick(mapping: dict[Any, Any], *names: Any) -> dict[Any, Any]:
     """Only these fields, where present. Example: `pick({"a": 1, "b": 2}, "a")` → `{"a": 1}`"""
-    return picked(mapping, _names(mapping, names))
+    return picked(mapping, dict.fromkeys(_names(mapping, names)))
 
 
 def omit(mapping: dict[Any, Any], *names: Any) -> dict[Any, Any]:
