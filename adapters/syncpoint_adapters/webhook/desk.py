@@ -107,7 +107,7 @@ class Desk:
             may_be_read = self._readers(entry.path).is_dir() or not self._bell.path.exists()
             return _NOT_RUNNING if may_be_read else problem(404, "no map reads this path.")
         if result.status == 422:
-            return problem(422, f"this {self._options.key_header} has been used with another body.")
+            return problem(422, f"this {self._options.key_header} has been used with another body or query.")
         return result
 
     def _answer(self, turn: int, answer: Answer) -> None:

@@ -8,9 +8,10 @@ import secrets
 from collections.abc import Iterable
 from urllib.parse import unquote
 
-from syncpoint.adapter import Properties
+from syncpoint.adapter import QUERY, Properties
 from syncpoint_adapters.webhook.messages import head_of
 from syncpoint_adapters.webhook.options import WebhookOptions
+from syncpoint_adapters.webhook.secrecy import Secrecy
 from syncpoint_adapters.webhook.spool import Entry
 
 Headers = dict[str, str]
@@ -18,7 +19,7 @@ Headers = dict[str, str]
 _KEY = re.compile(r"[ -~]{1,255}")
 _LEFT_OUT = re.compile(
     r"host|connection|keep-alive|transfer-encoding|te|trailer|upgrade|expect|accept(-.*)?|content-.*|proxy-.*"
-    r"|syncpoint-.*|.*(authorization|cookie|token|secret|password|signature|hmac|api[-_]?key).*"
+    r"|syncpoint-.*"
 )
 
 
@@ -48,7 +49,7 @@ class Guard:
         self._options = options
         self._token = options.token and _digest(options.token.get_secret_value())
         self._hmac_key = options.hmac_secret and options.hmac_secret.get_secret_value().encode()
-        self._secrets = [each.get_secret_value() for each in (options.token, options.hmac_secret) if each]
+        self._secrecy = Secrecy(options)
         self._key_header, self._hmac_header = options.key_header.lower(), options.hmac_header.lower()
 
     def check_head(self, method: bytes, headers: Headers) -> None:
@@ -81,12 +82,15 @@ class Guard:
         kept = {
             name: value
             for name, value in headers.items()
-            if name != self._hmac_header and not _LEFT_OUT.fullmatch(name)
-            if not any(secret in value for secret in self._secrets)
+            if not _LEFT_OUT.fullmatch(name) and not self._secrecy.is_secret(name, value)
         }
+        path, _, query = target.decode().partition("?")
+        if query := query and self._secrecy.kept_of(query):
+            kept[QUERY] = query
         head = head_of(key or secrets.token_hex(16), kept, properties)
-        path = unquote(target.partition(b"?")[0].decode())
-        return Entry(path, head, body, key, hashlib.sha256(body).digest() if key else None)
+        # Secrets are not in the digest, because a sender may renew them for a retry.
+        digest = hashlib.sha256(body).digest() + _digest(query) if key else None
+        return Entry(unquote(path), head, body, key, digest)
 
     def _check_signature(self, key: bytes, stated: str, body: bytes) -> None:
         signature, stated = hmac.digest(key, body, "sha256"), stated.removeprefix("sha256=")

@@ -33,6 +33,9 @@ class WebhookOptions(ResourceOptions):
     hmac_header: str = Field(
         "X-Hub-Signature-256", pattern=_HEADER_NAME, description="The header that has the signature."
     )
+    not_secret: tuple[str, ...] = Field(
+        (), description="Headers and query parameters to keep although their names suggest a secret."
+    )
     key_header: str = Field(
         "Idempotency-Key",
         pattern=_HEADER_NAME,

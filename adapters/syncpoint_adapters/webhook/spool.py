@@ -32,7 +32,9 @@ _SCHEMA = (
     "CREATE UNIQUE INDEX keys ON requests (path, key) WHERE key IS NOT NULL",
     "CREATE INDEX answered ON requests (expires) WHERE status IS NOT NULL",
 )
-_MIGRATIONS = [_SCHEMA]
+_LONGER_DIGESTS = ()
+"""Version 2 changes no table. It keeps out older programs, which would take each repeat for a new body."""
+_MIGRATIONS = [_SCHEMA, _LONGER_DIGESTS]
 _AMONG = "IN (SELECT value FROM json_each(?))"
 _WAITING = "FROM requests INDEXED BY waiting WHERE path = ? AND status IS NULL"
 # If a map has seen a request with a key, it may have reached an output. So it must be finished, not dropped.
@@ -51,6 +53,7 @@ class Entry(NamedTuple):
     body: bytes | None
     key: str | None = None
     digest: bytes | None = None
+    """The body's digest, followed by the query's. A key that version 1 stored has only the first."""
 
 
 class Answer(NamedTuple):
@@ -104,8 +107,8 @@ class Spool:
     ) -> tuple[list[int | Answer | None], set[int]]:
         """Store the requests. Return a result for each, and the turns that already have an answer.
 
-        A result is the turn to wait for, or 422 if the key was used with another body. It is None if the key
-        is new and the path is not `served` now.
+        A result is the turn to wait for, or 422 if the key was used with another body or query. It is None
+        if the key is new and the path is not `served` now.
         """
         now, answered = time.time(), set()
         expires, known = (
@@ -137,7 +140,7 @@ class Spool:
         results: list[int | Answer | None] = []
         for index, entry in enumerate(entries):
             turn, digest = known.get((entry.path, entry.key)) or (turns.get(index), entry.digest)
-            results.append(turn if digest == entry.digest else Answer(422))
+            results.append(turn if (entry.digest or b"").startswith(digest or b"") else Answer(422))
         return results, answered
 
     def answers(self, turns: Collection[int]) -> dict[int, Answer | None]:

@@ -12,6 +12,9 @@ UNPARSED: Final = msgspec.UNSET
 REDRIVEN: Final = "syncpoint-redriven"
 """A header that is unique to each redrive. An identity made from ids or content must include it."""
 
+QUERY: Final = "syncpoint-query"
+"""The header that has the query of a request's URL, still percent-encoded. Rules get it decoded."""
+
 TRUNCATED: Final = "syncpoint-truncated"
 """The header of a record whose body is only its start. Its file must then be kept."""
 

@@ -16,7 +16,7 @@ from syncpoint.settings.document import Node
 RUN_FIELDS = ("id", "map", "started", "burst", "files")
 META_FIELDS = (
     *("id", "key", "headers", "correlation_id", "properties", "attempt", "redelivered", "position"),
-    *("file", "zip_entry", "source", "item", "vars", "status"),
+    *("file", "zip_entry", "query", "source", "item", "vars", "status"),
 )
 _ALWAYS_RULES = ("for", "where", "deletewhen")
 

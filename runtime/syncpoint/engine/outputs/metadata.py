@@ -8,9 +8,10 @@ from typing import Any, cast
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
-from syncpoint.adapter import Format, Message, Properties, Repeated
+from syncpoint.adapter import QUERY, Format, Message, Properties, Repeated
 from syncpoint.adapter.tables import DELETE
 from syncpoint.engine.inputs.file_names import FILE, ZIP_ENTRY
+from syncpoint.engine.inputs.queries import parameters_of
 from syncpoint.formats.schema_registry.keys import key_text
 from syncpoint.plan.envelope_values import BadEnvelope as BadEnvelope
 from syncpoint.plan.envelope_values import property_value, text_value
@@ -39,6 +40,7 @@ def describe(message: Message, attempt: int, file: Mapping[str, str] | None = No
         "position": position_of(message),
         "file": named.get(FILE),
         "zip_entry": named.get(ZIP_ENTRY),
+        "query": parameters_of(named[QUERY]) if QUERY in named else {},
     }
 
 
