@@ -42,6 +42,14 @@ def test_message_that_comes_again_draws_no_number_and_keeps_its_fate(player, see
         pytest.param(
             1347, Trial("after partner.request #3", "rename-resources"), id="a group keeps its number"
         ),
+        pytest.param(
+            1452, Trial("after commit of file:out/o0/all.jsonl #1"), id="a kept record keeps its number"
+        ),
+        pytest.param(1420, Trial("before kafka/2.close #2"), id="a created file is known for its own"),
+        pytest.param(
+            1443, Trial("before rabbitmq.close #1"), id="a file stays open until acknowledgements are sure"
+        ),
+        pytest.param(1038, Trial("before kafka.commit #1", "lose-state"), id="a total's file is moved away"),
         pytest.param(1479, Trial("after partner.request #2"), id="a refused request leaves no trace"),
     ],
 )

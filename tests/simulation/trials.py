@@ -244,9 +244,8 @@ class Game:
                 return None
             if error and before and self._is_drained(before) and _is_spent(scenario, error):
                 return None
-            # The killed run was whole, but RabbitMQ lost its last acknowledgements.
-            if error and "rabbitmq.close" in self.endings[0].points[-1] and _is_spent(scenario, error):
-                return None
+            if error and oracle.upset == "state" and self._move_total_away(error):
+                continue
             # A failed run halves the next one's burst, which is how a throttled map gets going.
             last_read, read = read, sum(card["read"] for card in ending.report["inputs"].values())
             is_same = before and _progress(before) == _progress(self.holdings)
@@ -254,6 +253,14 @@ class Game:
             if idle == 2:
                 break
         return f"stuck ({_cause(error)})", error or f"still waiting: {self.holdings.waiting}"
+
+    def _move_total_away(self, error):
+        """As the error says. Only the lost record could tell that the file's messages were not consumed."""
+        for card in (card for card in self.scenario.outputs if card.total):
+            if f'"out/{card.place}/all.jsonl" already exists' in error:
+                path = self.root / "project" / "out" / card.place / "all.jsonl"
+                return path.rename(path.with_stem(f"moved-{len(self.endings)}"))
+        return None
 
     def _is_drained(self, holdings):
         waiting = (holdings.waiting[card.name] for card in self.scenario.inputs if not card.joined)

@@ -271,13 +271,14 @@ class Run:
 
     def _finish_own_work(self) -> None:
         """The run is whole, so the next neither goes on with its files nor skips what it read and kept."""
+        self._sessions.confirm_acknowledgements()
         for participant in self._sessions if self._context.work is None else ():
             participant.work_finished(None)
         log, kept = self._recoverer.log, [c.endpoint for c in self._plan.inputs.values() if not c.commits]
         log.ledger.retire(
             [name for name, marker in log.ledger.markers.items() if any(map(marker.is_from, kept))]
         )
-        log.mark()
+        self._state.finish(log.mark)
 
     def _warn_of_leftovers(self) -> None:
         cards = list(self._plan.inputs.values())

@@ -183,6 +183,14 @@ class Sessions:
             except RunFailure as failure:
                 log.debug("Markers were not dropped: %s", failure)
 
+    def confirm_acknowledgements(self) -> None:
+        """Close the sources that could still lose some. The run that gets those messages again must find
+        this run's files unfinished, or it would stop because they exist."""
+        for participant, link in self.link.items() if self._context.plan.continued else ():
+            is_unsure = any(c.consumed and not c.endpoint.capabilities.confirms_acks for c in link.inputs)
+            if is_unsure and not (self._context.mode.serving and _outlives_run(link)):
+                participant.close()
+
     def end_run(self) -> None:
         for participant, link in self.link.items():
             if not (self._context.mode.serving and _outlives_run(link)):

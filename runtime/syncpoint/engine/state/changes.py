@@ -19,7 +19,7 @@ from syncpoint.engine.state.groups import Collector
 from syncpoint.engine.state.held import HeldChanges
 from syncpoint.engine.state.keys import keys_of
 from syncpoint.engine.state.numbers import Numbers
-from syncpoint.engine.state.reservations import Reservations
+from syncpoint.engine.state.reservations import KeptNumbers, Reservations
 from syncpoint.engine.state.retries import Retries
 from syncpoint.engine.state.stores import Stores
 from syncpoint.engine.state.unique import Deduplicator
@@ -42,6 +42,7 @@ class StateChanges:
         self._context, self._plan, self._stores = context, context.plan, stores
         self._readers, self._outcomes, self._policy = readers, outcomes, policy
         self._has_rivals = self._plan.ordering == "none"
+        self._kept = KeptNumbers(self._plan, context.mode.restart)
         self._start()
 
     def _start(self) -> None:
@@ -55,7 +56,7 @@ class StateChanges:
         self._holders: list[Collector | Retries] = [*self._groups.values(), *self._retries.values()]
         self._policy.put_off = {name: retries.put_off for name, retries in self._retries.items()}
         self.numbers = Numbers(plan.source.project.database, plan.state.numbered)
-        self._reservations = Reservations(plan, lambda: stores.claims.presence)
+        self._reservations = Reservations(plan, lambda: stores.claims.presence, self._kept)
         self.is_written = self._has_counters = False
 
     def _claim_counters(self) -> None:
@@ -68,6 +69,15 @@ class StateChanges:
         if self._plan.state and not self._context.dry:
             self._stores.claims.release(self._reservations.let_go)
             self._start()
+
+    def finish(self, retire_markers: Callable[[], object]) -> None:
+        """The run is whole. The next sends all of a kept input again, and with new numbers."""
+        if self._plan.state.reserving and not all(card.commits for card in self._plan.inputs.values()):
+            with self._plan.source.project.database.exclusively():
+                self._kept.forget()
+                retire_markers()
+        else:
+            retire_markers()
 
     # Fetching
 

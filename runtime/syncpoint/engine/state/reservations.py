@@ -3,6 +3,9 @@
 A request cannot wait for the commit. So its numbers are taken from their counters first, and noted with the
 message's fingerprint. Whenever that message is built again, after a rejection of another, a crash or a wait
 for its retry, it gets the same ones. The note goes when the message commits, so whoever matches it has not.
+
+A kept input is read again even after its commit, unless the run was whole. Its numbers are noted apart until
+then, because the requests that were accepted are not sent again.
 """
 
 import time
@@ -46,29 +49,58 @@ class _Message:
     written_to: dict[int, list[str]]
     rejected: dict[int, Rejection]
     numbers: Reserved = field(default_factory=list)
+    is_kept: bool = False
     is_doubtful: bool = False
     """An interrupted run may have sent them."""
 
     @classmethod
     def of(cls, batch: Batch, number: int) -> "_Message":
         name = f"{batch.card.endpoint.name}\0{batch.fingerprint(number)}{batch.content(number)}"
-        return cls(name, batch.fates, number - batch.first, batch.written_to, batch.rejected)
+        is_kept = not (batch.card.commits or batch.is_from_state)
+        return cls(name, batch.fates, number - batch.first, batch.written_to, batch.rejected, is_kept=is_kept)
+
+
+class KeptNumbers:
+    """What interrupted runs have committed for the messages of kept inputs. One of these serves a run."""
+
+    def __init__(self, plan: Plan, restarts: bool) -> None:
+        self._database, self._restarts = plan.source.project.database, restarts
+        self.prefix = f"kept-numbers/{plan.source.identity}/"
+        self._left: dict[str, list[Reserved]] | None = None
+
+    def take(self, batch: Batch) -> dict[int, Reserved]:
+        if self._left is None:
+            # Only once, so that an equal message in a later burst does not get this run's own numbers.
+            self._left = {}
+            if self._restarts:
+                self.forget()
+            for _, data in sorted(self._database.read(self.prefix).items()):
+                for name, numbers in _decoded(data).messages:
+                    self._left.setdefault(name, []).append(numbers)
+        names = ((number, _Message.of(batch, number).name) for number in (batch.live() if self._left else ()))
+        return {number: self._left[name].pop(0) for number, name in names if self._left.get(name)}
+
+    def forget(self) -> None:
+        if keys := self._database.read(self.prefix):
+            self._database.write(dict.fromkeys(keys))
 
 
 class Reservations:
     """A run's, until its next commit."""
 
-    def __init__(self, plan: Plan, presence: Callable[[], Presence]) -> None:
+    def __init__(self, plan: Plan, presence: Callable[[], Presence], kept: KeptNumbers) -> None:
         self._plan, self._database, self._presence = plan, plan.source.project.database, presence
         self._prefix = f"numbers/{plan.source.identity}/"
         self._messages: dict[int, _Message] = {}
+        self._kept, self._committed = kept, dict[int, Reserved]()
+        """These are used again, and can never be given back."""
         self._keys: list[str] = []
         self._before: dict[str, bytes] | None = None
         """Its notes as the commit found them."""
         self._given_back: set[tuple[str, int]] = set()
 
     def __bool__(self) -> bool:
-        return bool(self._messages)
+        return bool(self._messages or self._committed)
 
     def numbers_of(self, number: int) -> Reserved:
         return self._messages[number].numbers if number in self._messages else []
@@ -81,6 +113,8 @@ class Reservations:
 
     def adopt(self, batch: Batch) -> None:
         """Take over what interrupted runs have reserved for its messages."""
+        if not (batch.card.commits or batch.is_from_state):
+            self._committed |= self._kept.take(batch)
         back = [n for n in batch.live() if batch.message(n).redelivered or not batch.card.is_queue]
         if not back or self._database.read(self._prefix).keys() <= set(self._keys):
             return
@@ -111,17 +145,18 @@ class Reservations:
             if key not in self._keys and (presence.is_mine(note.holder) or presence.is_gone(note.holder)):
                 yield key, note
 
-    def _note(self, messages: list[tuple[str, Reserved]]) -> None:
+    def _note(self, messages: list[tuple[str, Reserved]], prefix: str = "") -> None:
         if messages:
-            self._keys.append(f"{self._prefix}{time.time_ns():020}-{uuid.uuid4().hex}")
+            self._keys.append(f"{prefix or self._prefix}{time.time_ns():020}-{uuid.uuid4().hex}")
             self._database.write({self._keys[-1]: _encoded(messages, self._presence().name(), time.time())})
 
     def replay(self, card: str, origins: Sequence[int]) -> Callable[[str, int], int | None]:
         """For one build of a card: from a counter's name and a row, the reserved number that is next."""
         used: Counter[tuple[int, str]] = Counter()
         own: dict[tuple[int, str], list[int]] = {}
-        for number in filter(self._messages.__contains__, set(origins)):
-            for _, name, value in (each for each in self._messages[number].numbers if each[0] == card):
+        for number in set(origins):
+            numbers = [*self._committed.get(number, ()), *self.numbers_of(number)]
+            for _, name, value in (each for each in numbers if each[0] == card):
                 own.setdefault((number, name), []).append(value)
 
         def reserved(name: str, row: int) -> int | None:
@@ -162,6 +197,13 @@ class Reservations:
         self._note(
             [(m.name, m.numbers) for m in self._messages.values() if m.fates[m.index] == Fate.RETURNED]
         )
+        settled = (
+            (message.name, message.numbers)
+            for number, message in self._messages.items()
+            if message.is_kept and message.fates[message.index] in (Fate.TAKEN, *_UNDONE)
+            if not self._is_unused(number, message)
+        )
+        self._note(list(settled), self._kept.prefix)
         unused = {
             (name, value)
             for number, message in self._messages.items()
