@@ -90,15 +90,16 @@ def test_rows_go_to_a_table_and_to_the_end_of_a_file(space):
     ("settings", "why"),
     [
         ({"output": 'to: "file:out.jsonl"'}, '"priced" writes a whole file'),
-        ({"card": "unique_by: n"}, "keeps keys"),
+        ({"card": "collect: {by: n, until: len(group) == 1}"}, "collects messages"),
     ],
 )
 def test_a_map_that_cannot_run_on_one_message_says_why_and_nothing_moves(space, settings, why):
     space.write("in.jsonl", lines(orders(1, sku="tea") + orders(2)))
     space.run(pricing(space, "shop", "file:in.jsonl", **settings))
+    before = len(look(space))
     with pytest.raises(BadAddress, match=why):
         redrive(space)
-    assert len(look(space)) == 1
+    assert len(look(space)) == before > 0
 
 
 def test_a_csv_row_that_carries_no_header_is_not_read_under_another_file_s(space, monkeypatch):

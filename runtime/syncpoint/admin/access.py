@@ -27,6 +27,7 @@ from syncpoint.state.database import ensure_folder
 from syncpoint.transaction.coordinator import Client, Coordinator, Share
 from syncpoint.transaction.model import Destination, Endpoint, MessagesRefused, SessionPlan
 from syncpoint.transaction.participant import Participant
+from syncpoint.transaction.record import CommitRecord
 from syncpoint.transaction.staging import OutputBatch
 from syncpoint.transaction.states import Verdict
 
@@ -59,7 +60,9 @@ def review(endpoint: Endpoint, card: SourceCard | TargetCard) -> None:
         raise BadAddress(fault)
 
 
-class _Command(Client):
+class Command(Client):
+    record: CommitRecord | None = None
+
     def warn(self, code: str, message: str, may_fail: bool) -> None:
         log.warning("%s", message)
 
@@ -78,16 +81,17 @@ def in_the_adapters_words() -> Iterator[None]:
 
 @contextmanager
 def session_on(endpoint: Endpoint) -> Iterator[Participant]:
-    with closing(Participant(SessionPlan(endpoint.connector), _Command())) as participant:
+    with closing(Participant(SessionPlan(endpoint.connector), Command())) as participant:
         yield participant
         participant.rollback()
 
 
-def commit(participants: Sequence[Participant]) -> None:
+def commit(participants: Sequence[Participant], command: Command | None = None) -> None:
     """Those that write come first. Raises the adapter API's errors, whose `delivered` counts them all."""
+    command = command or Command()
     try:
         with in_the_adapters_words():
-            Coordinator(Share(_Command(), list(participants))).commit()
+            Coordinator(Share(command, list(participants), command.record)).commit()
     except AdapterError as error:
         verdicts = [verdict for each in participants for _, verdict in each.verdicts()]
         error.delivered = verdicts.count(Verdict.DELIVERED)

@@ -2,10 +2,11 @@
 
 import uuid
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from typing import TYPE_CHECKING
 
 from msgspec import structs
 
@@ -21,10 +22,14 @@ from syncpoint.admin.routes import Owner, Routes, Sender
 from syncpoint.admin.routes import origin_of as origin_of
 from syncpoint.admin.writers import Writers
 from syncpoint.engine import rejects
+from syncpoint.engine.report import Report
 from syncpoint.plan.addresses import BadAddress
 from syncpoint.settings.project import Project
 from syncpoint.transaction.model import Endpoint
 from syncpoint.transaction.staging import OutputBatch
+
+if TYPE_CHECKING:
+    from syncpoint.admin.replaying import Replay
 
 MARK_LENGTH = 12
 
@@ -89,6 +94,10 @@ class Outcome:
     """By address: what those runs wrote."""
     rejected_again: list[str] = field(default_factory=list)
     """The reasons that those runs gave."""
+    duplicates: int = 0
+    """Those that `unique_by` dropped in these runs."""
+    done_before: int = 0
+    """Those that an interrupted redrive had run the map on."""
     taken: Counter[str] = field(default_factory=Counter)
     """The refs of all that left the queue."""
     mark: str = field(default_factory=lambda: uuid.uuid4().hex[:MARK_LENGTH])
@@ -102,6 +111,8 @@ class Outcome:
         self.sent += other.sent
         self.written += other.written
         self.rejected_again += other.rejected_again
+        self.duplicates += other.duplicates
+        self.done_before += other.done_before
 
     def lines(self) -> list[str]:
         lines = []
@@ -111,6 +122,12 @@ class Outcome:
             else:
                 lines.append(f"{count:,}{sender.map and ' of '}{sender.map} went to {address}.")
         lines += (f"{count:,} written to {address}." for address, count in self.written.items())
+        if self.duplicates:
+            lines.append(f'{self.duplicates:,} dropped by "unique_by", since the key had come before.')
+        if self.done_before:
+            lines.append(
+                f"{self.done_before:,} had been run by an interrupted redrive, which is now finished."
+            )
         if again := self.rejected_again:
             lines.append(f"{len(again):,} rejected again: {again[0]}")
         return lines
@@ -148,6 +165,8 @@ class Redrive:
         self.outcome = Outcome()
         """What has been committed so far."""
         self._staged = Outcome()
+        self._done: list[str] = []
+        """The names of the messages whose run has committed, while they are still in the error queue."""
         self._notes = Notes(queue, routes.project)
         self._remark = ""
         """What `find` adds to the entry."""
@@ -157,11 +176,17 @@ class Redrive:
             for messages in _consume(
                 self._queue, self._routes.project, wanted, self.stage, self._notes, self._is_whole
             ):
+                self._forget_done()
                 self.outcome.add(self._staged)
                 self.outcome.taken.update(map(ref_of, messages))
         except (AdapterError, BadAddress):
             if self.outcome.count:
                 log.warning("%s were sent back before this fault.", f"{self.outcome.count:,}")
+            if self._done:
+                text = (
+                    "The map has been run on %s that stay in the queue. The next redrive only removes them."
+                )
+                log.warning(text, f"{len(self._done):,}")
             raise
         if self._stumps:
             raise AdapterError(
@@ -194,12 +219,10 @@ class Redrive:
         self._routes.await_lookup_files(ways)
         self._staged = Outcome()
         # A session that has written may hold a lock, which a lookup of the next run would wait for.
-        replayed = [
-            batch
-            for sender, way in ways.items()
-            if isinstance(way, Owner)
-            for batch in self._replay(writers, way, by_sender[sender])
-        ]
+        owners = [(way, by_sender[sender]) for sender, way in ways.items() if isinstance(way, Owner)]
+        # Those that use the state commit at once, and must not take the others' notes along.
+        owners.sort(key=lambda pair: not pair[0].plan.state)
+        replayed = [batch for owner, own in owners for batch in self._replay(writers, owner, own)]
         for batch in replayed:
             writers.stage_built(batch)
         for sender, way in ways.items():
@@ -208,6 +231,7 @@ class Redrive:
             self._staged.sent[sender, str(way) if isinstance(way, Endpoint) else None] += len(
                 by_sender[sender]
             )
+        self.before_commit()
 
     def _send(self, writers: Writers, to: Endpoint, owner: Owner | None, messages: Sequence[Message]) -> None:
         sent = {id(message): self.outgoing(message) for message in messages}
@@ -222,25 +246,81 @@ class Redrive:
         )
 
     def _replay(self, writers: Writers, owner: Owner, messages: Sequence[Message]) -> Iterator[OutputBatch]:
+        for file, group in records.by_file(owner.card, messages):
+            named = dict(zip(_names(group), group, strict=True))
+            if owner.plan.state:
+                self._replay_with_state(owner, file, named)
+            else:
+                replay = self._replay_of(writers, owner, file, named)
+                self._note_replay(replay, group, replay.run())
+                yield from replay.built
+
+    def _replay_of(self, writers: Writers, owner: Owner, file: str, named: Mapping[str, Message]) -> "Replay":
         from syncpoint.admin.replaying import Replay
 
-        for file, group in records.by_file(owner.card, messages):
-            form, seen, names = records.format_for(owner.card, group[0]), Counter[str](), []
-            read = self.read_as(owner, form, group)
-            for number, (old, new) in enumerate(zip(group, read, strict=True), 1):
-                seen[ref := ref_of(old)] += 1
-                names.append(f"{ref}-{seen[ref]}")
-                new.position = records.position_for(owner.card, old, number)
-            bookmark = records.bookmark_of(group[0], form)
-            replay = Replay(owner, file, form, bookmark, read, names, writers.takes_values)
-            report = replay.run().to_dict(in_full=True)
-            self._notes.replayed(owner, group, read, replay.built, report, self._remark)
+        group = list(named.values())
+        form = records.format_for(owner.card, group[0])
+        read = self.read_as(owner, form, group)
+        for number, (old, new) in enumerate(zip(group, read, strict=True), 1):
+            new.position = records.position_for(owner.card, old, number)
+        bookmark = records.bookmark_of(group[0], form)
+        return Replay(owner, file, form, bookmark, read, list(named), writers.takes_values)
+
+    def _note_replay(self, replay: "Replay", group: Sequence[Message], report: Report) -> None:
+        owner, built = replay.owner, replay.built
+        self._notes.replayed(owner, group, replay.messages, built, report.to_dict(in_full=True), self._remark)
+        self._staged.duplicates += report.inputs[owner.card.name].duplicates
+        for batch in built:
+            if batch.destination.is_error_queue:
+                self._staged.rejected_again += (header(each, rejects.ERROR) for each in batch.messages)
+            else:
+                self._staged.written[batch.address] += len(batch.messages)
+
+    def _replay_with_state(self, owner: Owner, file: str, named: Mapping[str, Message]) -> None:
+        """It commits at once, since the next run must find the keys and counters as this one leaves them."""
+        from syncpoint.admin import replayed_state
+
+        before = replayed_state.done_before(self._routes.project.database)
+        if done := before.keys() & named.keys():
+            self.meet_done()
+            replayed_state.finish(owner.plan, {before[name] for name in done})
+            self._staged.done_before += len(done)
+            self._done += done
+        if not (new := {name: message for name, message in named.items() if name not in done}):
+            return
+        with ExitStack() as opened:
+            writers = Writers(None, opened)
+            replay = self._replay_of(writers, owner, file, new)
+            report, command = opened.enter_context(replay.running())
+            self._note_replay(replay, list(new.values()), report)
             for batch in replay.built:
-                if batch.destination.is_error_queue:
-                    self._staged.rejected_again += (header(each, rejects.ERROR) for each in batch.messages)
-                else:
-                    self._staged.written[batch.address] += len(batch.messages)
-                yield batch
+                writers.stage_built(batch)
+            self.before_commit()
+            with self._notes.around_commit():
+                writers.commit(command)
+        self._done += new
+
+    def meet_done(self) -> None:
+        """An interrupted redrive has already run the map on a message. May raise BadAddress."""
+
+    def before_commit(self) -> None: ...
+
+    def _forget_done(self) -> None:
+        """They have left the error queue."""
+        if self._done:
+            from syncpoint.admin.replayed_state import forget
+
+            done, self._done = self._done, []
+            # A note that stays matches no other message.
+            with suppress(AdapterError):
+                forget(self._routes.project.database, done)
+
+
+def _names(messages: Iterable[Message]) -> Iterator[str]:
+    seen = Counter[str]()
+    for ref in map(ref_of, messages):
+        seen[ref] += 1
+        yield f"{ref}-{seen[ref]}"
 
 
 def redrive(queue: Endpoint, project: Project, wanted: Filter, to: Endpoint | None) -> Outcome:

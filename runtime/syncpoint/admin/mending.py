@@ -16,7 +16,6 @@ from syncpoint.admin import records
 from syncpoint.admin.errors import Outcome, Redrive
 from syncpoint.admin.rejected import Chosen, header, ref_of
 from syncpoint.admin.routes import Owner, Routes, Sender
-from syncpoint.admin.writers import Writers
 from syncpoint.engine import rejects
 from syncpoint.formats import DEFAULT_FORMAT, FormatOptions, make_format
 from syncpoint.formats.compressed import says_gzip
@@ -137,9 +136,11 @@ class Mend(Redrive):
         sent, bookmark = list(map(self.outgoing, messages)), records.bookmark_of(messages[0], form)
         return records.as_read(owner.card, form, sent, bookmark, self._was or b"")
 
-    def stage(self, writers: Writers, messages: Sequence[Message]) -> None:
-        super().stage(writers, messages)
-        # Before the commit, so that no crash can leave a changed message without its original.
+    def meet_done(self) -> None:
+        raise BadAddress("an interrupted redrive has run the map on this message. Redrive it to finish that.")
+
+    def before_commit(self) -> None:
+        """So that no crash can leave a changed message without its original."""
         self._store()
 
     def _store(self) -> None:

@@ -2,24 +2,27 @@
 
 The run is a dry one, so it takes no turn from a served map and stores nothing. It reads the lookups as they
 are now. The redrive then commits what it built, together with the messages' removal from the error queue,
-and records the run.
+and records the run. If the map uses the state, the run does lock its keys and counters until that commit.
 """
 
-from collections.abc import Callable, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from copy import copy
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from syncpoint.adapter import AdapterError, Format, Message, Session, Source, Work, size_of
+from syncpoint.admin.replayed_state import StateCommit
 from syncpoint.admin.routes import Owner
 from syncpoint.engine.control import Control, Mode, Observer, RunContext
 from syncpoint.engine.inputs.batch import Batches
 from syncpoint.engine.inputs.fetcher import Memory
 from syncpoint.engine.inputs.tables import LookupTable
 from syncpoint.engine.report import InputCounts, OutputCounts, Report
-from syncpoint.engine.run import Equipment, Run
+from syncpoint.engine.run import EVERY_SCOPE, Equipment, Run
 from syncpoint.engine.runner import Runner
 from syncpoint.engine.sessions import DryParticipant, Sessions
+from syncpoint.engine.state.stores import Stores
 from syncpoint.plan.model import Plan
 from syncpoint.plan.planner import make_plan
 from syncpoint.transaction.model import Destination
@@ -46,6 +49,8 @@ class Replay(Source):
     """Their numbers are indexes of the messages."""
     batches: Batches = field(default_factory=Batches)
     _fetched: int = 0
+    _duplicates: int = 0
+    _run: Run | None = None
 
     def claim(self, wait: float) -> Work:
         return Work(
@@ -86,7 +91,27 @@ class Replay(Source):
         """Builds the outputs, and the messages that are rejected again. Raises AdapterError."""
         plan = _for_chosen_messages(self.owner)
         with closing(_Runner(plan, self)) as runner:
-            report = runner.step(self._execute, is_last=True)
+            return self._checked(plan, runner.step(self._execute, is_last=True))
+
+    def _build(self, run: Run) -> None:
+        self.batches, self._run = run.outcomes.batches, run
+        run.build()
+        run.committer.commit(EVERY_SCOPE)
+        run.count()
+        card = self.owner.card
+        self._duplicates = run.outcomes.counts(card).duplicates + run.outcomes.passed_counts(card).duplicates
+
+    @contextmanager
+    def running(self) -> Iterator[tuple[Report, StateCommit]]:
+        """Like `run`, for a map that uses the state. The block is to commit what the run has changed."""
+        plan = _for_chosen_messages(self.owner)
+        with closing(_Runner(plan, self)) as runner:
+            # The end of a dry run would roll back the fates, which say what the state is to hold.
+            report = self._checked(plan, runner.step(self._build, is_last=False))
+            assert self._run is not None
+            yield report, StateCommit(self._run.state, runner.commit_log, self.names)
+
+    def _checked(self, plan: Plan, report: Report) -> Report:
         if report.error:
             raise AdapterError(f"{plan.name} failed on these messages, so they stay: {report.error}")
         if self.backlog():
@@ -106,9 +131,17 @@ class Replay(Source):
                 report.outputs[batch.destination.owner].bytes += batch.size
         read, size = len(self.messages), size_of(self.messages)
         counts = InputCounts(
-            read, len(taken - rejected), read - len(taken | rejected), len(rejected), 0, size
+            read,
+            len(taken - rejected),
+            read - len(taken | rejected),
+            len(rejected),
+            0,
+            size,
+            self._duplicates,
         )
         report.inputs[self.owner.card.name] = counts
+        # This run has no retries, so it takes those that wait for the map's own runs to be stranded.
+        report.warnings = [warning for warning in report.warnings if warning.code != "stranded"]
         report.last_bursts.clear()
         return report
 
@@ -166,7 +199,10 @@ class _Runner(Runner):
         lookups = {
             name: LookupTable(inputs[name], sessions.reader[name]) for name in equipment.memory.lookups
         }
-        return replace(equipment, memory=Memory(lookups, {}))
+        self.commit_log, in_earnest = equipment.recoverer.log, copy(self._context)
+        in_earnest.dry = False
+        stores = Stores(in_earnest) if in_earnest.plan.state else equipment.stores
+        return replace(equipment, memory=Memory(lookups, {}), stores=stores)
 
     def _collect_from(self, sessions: Sessions) -> None:
         ours = {dry: _Collector(dry, self._context, self._replay) for dry in sessions}

@@ -71,8 +71,13 @@ def _why_not_alone(plan: Plan, card: Input) -> str | None:
     others = [other for other in plan.inputs.values() if other is not card]
     if plan.requests:
         return "it is a service"
-    if plan.state:
-        return "it keeps keys, groups, retries or counters in the state"
+    if plan.state.collecting:
+        return "it collects messages into groups"
+    if keyed := min(plan.state.unique - {card.name}, default=None):
+        return f'it also remembers the keys of "{keyed}"'
+    for output in (output for output in plan.outputs.values() if output.name in plan.state.numbered):
+        if output.root != card.name:
+            return f'"{output.name}" draws numbers for more than these messages'
     if card.name in plan.totalled or card.is_table or card.settings.acknowledge:
         return f'it needs all of "{card.name}" at once'
     if busy := next((other for other in others if other.consumed or other.drives), None):

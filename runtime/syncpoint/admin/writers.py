@@ -4,15 +4,23 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 
 from syncpoint.adapter import AdapterError, Message, Refused, size_of
-from syncpoint.admin.access import adding_destination, commit, for_target, in_the_adapters_words, session_on
+from syncpoint.admin.access import (
+    Command,
+    adding_destination,
+    commit,
+    for_target,
+    in_the_adapters_words,
+    session_on,
+)
 from syncpoint.transaction.model import Destination, Endpoint
 from syncpoint.transaction.participant import Participant
 from syncpoint.transaction.staging import OutputBatch
 
 
 class Writers:
-    def __init__(self, reader: Participant, opened: ExitStack) -> None:
-        self._reader, self._opened = reader, opened
+    def __init__(self, reader: Participant | None, opened: ExitStack) -> None:
+        """Without a `reader`, the commit leaves the error queue as it is."""
+        self._readers, self._opened = [reader] if reader else [], opened
         self._ends: dict[str, Destination] = {}
         self._sessions: dict[Destination, Participant] = {}
         self._staged: list[tuple[str, str | None]] = []
@@ -20,7 +28,7 @@ class Writers:
 
     def _session(self, end: Destination) -> Participant:
         if end not in self._sessions:
-            target, known = end.endpoint, [self._reader, *self._sessions.values()]
+            target, known = end.endpoint, [*self._readers, *self._sessions.values()]
             same = (each for each in known if each.plan.connector.resource.name == target.resource)
             shared = next(same, None) if target.capabilities.atomic else None
             session = self._sessions[end] = shared or self._opened.enter_context(session_on(target))
@@ -49,10 +57,10 @@ class Writers:
         session.add(batch)
         session.accept()
 
-    def commit(self) -> None:
-        others = dict.fromkeys(each for each in self._sessions.values() if each is not self._reader)
+    def commit(self, command: Command | None = None) -> None:
+        others = dict.fromkeys(each for each in self._sessions.values() if each not in self._readers)
         try:
-            commit([*others, self._reader])
+            commit([*others, *self._readers], command)
         except Refused as refused:
             raise _refusal(*self._staged[next(iter(refused.reasons))], refused) from None
         self._staged = []

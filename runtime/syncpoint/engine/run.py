@@ -101,6 +101,10 @@ class Run:
     def outcomes(self) -> Outcomes:
         return self._outcomes
 
+    @property
+    def state(self) -> StateChanges:
+        return self._state
+
     def _fetcher_of(self, readers: Mapping[str, InputReader]) -> Fetcher:
         parts = (self._policy, self.committer, self._poison, self._redeliveries, self._sizer, self._memory)
         return Fetcher(self._context, readers, self._outcomes, *parts, self._state)
