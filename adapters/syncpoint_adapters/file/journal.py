@@ -18,7 +18,7 @@ import msgspec
 
 from syncpoint.adapter import AdapterError, Unavailable
 from syncpoint.adapter.kit.batch_files.disk import CHUNK, lock, make_folders, opened, stamp, sync, write_all
-from syncpoint_adapters.file import markers, owners
+from syncpoint_adapters.file import markers, owners, renaming
 
 _VERSION = 1
 _NO_HARD_LINKS = (errno.EPERM, errno.ENOTSUP, errno.ENOSYS)
@@ -218,7 +218,10 @@ class Journal:
 
 def _move_unless_taken(part: Path, path: Path) -> None:
     try:
-        os.link(part, path)
+        # A link is second best: if the run dies before the unlink and a reader deletes the file, nothing
+        # shows that the step was done.
+        if not renaming.rename_if_free(part, path):
+            os.link(part, path)
     except FileExistsError:
         raise Overtaken(path.name) from None
     except OSError as error:

@@ -9,7 +9,7 @@ from syncpoint_adapters.s3.options import S3Options
 class S3Adapter(RemoteAdapter[S3Options]):
     options = S3Options
     library, extra = "obstore", "s3"
-    caveat = (
+    may_repeat = (
         "S3 has no rename. If a run dies just as a file appears, and a reader moves or deletes that file "
         "before the next run, its records repeat."
     )

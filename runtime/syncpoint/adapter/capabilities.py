@@ -64,6 +64,9 @@ class Capabilities:
     the sentence "Exactly once only if ...", and names the option that settles it."""
     caveat: str | None = None
     """What exactly once into it rests on, and no setting can change. `explain` adds these sentences."""
+    may_repeat: str | None = None
+    """How a crash of the run alone can repeat messages in spite of markers. `explain` then promises only at
+    least once, and `delivery: exactly_once` still turns the markers on."""
     tombstones: bool = False
     """A null body deletes its key, so a body that rules make null is written as one."""
     answers_senders: bool = False

@@ -14,6 +14,7 @@ from syncpoint.transaction.model import Destination
 _REPEATS = "If a crash comes after {output} commits but before {input} commits, those messages repeat."
 _HARMLESS = "A crash at any moment neither loses nor repeats a message."
 _OTHERWISE_HARMLESS = "Apart from that, a crash neither loses nor repeats a message."
+_REPEATS_SO = "A crash loses no message, and repeats messages only in those cases."
 _BY_RECORD = " If the state is lost too, the interrupted commit is repeated."
 _LATEST_FIRST = ("map", "burst", "card")
 
@@ -292,12 +293,28 @@ class Guarantees:
         )
 
     def pairs(self, links: Sequence[Link]) -> tuple[Delivery, ...]:
+        """As far as the map decides them. See `as_promised`."""
         return tuple(
             Delivery(source.name, output.name, *self._judge(source, output, output.end, links))
             for source in self.inputs.values()
             for output in self.outputs.values()
             if output.end
         )
+
+    def as_promised(self, pair: Delivery) -> Delivery:
+        """With the repeats that no setting of the map can prevent."""
+        output = self.outputs[pair.output]
+        end = output.destination
+        if pair.guarantee != "exactly_once" or end is None:
+            return pair
+        if repeats := end.endpoint.capabilities.may_repeat:
+            return replace(
+                pair,
+                guarantee="at_least_once",
+                reason=f"{repeats} Otherwise: {pair.reason}",
+                crash=_REPEATS_SO,
+            )
+        return pair
 
     def is_demanded(self, pair: Delivery) -> bool:
         """Whether `delivery: exactly_once` covers the pair."""

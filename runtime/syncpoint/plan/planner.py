@@ -96,7 +96,7 @@ def make_plan(source: MapSource) -> Plan:
         sized=flow.sized,
         own_lookups={name: tuple(o.name for o in writers) for name, writers in flow.own_lookups.items()},
         state=state,
-        delivery=delivery,
+        delivery=tuple(map(guarantees.as_promised, delivery)),
         schedule=schedule,
         expected=expected,
         cautions=tuple(sorted({*_cautions(flow, transactions, delivery), *span_cautions(source)})),

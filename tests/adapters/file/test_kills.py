@@ -10,6 +10,7 @@ from itertools import count
 import pytest
 
 from syncpoint.adapter import AdapterError, OutcomeUnknown
+from syncpoint_adapters.file import renaming
 from tests.adapters.file.sessions import commit, listing, rows, send, writing
 
 OPERATIONS = ["open", "write", "pwrite", "fsync", "ftruncate", "truncate", "link", "unlink", "replace"]
@@ -19,8 +20,8 @@ NAMES = ["out/a.json", "out/sub/b.json"]
 
 def before_each_operation(setter, hook):
     """Writes are cut in two, so that a fault can tear them."""
-    for name in OPERATIONS:
-        operation = getattr(os, name)
+    for module, name in [*((os, name) for name in OPERATIONS), (renaming, "rename_if_free")]:
+        operation = getattr(module, name)
 
         def hooked(*arguments, real=operation, name=name, **options):
             hook(name, arguments)
@@ -29,7 +30,7 @@ def before_each_operation(setter, hook):
             # What a killed process wrote is there whether or not it was synced.
             return None if name == "fsync" else real(*arguments, **options)
 
-        setter(os, name, hooked)
+        setter(module, name, hooked)
 
 
 def dies(work, when):
@@ -86,8 +87,28 @@ def recovered(folder):
     return standing
 
 
-@pytest.mark.parametrize("mode", ["create", "append"])
-def test_kill_at_any_operation_leaves_files_and_markers_together(tmp_path, mode):
+def test_new_file_that_a_reader_takes_after_any_kill_counts_as_committed(tmp_path):
+    def create(folder):
+        with writing(folder, "out/a.json") as (session, target):
+            session.markers("log").write({"1" * 32: b"data"}, [])
+            target.put("out/a.json", rows(1))
+            commit(session)
+
+    for step in count():
+        folder = tmp_path / str(step)
+        died = dies(lambda folder=folder: create(folder), nth(step))
+        if is_taken := (folder / "out/a.json").exists():
+            (folder / "out/a.json").unlink()
+        with writing(folder, "out/a.json") as (session, _):
+            assert bool(session.markers("log").read(everything=True)) == is_taken
+        if not died:
+            break
+
+
+@pytest.mark.parametrize(("mode", "renames"), [("create", True), ("create", False), ("append", True)])
+def test_kill_at_any_operation_leaves_files_and_markers_together(tmp_path, monkeypatch, mode, renames):
+    if not renames:
+        monkeypatch.setattr(renaming, "rename_if_free", lambda *names: False)
     outcomes = []
     for step in count():
         folder = tmp_path / str(step)
@@ -182,7 +203,8 @@ def test_what_another_program_added_after_a_torn_append_is_never_cut(tmp_path):
 def test_unfinished_commit_neither_repeats_a_taken_file_nor_replaces_a_new_one(tmp_path):
     first, second = (tmp_path / name for name in NAMES)
     assert dies(
-        lambda: two_commits(tmp_path, "create"), lambda name, args: name == "link" and args[1] == second
+        lambda: two_commits(tmp_path, "create"),
+        lambda name, args: name == "rename_if_free" and args[1] == second,
     )
     first.unlink()
     second.write_text("theirs")

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from syncpoint.adapter import AdapterError, Message, Refused, Unavailable
+from syncpoint_adapters.file import renaming
 from syncpoint_adapters.file.target import FileTarget
 from tests.adapters.file.sessions import commit, listing, row, rows, send, writing
 
@@ -19,7 +20,9 @@ def test_create_never_replaces_an_earlier_runs_file(tmp_path):
     assert (tmp_path / "a/b/out.csv").read_text() == "n\n1\n"
 
 
-@pytest.mark.parametrize("moment", ["before the commit", "at the link", "without hard links"])
+@pytest.mark.parametrize(
+    "moment", ["before the commit", "at the rename", "at the link", "without hard links"]
+)
 def test_create_spares_a_file_that_appears_late(tmp_path, monkeypatch, moment):
     path, link = tmp_path / "out.csv", os.link
 
@@ -29,11 +32,15 @@ def test_create_spares_a_file_that_appears_late(tmp_path, monkeypatch, moment):
             raise OSError(errno.EPERM, "no links")
         link(*names)
 
+    def late_rename(*names, rename=renaming.rename_if_free):
+        return moment == "at the rename" and path.write_text("theirs") and rename(*names)
+
     with writing(tmp_path, path.name) as (session, target):
         target.put(path.name, rows(1))
         session.prepare()
         if moment == "before the commit":
             path.write_text("theirs")
+        monkeypatch.setattr(renaming, "rename_if_free", late_rename)
         monkeypatch.setattr(os, "link", late_link)
         with pytest.raises(AdapterError, match="already exists"):
             session.commit()

@@ -16,7 +16,10 @@ def project(request, space):
 def test_explain_says_what_exactly_once_rests_on(project):
     told = " ".join(project.cli("explain", "map.yaml").stdout.split())
     assert "markers are kept in the state" in told
-    assert "Apart from that, a crash" in told and "at any moment" not in told
+    assert "at any moment" not in told
+    is_s3 = "s3://" in (project.folder / "syncpoint.yaml").read_text()
+    assert f"rows -> out: {'at_least_once S3 has no rename' if is_s3 else 'exactly_once'}" in told
+    assert any(link.markers for link in project.load().plan.links)
 
 
 def test_a_test_and_a_crash_test_use_scratch_files(project):
@@ -30,7 +33,7 @@ def test_a_test_and_a_crash_test_use_scratch_files(project):
         """,
     )
     assert "1 passed" in project.cli("test").stdout
-    assert "exactly" in project.cli("crash-test", "map.yaml").stdout.lower()
+    assert "Every promise held" in project.cli("crash-test", "map.yaml").stdout
 
 
 @pytest.mark.parametrize("name", ["../up.csv", "/etc/up.csv"])

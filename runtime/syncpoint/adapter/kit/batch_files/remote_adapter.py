@@ -20,7 +20,8 @@ class RemoteAdapter(Adapter[OptionsT]):
     library: str
     extra: str
     """What installs the library."""
-    caveat: str
+    caveat: str = ""
+    may_repeat: str | None = None
 
     def __init__(self) -> None:
         self._listings: dict[str, dict[PurePath, Listing]] = {}
@@ -31,7 +32,12 @@ class RemoteAdapter(Adapter[OptionsT]):
     def capabilities(self, resource: Resource[OptionsT]) -> Capabilities:
         caveat = f"The markers are kept in the state, so records may repeat if that is lost. {self.caveat}"
         return Capabilities(
-            kind="file", transactional=True, savepoints=True, markers="exclusive", caveat=caveat
+            kind="file",
+            transactional=True,
+            savepoints=True,
+            markers="exclusive",
+            caveat=caveat.strip(),
+            may_repeat=self.may_repeat,
         )
 
     def source_capabilities(
