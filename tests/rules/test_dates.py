@@ -150,4 +150,4 @@ def test_codes_mean_what_they_do_in_c_and_read_back(codes):
 
 
 def test_no_format_follows_the_locale():
-    assert "is not a format" in fault('format(x, "n")', 1234)
+    assert "is not a format" in fault("format(1234, x)", "n")

@@ -36,7 +36,7 @@ def test_other_values_are_unequal(pair):
     ],
 )
 def test_a_time_that_the_clocks_repeat_or_skip_needs_a_choice(clock, earlier, later):
-    assert f"could be {earlier} or {later}" in fault(f'datetime("{clock}", "Europe/Berlin")')
+    assert f"could be {earlier} or {later}" in fault('datetime(x, "Europe/Berlin")', clock)
     for prefer, moment in (("earlier", earlier), ("later", later)):
         assert evaluate(f'str(datetime("{clock}", "Europe/Berlin", prefer="{prefer}"))') == moment
 

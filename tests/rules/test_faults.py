@@ -109,14 +109,14 @@ def test_a_fault_does_not_go_through_a_large_mapping():
         "zfill(1, x)",
         'f"{1:{x}}"',
         'f"{1.5:.{x}f}"',
-        'format(1, "٩٩٩٩٩٩٩٩٩٩٩")',
+        'format(1, str("٩٩٩٩٩٩٩٩٩٩٩"))',
         'replace(zfill(0, 99999), "0", zfill(0, 99999))',
         'replace(zfill(0, 99999), "", zfill(0, 99999))',
         "join(range(99999), zfill(0, 99999))",
         'sub("", zfill(0, 99999), zfill(0, 99999))',
         r'sub("(?=(.*))", r"\1", zfill(0, 99999))',
-        'decimal("1e999999999999999999999999")',
-        'int("1e999999999")',
+        'decimal(f"1e{x}{x}")',
+        'int(f"1e{x // 1001}")',
     ],
 )
 def test_a_huge_result_is_refused_before_it_is_made(rule):

@@ -17,7 +17,7 @@ from syncpoint.rules.authors import guard
 from syncpoint.rules.blocks import call_block
 from syncpoint.rules.constants import to_look_in
 from syncpoint.rules.errors import MOST_ITEMS, RuleError, WrongKind, check_characters, check_items
-from syncpoint.rules.library import LIBRARY, usage
+from syncpoint.rules.library import LIBRARY, foreseeing, usage
 from syncpoint.rules.library.parameters import CONVERSIONS, Key, Keys
 from syncpoint.rules.model import ABSENT
 from syncpoint.rules.params import stated_value
@@ -226,6 +226,7 @@ def _library_call(rule: "Translator", node: ast.Call, name: str, arguments: Mapp
         parameter: [values[argument] for argument in bound] if isinstance(bound, tuple) else values[bound]
         for parameter, bound in arguments.items()
     }
+    _refuse_if_doomed(rule, node, function, arguments, values)
     code = shortcuts.for_call(program, name, signature, named, _call_code(node, callee, written))
     varying = [value for value in given if not value.is_constant]
     if name in shortcuts.OF_A_DAY and len(varying) == 1:
@@ -247,6 +248,27 @@ def _library_call(rule: "Translator", node: ast.Call, name: str, arguments: Mapp
         program.emit(f"ranged += {program.refer(len)}({result})")
         program.emit(f"if ranged > {MOST_ITEMS}: {program.refer(check_items)}(ranged)", rule.site(node))
     return result
+
+
+def _refuse_if_doomed(
+    rule: "Translator",
+    node: ast.Call,
+    function: Any,
+    bound: Mapping[str, Any],
+    values: Mapping[ast.expr, Value],
+) -> None:
+    if rule.program.problems or any(isinstance(argument, tuple) for argument in bound.values()):
+        return
+    # As in `_converted`, only what is written in the call counts.
+    known = {
+        name: values[argument].literal
+        for name, argument in bound.items()
+        if values[argument].is_literal
+        and all(part.id in CONSTANTS for part in ast.walk(argument) if isinstance(part, ast.Name))
+    }
+    arguments = dict.fromkeys(bound, foreseeing.UNKNOWN) | known
+    if error := foreseeing.certain_failure(function, _library_signature(function), arguments):
+        rule.problem(node, "{}.{}".format(*faults.explain_error(error, rule.site(node), ())))
 
 
 def _convert(rule: "Translator", node: ast.Call, argument: ast.expr, annotation: Any) -> Value:
