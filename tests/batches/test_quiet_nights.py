@@ -167,9 +167,19 @@ def test_restart_after_the_last_commit_does_not_follow_a_collected_file_with_an_
         ("{now():%Y%m%d-%H%M}", 0),
         ("{timestamp(run.started)}", 0),
         ("{stamp()}", 0),
+        ("run.id-started-{today()}", 1),
+        ("HH-{strftime(now(), pattern)}", 1),
+        ("{day_of(run.started)}", 1),
+        ("{add_business_days(now(), 1)}", 1),
+        ("{year(today())}-{now()}", 0),
+        ("{today()}-{run[field]}", 0),
+        ("{today():%F}-{strftime(now(), clock)}", 0),
+        ("{join([date(at) for at in [today()]])}", 1),
     ],
 )
 def test_name_must_be_one_that_a_repeat_would_find(space, name, files):
-    nightly(space, f"""'=f"file:out/{name}.csv"'""", top="define: {stamp: {body: =run.id}}")
+    blocks = "define: {stamp: {body: =run.id}, day_of: {takes: [at], body: =date(at)}}"
+    lets = "let: {pattern: YYYYMMDD, clock: '%H', field: id}"
+    nightly(space, f"""'=f"file:out/{name}.csv"'""", card=lets, top=blocks)
     assert not space.run().error
     assert len(written(space)) == files

@@ -1,18 +1,12 @@
 """The name of a file that has a rule in its name, for a run that has no rows to put in it."""
 
 import ast
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from syncpoint.rules import Block, CardRules, Repeat, Rule, Template, bound_names
+from syncpoint.plan.daily_names import NEW_FOR_EACH_ROW
+from syncpoint.rules import CardRules, Repeat, Rule, Template, bound_names
 from syncpoint.rules.syntax import Parsed, parse_clauses
-
-_NEW_FOR_EACH_ROW = ("uuid4", "next_number")
-_RUN_ID = re.compile(r"""\brun\s*(\.\s*id\b|\[\s*["']id)""")
-_MOMENT = re.compile(r"\bnow\s*\(|\bstarted\b")
-_DAY = re.compile(r"%-?[dmYyFjV]|\bYY|\b(date|year|month|day)\s*\(")
-_TIME = re.compile(r"%[-\d]?[HIMSfTp]|HH|\b(hour|minute|second|time|timestamp)\s*\(")
 
 
 def naming_rules(rules: CardRules) -> CardRules | None:
@@ -25,21 +19,10 @@ def naming_rules(rules: CardRules) -> CardRules | None:
         if name in needed:
             needed = (needed - {name}).union(names_used(template))
             lets = {name: template, **lets}
-    of_row = [*(bound_names(rules.each) if rules.each else ()), *(f"{n}()" for n in _NEW_FOR_EACH_ROW)]
+    of_row = [*(bound_names(rules.each) if rules.each else ()), *(f"{n}()" for n in NEW_FOR_EACH_ROW)]
     if needed.intersection(of_row):
         return None
     return replace(rules, each=None, where=None, let=lets, body=address, set=None, extras={})
-
-
-def is_same_all_day(naming: CardRules) -> bool:
-    """Whether a second run on the same day gets the same name, and so can see that the file is there."""
-    own = Block(naming.name, naming.place, (), naming.let, naming.body)
-    texts, waiting = [own.text], dict(naming.definitions.blocks if naming.definitions else {})
-    for text in texts:
-        texts += [waiting.pop(name).text for name in re.findall(r"(\w+)\s*\(", text) if name in waiting]
-    whole = "\n".join(texts)
-    has_time = _MOMENT.search(whole) and (_TIME.search(whole) or not _DAY.search(whole))
-    return not (has_time or _RUN_ID.search(whole))
 
 
 def names_used(template: Template) -> Iterator[str]:

@@ -13,8 +13,9 @@ from syncpoint.formats.bodies import BodyFormat
 from syncpoint.formats.registry import unwrapped
 from syncpoint.plan.addresses import BadAddress, resolve
 from syncpoint.plan.calls import check_call, check_role
+from syncpoint.plan.daily_names import is_same_all_day
 from syncpoint.plan.doomed_rules import doomed_rules
-from syncpoint.plan.empty_files import is_same_all_day, naming_rules
+from syncpoint.plan.empty_files import naming_rules
 from syncpoint.plan.field_names import wrong_field_names
 from syncpoint.plan.model import Input, Output
 from syncpoint.plan.request_paths import PATH_FUNCTIONS, encoded_path
