@@ -225,6 +225,10 @@ class Database(ABC):
         """Check a query and describe its result."""
 
     @abstractmethod
+    def try_statement(self, text: str, parameters: int) -> None:
+        """Have the database compile a statement, and not run it."""
+
+    @abstractmethod
     def stream(self, table: Table) -> Callable[[int], list[Row]]:
         """Start to read one snapshot, on a read-only connection. The result gives the next rows by count."""
 

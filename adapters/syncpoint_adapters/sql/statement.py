@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
-from syncpoint.adapter import Message, Refused, Target
+from syncpoint.adapter import AdapterError, Message, Refused, Target, Unavailable
 from syncpoint_adapters.sql.database import Database
 from syncpoint_adapters.sql.exact import Unfit
 from syncpoint_adapters.sql.placeholders import Sql
@@ -39,7 +39,14 @@ class StatementTarget(Target):
                 raise Refused(dict(sorted(reasons.items())))
 
     def column_faults(self, row: Mapping[str, Any], is_whole: bool) -> list[str]:
-        return [_lacking(name) for name in dict.fromkeys(self._names) if is_whole and name not in row]
+        faults = [_lacking(name) for name in dict.fromkeys(self._names) if is_whole and name not in row]
+        try:
+            self._database.try_statement(self._text, len(self._names))
+        except AdapterError as error:
+            if isinstance(error, Unavailable) and error.cause != "missing":
+                raise
+            faults.append(f"the statement cannot be run. {error}")
+        return faults
 
     def _values(self, body: Any) -> list[Any]:
         values = []

@@ -167,5 +167,5 @@ def _examine_address(
     if use.is_call:
         return Finding(str(endpoint), "ok", "can be called, but no request was sent")
     if "statement" in card.settings:
-        return Finding(str(endpoint), "ok", "its statement is tried only when the map runs")
+        return Finding(str(endpoint), "ok", "its statement compiles, but was not run")
     return Finding(str(endpoint), "ok", "can be read" if isinstance(card, SourceCard) else "can be written")

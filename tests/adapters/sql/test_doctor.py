@@ -34,6 +34,10 @@ def findings(space, outputs, inputs=""):
         ("replace_by: nam, set: {qty: 1}", 'replace_by: the table "things" has no column "nam"'),
         ("returning: key, body: {id: 1, name: x}", 'returning: the table "things" has no column "key"'),
         ("statement: 'DELETE FROM things WHERE id = :id', body: {key: 1}", "the statement needs :id"),
+        ("statement: 'DELETE FROM things WHERE id = :id', body: {id: 1}", "its statement compiles"),
+        ("statement: 'DELETE FROM thongs', body: {id: 1}", "the statement cannot be run"),
+        ("statement: 'UPDATE things SET qtty = :id', body: {id: 1}", "qtty"),
+        ("statement: 'DELET FROM things', body: {id: 1}", "syntax error"),
     ],
 )
 def test_card_is_held_against_its_table(shop, db, card, said):
@@ -74,6 +78,23 @@ def test_column_that_a_trigger_may_fill_is_not_required(space, pg):
     )
     pg.execute("CREATE TRIGGER named BEFORE INSERT ON things FOR EACH ROW EXECUTE FUNCTION named()")
     assert findings(space, {"out": "to: 'db:things', body: {id: 1}"}) == ["ok db:things: can be written"]
+
+
+def test_statement_is_not_run(shop, db):
+    db.execute(TABLE)
+    db.execute("INSERT INTO things VALUES (1, 'x', 1)")
+    [found] = findings(shop, {"out": "to: 'db:things', statement: DELETE FROM things, body: {id: 1}"})
+    assert (found.split()[0], len(shop.values("db:things"))) == ("ok", 1)
+
+
+def test_call_of_a_procedure_is_compiled(space, pg):
+    space.project({"db": pg.url})
+    pg.execute("CREATE PROCEDURE post(n integer) LANGUAGE plpgsql AS 'BEGIN RAISE division_by_zero; END'")
+    cards = {
+        name: f"to: 'db:{name}', statement: 'CALL {name}(:n)', body: {{n: 1}}" for name in ("post", "past")
+    }
+    bad, good = sorted(findings(space, cards))
+    assert good.startswith("ok db:post") and "procedure past(unknown) does not exist" in bad
 
 
 def test_call_cards_are_examined(space):

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import psycopg
+from psycopg import generators
 from psycopg.conninfo import conninfo_to_dict
 
 from syncpoint.adapter import AdapterError, Cause, Resource, Unavailable
@@ -90,6 +91,13 @@ class TimedConnection(psycopg.Connection[tuple[Any, ...]]):
         except TimeoutError:
             self.close()
             raise psycopg.errors.ConnectionTimeout(f"no answer came in {self.deadline:g} s") from None
+
+    def parse(self, text: str) -> None:
+        """By the protocol, because SQL's own PREPARE takes no CALL."""
+        self.pgconn.send_prepare(b"", text.encode())
+        for result in self.wait(generators.execute(self.pgconn)):
+            if result.status == psycopg.pq.ExecStatus.FATAL_ERROR:
+                raise psycopg.errors.error_from_result(result)
 
     def _timed(self, steps: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
         # psycopg resumes a waiting generator ten times a second.

@@ -231,6 +231,10 @@ class Postgres(Database):
         check_distinct(label, [field[0] for field in fields])
         return Table(label, f"(\n{text}\n)", {field[0]: self._column(*field) for field in fields}, query=text)
 
+    def try_statement(self, text: str, parameters: int) -> None:
+        with self._blaming():
+            self._connection.parse(text)
+
     def stream(self, table: Table) -> Callable[[int], list[Row]]:
         cursor = self._declare(table.everything, table.parameters)
 

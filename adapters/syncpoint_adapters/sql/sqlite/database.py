@@ -151,6 +151,9 @@ class Sqlite(Database):
         columns = {name: Column(name, declared, *fitting(declared)) for name, declared in types.items()}
         return Table(label, "syncpoint_rows", columns, query=sql.marked(self.mark))
 
+    def try_statement(self, text: str, parameters: int) -> None:
+        self.execute(f"EXPLAIN {text}", [None] * parameters)
+
     def stream(self, table: Table) -> Callable[[int], list[Row]]:
         sql, parameters = table.everything, table.parameters
         if not self._connection.in_wal_mode:
