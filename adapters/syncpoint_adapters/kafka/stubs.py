@@ -1,16 +1,19 @@
-"""The stub that an error topic gets when it refuses a rejected record.
+"""What an error topic gets when it would refuse a rejected record: a key, or a stub in the record's place.
 
 If the record stayed on its partition, it would block all later records until retention deleted them too. Only
 a record from Kafka is replaced, because consuming a Kafka record does not delete it.
 """
 
+import uuid
 from datetime import datetime
 
-from syncpoint.adapter import TRUNCATED, Message, Properties
+from msgspec.structs import replace
+
+from syncpoint.adapter import KEYLESS, TRUNCATED, Message, Properties
 from syncpoint_adapters.kafka.group import is_held
 
 _ERROR, _MAP, _ORIGIN, _FAILED_AT = (f"syncpoint-{name}" for name in ("error", "map", "origin", "failed-at"))
-_OTHERS = ("syncpoint-card", "syncpoint-attempts", "syncpoint-partial")
+_OTHERS = ("syncpoint-card", "syncpoint-attempts", "syncpoint-partial", KEYLESS)
 _KEPT = 256
 
 
@@ -24,6 +27,17 @@ def is_own_reject(message: Message) -> bool:
         return is_held(headers[_MAP], headers[_ORIGIN], failed_at)
     except (KeyError, TypeError, ValueError):
         return False
+
+
+def is_reject(message: Message) -> bool:
+    return _FAILED_AT in (message.headers or ())
+
+
+def with_key(message: Message) -> Message:
+    """For a compacted topic. No other record has the key, so compaction keeps it."""
+    if message.key is not None or not is_reject(message):
+        return message
+    return replace(message, key=uuid.uuid4().hex, headers={**(message.headers or {}), KEYLESS: "true"})
 
 
 def stub(message: Message) -> Message:

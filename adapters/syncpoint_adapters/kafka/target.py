@@ -6,7 +6,7 @@ from syncpoint.adapter import Message, Refused, Target, Unavailable
 from syncpoint_adapters.kafka.fitting import Fitter
 from syncpoint_adapters.kafka.markers import MARKER_TOPICS
 from syncpoint_adapters.kafka.options import name_fault
-from syncpoint_adapters.kafka.stubs import is_own_reject, stub
+from syncpoint_adapters.kafka.stubs import is_own_reject, is_reject, stub, with_key
 
 
 class KafkaTarget(Target):
@@ -26,6 +26,7 @@ class KafkaTarget(Target):
         topic = self._prefix + name
         if self._routed and (fault := self._route_fault(topic)):
             raise Refused.all_of(len(messages), fault)
+        messages = self._keyed(topic, messages)
         faults = {
             index: fault
             for index, fault in self._fitter.faults(topic, messages).items()
@@ -40,6 +41,7 @@ class KafkaTarget(Target):
             return
         self._register(name, messages)
         topic = self._prefix + name
+        messages = self._keyed(topic, messages)
         if is_own_reject(messages[0]) and (faults := self._fitter.faults(topic, messages)):
             messages = [stub(each) if index in faults else each for index, each in enumerate(messages)]
             self._warn(
@@ -48,6 +50,10 @@ class KafkaTarget(Target):
                 "record is on the input's topic until retention deletes it.",
             )
         self._put(topic, messages)
+
+    def _keyed(self, topic: str, messages: Sequence[Message]) -> Sequence[Message]:
+        needs_keys = messages and is_reject(messages[0]) and self._fitter.rules(topic).needs_key
+        return list(map(with_key, messages)) if needs_keys else messages
 
     def _route_fault(self, topic: str) -> str | None:
         if fault := name_fault(topic):

@@ -26,6 +26,7 @@ from syncpoint.adapter.contract import (
 from syncpoint.adapter.envelope import fold, from_text, to_text, unfold
 from syncpoint.adapter.errors import AdapterError, Cause, OutcomeUnknown, Refused, Unavailable, unreachable
 from syncpoint.adapter.message import (
+    KEYLESS,
     QUERY,
     REDRIVEN,
     TRUNCATED,
@@ -44,6 +45,7 @@ from syncpoint.dates.parts import TooPrecise
 from syncpoint.dates.reading import read_moment, read_time
 
 __all__ = [
+    "KEYLESS",
     "QUERY",
     "REDRIVEN",
     "TRUNCATED",

@@ -12,6 +12,9 @@ UNPARSED: Final = msgspec.UNSET
 REDRIVEN: Final = "syncpoint-redriven"
 """A header that is unique to each redrive. An identity made from ids or content must include it."""
 
+KEYLESS: Final = "syncpoint-keyless"
+"""The header of a rejected message whose key was made up, because its error queue needs one."""
+
 QUERY: Final = "syncpoint-query"
 """The header that has the query of a request's URL, still percent-encoded. Rules get it decoded."""
 

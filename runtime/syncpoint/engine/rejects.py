@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Final
 
-from syncpoint.adapter import REDRIVEN, Message
+from syncpoint.adapter import KEYLESS, REDRIVEN, Message
 from syncpoint.adapter.striking import without_file_secrets
 from syncpoint.engine.inputs.batch import Batch, Rejection
 from syncpoint.plan.model import Input
@@ -71,9 +71,8 @@ def rejected_message(
 def redriven_message(message: Message) -> Message:
     """As it was on its origin, but marked so that no commit marker takes it for a repeat."""
     headers = _own_headers(message) | {REDRIVEN: uuid.uuid4().hex}
-    return Message(
-        message.body, id=message.id, key=message.key, headers=headers, properties=message.properties
-    )
+    key = None if headers.pop(KEYLESS, None) else message.key
+    return Message(message.body, id=message.id, key=key, headers=headers, properties=message.properties)
 
 
 def _own_headers(message: Message) -> dict[str, object]:
