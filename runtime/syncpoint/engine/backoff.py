@@ -21,7 +21,7 @@ class Backoff:
         self._stated, self._context, self._started = stated, context, started
         self._tries = 0
 
-    def wait_or_give_up(self, failure: RunFailure, at_least: float = 0) -> bool:
+    def wait_or_give_up(self, failure: RunFailure, at_least: float = 0, is_service: bool = False) -> bool:
         """After a failed try. Returns True when it is time for the next."""
         self._tries += 1
         if self._context.control.finish and not self._context.report.bursts:
@@ -40,7 +40,7 @@ class Backoff:
             if self._tries == 1:
                 log.warning("%s Trying again.", reason)
             self._context.observer.outage(reason)
-            self._context.pause(interval)
+            self._context.pause(interval, to_send=is_service)
         return left
 
     def rewarded(self) -> None:

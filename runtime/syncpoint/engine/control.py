@@ -152,12 +152,15 @@ class RunContext:
                     f"transaction_timeout is {transaction.timeout:g}s."
                 )
 
-    def pause(self, seconds: float) -> None:
+    def pause(self, seconds: float, to_send: bool = False) -> None:
+        """`to_send` if it waits to send a web request again, which a run that is to finish soon gives up."""
         until = time.monotonic() + seconds
         self.check()
         while (left := until - time.monotonic()) > 0:
             time.sleep(min(left, SLICE))
             self._heed()
+            if to_send:
+                self.before_send(can_resume=True)
 
     def count_written(self, participant: "Participant", receipt: "Receipt", seconds: float) -> None:
         self.observer.committed(str(participant), seconds)

@@ -135,7 +135,13 @@ class Connection(ABC):
         failure = resource_failure(self, self._doubt or error)
         try:
             waits = can_retry and (at_least or not starts_over)
-            if waits and backoff and backoff.wait_or_give_up(failure, at_least) and not starts_over:
+            is_service = self.capabilities.takes_requests
+            if (
+                waits
+                and backoff
+                and backoff.wait_or_give_up(failure, at_least, is_service)
+                and not starts_over
+            ):
                 return
         except RunFailure:
             # A stop or a timeout must not hide that a commit's outcome is unknown.
