@@ -196,9 +196,10 @@ class Run:
         """After the last commit."""
         self.committer.release()
         self._conclude_work(None)
+        self.committer.tidy()
+        # Last, because a restart after this finds the run's files finished, and may not create them again.
         if not (self._report.cut_short or self._context.dry):
             self._finish_own_work()
-        self.committer.tidy()
         self._calls.collect(is_last=True)
         if not self._report.bursts:
             self._find_nothing()
