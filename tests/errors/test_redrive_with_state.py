@@ -11,7 +11,9 @@ import pytest
 
 from syncpoint.adapter import AdapterError
 from syncpoint.plan.addresses import BadAddress
+from tests.adapters.http.service import Service
 from tests.errors.rig import add_price, broker_queue, history, lines, look, mend, orders, pricing, redrive
+from tests.formats.edi.rig import controls, texts
 from tests.servers.process import wait_until
 
 KILLED_REDRIVE = """
@@ -145,3 +147,42 @@ def test_a_served_map_need_not_stop(space):
     space.write("shop/c.jsonl", lines(orders(1, 3)))
     wait_until(lambda: len(traces(space)) > 2, "the served map")
     assert traces(space) == [(2, 1), (1, 2), (3, 3)]
+
+
+def test_request_that_is_refused_gives_its_number_back(space):
+    with closing(Service()) as web:
+        space.project({"api": web.url})
+        numbering(space, output='to: "api:orders"')
+        feed(space, orders(1, sku="tea") + orders(2))
+        add_price(space)
+        web.answer = lambda seen: 422
+        with pytest.raises(AdapterError, match="refuses"):
+            redrive(space)
+        web.answer = lambda seen: 200
+        feed(space, orders(3), "b.jsonl")
+        assert redrive(space).count == 1
+        taken = [json.loads(seen.body) for seen in web.requests if seen.status == 200]
+    assert [(each["n"], each["trace"]) for each in taken] == [(1, 1), (3, 2), (2, 3)]
+
+
+def test_control_numbers_go_on(space):
+    space.map(
+        """
+        map: shop
+        inputs: {orders: {from: "file:shop/*", settle: 0, error_queue: "local:errors"}}
+        outputs:
+          invoices:
+            to: local:out
+            format: x12
+            sender: US
+            receiver: THEM
+            for: order in orders
+            where: order.n > 0 or reject("no")
+            body: {type: "810", segments: [{tag: BIG, elements: [=order.n]}]}
+    """,
+        "shop.yaml",
+    )
+    feed(space, orders(1, 0))
+    mend(space, b'{"n": 2}')
+    feed(space, orders(3), "b.jsonl")
+    assert controls("".join(texts(space, "local:out"))) == [(n, n, 1) for n in (1, 2, 3)]
