@@ -101,6 +101,10 @@ class Run:
     def outcomes(self) -> Outcomes:
         return self._outcomes
 
+    @property
+    def state(self) -> StateChanges:
+        return self._state
+
     def _fetcher_of(self, readers: Mapping[str, InputReader]) -> Fetcher:
         parts = (self._policy, self.committer, self._poison, self._redeliveries, self._sizer, self._memory)
         return Fetcher(self._context, readers, self._outcomes, *parts, self._state)
@@ -192,9 +196,10 @@ class Run:
         """After the last commit."""
         self.committer.release()
         self._conclude_work(None)
+        self.committer.tidy()
+        # Last, because a restart after this finds the run's files finished, and may not create them again.
         if not (self._report.cut_short or self._context.dry):
             self._finish_own_work()
-        self.committer.tidy()
         self._calls.collect(is_last=True)
         if not self._report.bursts:
             self._find_nothing()
@@ -272,13 +277,14 @@ class Run:
 
     def _finish_own_work(self) -> None:
         """The run is whole, so the next neither goes on with its files nor skips what it read and kept."""
+        self._sessions.confirm_acknowledgements()
         for participant in self._sessions if self._context.work is None else ():
             participant.work_finished(None)
         log, kept = self._recoverer.log, [c.endpoint for c in self._plan.inputs.values() if not c.commits]
         log.ledger.retire(
             [name for name, marker in log.ledger.markers.items() if any(map(marker.is_from, kept))]
         )
-        log.mark()
+        self._state.finish(log.mark)
 
     def _warn_of_leftovers(self) -> None:
         cards = list(self._plan.inputs.values())
