@@ -43,12 +43,9 @@ class Lookup:
         self.rows = rows
         self.asked = []
 
-    def __contains__(self, key):
+    def get(self, key, default):
         self.asked.append(key)
-        return key in self.rows
-
-    def __getitem__(self, key):
-        return self.rows[key]
+        return self.rows.get(key, default)
 
 
 def compiled(

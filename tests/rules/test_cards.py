@@ -221,7 +221,7 @@ def test_lookup_keys_are_guessed_without_the_table_or_the_authors_functions(rule
 
 def test_an_interrupt_passes_through_a_rule():
     class Down(Lookup):
-        def __contains__(self, key):
+        def get(self, key, default):
             raise Interrupt
 
     with pytest.raises(Interrupt):

@@ -52,7 +52,7 @@ class Reader(Source):
     def _bound(self) -> Table:
         return replace(self._table, parameters=self._values) if self._values else self._table
 
-    def fetch(self, limit: int, wait: float, room: int) -> list[Message]:
+    def fetch(self, limit: int, wait: float, room: int) -> Sequence[Message]:
         return self._pages.take(self._read, limit, room)
 
     def lookup(self, keys: Sequence[Any]) -> Mapping[Any, Sequence[Message]]:
@@ -83,7 +83,7 @@ class Reader(Source):
             raise AdapterError(no_such_column(self._table.label, name, self._table.columns))
         return self._table.columns[name]
 
-    def _read(self, count: int) -> list[Message]:
+    def _read(self, count: int) -> Sequence[Message]:
         if self._ended:
             return []
         if self._next_rows is None:

@@ -1,15 +1,17 @@
 """Rows as messages, a page at a time."""
 
-from collections import deque
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from decimal import Decimal
 from functools import lru_cache
-from itertools import repeat
+from itertools import accumulate, repeat
 from typing import Any
 
 import msgspec
 
 from syncpoint.adapter import Message, size_of
+from syncpoint.adapter.columns import MessageColumns, column, joined
+from syncpoint.adapter.lines import Lines
 from syncpoint_adapters.sql import bulk
 from syncpoint_adapters.sql.database import Row
 
@@ -58,15 +60,19 @@ def to_message(row: Row, position: Any, receipt: Any = None) -> Message:
         return Message(body, position, redelivered=True, unreadable=why, receipt=receipt)
 
 
-def to_messages(rows: Sequence[Row], positions: Sequence[Any], receipts: Sequence[Any] = ()) -> list[Message]:
-    given = receipts or repeat(None)
+def to_messages(
+    rows: Sequence[Row], positions: Sequence[Any], receipts: Sequence[Any] | None = None
+) -> Sequence[Message]:
+    count = len(rows)
     try:
-        # One call is quicker, and leaves no spare room in each body. Compact JSON holds no line end.
-        bodies = _ENCODER.encode_lines(rows).split(b"\n")[:-1]
+        # Compact JSON holds no line end.
+        bodies = Lines(count, _ENCODER.encode_lines(rows))
     except TypeError:
-        return list(map(to_message, rows, positions, given))
-    none = repeat(None)
-    return list(map(Message, bodies, positions, rows, none, none, none, none, repeat(True), none, given))
+        return list(map(to_message, rows, positions, receipts or repeat(None)))
+    again = [True] * count
+    return MessageColumns(
+        count, body=bodies, position=positions, value=rows, redelivered=again, receipt=receipts
+    )
 
 
 def positions_of(rows: Sequence[Row], key: Sequence[str]) -> list[Any]:
@@ -86,23 +92,21 @@ class Pages:
     """Reads as many rows at a time as their size allows, and keeps those that a fetch had no room for."""
 
     def __init__(self) -> None:
-        self.spare: deque[Message] = deque()
+        self.spare: Sequence[Message] = ()
         self._rows = 16
 
-    def take(self, read: Callable[[int], list[Message]], limit: int, room: int) -> list[Message]:
-        taken: list[Message] = []
-        while len(taken) < limit and (room > 0 or not taken):
-            if not self.spare:
-                page = read(min(self._rows, limit - len(taken)))
-                if not page:
-                    break
-                size = size_of(page)
-                self._rows = max(1, min(_PAGE_ROWS, self._rows * 8, _PAGE_BYTES * len(page) // size))
-                if size <= room and len(taken) + len(page) <= limit:
-                    taken += page
-                    room -= size
-                    continue
-                self.spare.extend(page)
-            taken.append(self.spare.popleft())
-            room -= len(taken[-1].body or b"")
-        return taken
+    def take(self, read: Callable[[int], Sequence[Message]], limit: int, room: int) -> Sequence[Message]:
+        taken: list[Sequence[Message]] = []
+        while limit > 0 and (room > 0 or not taken):
+            if not (page := self.spare or read(min(self._rows, limit))):
+                break
+            size, self.spare = size_of(page), ()
+            self._rows = max(1, min(_PAGE_ROWS, self._rows * 8, _PAGE_BYTES * len(page) // size))
+            if size > room or len(page) > limit:
+                # The row that fills the room is taken too.
+                ends = list(accumulate(map(len, column(page, "body"))))
+                count = min(bisect_left(ends, room) + 1, len(page), limit)
+                page, self.spare, size = page[:count], page[count:], ends[count - 1]
+            taken.append(page)
+            limit, room = limit - len(page), room - size
+        return joined(taken)

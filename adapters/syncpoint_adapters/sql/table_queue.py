@@ -12,6 +12,7 @@ from hashlib import blake2b
 from typing import Any
 
 from syncpoint.adapter import AdapterError, Message, Source, Unavailable
+from syncpoint.adapter.columns import column
 from syncpoint_adapters.sql.database import Claim, Claims, Database, Table
 from syncpoint_adapters.sql.rows import Pages, positions_of, to_messages
 from syncpoint_adapters.sql.transaction import SqlTransaction
@@ -44,7 +45,7 @@ class TableQueue(Source):
         self._swept_at: object = None
         self._next_sweep = 0.0
 
-    def fetch(self, limit: int, wait: float, room: int) -> list[Message]:
+    def fetch(self, limit: int, wait: float, room: int) -> Sequence[Message]:
         end = time.monotonic() + wait
         pause = _FIRST_PAUSE
         with self._transaction.step():
@@ -68,8 +69,8 @@ class TableQueue(Source):
 
     def identify(self, messages: Sequence[Message]) -> Sequence[str | None]:
         return [
-            blake2b(str(m.receipt.stamp).encode() + (m.body or b""), digest_size=16).hexdigest()
-            for m in messages
+            blake2b(str(claim.stamp).encode() + (body or b""), digest_size=16).hexdigest()
+            for claim, body in zip(column(messages, "receipt"), column(messages, "body"), strict=True)
         ]
 
     def verify(self) -> None:
@@ -118,7 +119,7 @@ class TableQueue(Source):
 
     def release(self) -> None:
         self._claims.release()
-        self._pages.spare.clear()
+        self._pages.spare = ()
         self._passed_over.clear()
         self._claimed, self._consumed, self._last_key, self._swept_at = {}, [], None, None
 
@@ -130,14 +131,14 @@ class TableQueue(Source):
             )
         return self._database.claims(self._table, self._transaction.open)
 
-    def _take(self, limit: int, room: int) -> list[Message]:
+    def _take(self, limit: int, room: int) -> Sequence[Message]:
         messages = self._pages.take(self._claim, limit, room)
         if not self._claimed:
             self._claims.release()
             self._transaction.end_if_unused()
         return messages
 
-    def _claim(self, count: int) -> list[Message]:
+    def _claim(self, count: int) -> Sequence[Message]:
         if not self._claimed:
             self._claims.pin()
             if (table := self._describe()) is not self._table:
@@ -154,15 +155,14 @@ class TableQueue(Source):
                 return messages
         return []
 
-    def _hold(self, claims: list[Claim]) -> list[Message]:
+    def _hold(self, claims: list[Claim]) -> Sequence[Message]:
         new = [claim for claim in claims if claim.key not in self._claimed]
-        self._claimed.update({claim.key: claim.place for claim in new})
-        rows = [claim.row for claim in new]
+        places, rows = [claim.place for claim in new], [claim.row for claim in new]
+        self._claimed.update(zip([claim.key for claim in new], places, strict=True))
         messages = to_messages(rows, positions_of(rows, self._table.key), new)
         if messages:
             self._transaction.used = True
             # Check now, because a map cannot always undo what it sends before its commit.
-            places = _places(messages)
             self.check_columns(places)
             if self.referrers and (reason := self._claims.obstacle(places, self._queues)):
                 raise AdapterError(
@@ -181,4 +181,4 @@ class TableQueue(Source):
 
 
 def _places(messages: Sequence[Message]) -> list[Any]:
-    return [message.receipt.place for message in messages]
+    return [claim.place for claim in column(messages, "receipt")]

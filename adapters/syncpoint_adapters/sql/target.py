@@ -7,6 +7,8 @@ from functools import cache
 from typing import Any
 
 from syncpoint.adapter import AdapterError, Message, Refused, Target, TargetCard
+from syncpoint.adapter.columns import column as field_of
+from syncpoint.adapter.columns import lacks
 from syncpoint.adapter.tables import WORKED_OUT
 from syncpoint_adapters.sql import bulk
 from syncpoint_adapters.sql.catalog import Catalog, MissingTable
@@ -46,8 +48,8 @@ class TableTarget(Target):
     def vet(self, name: str, messages: Sequence[Message]) -> None:
         if self._card.routed and messages:
             self._route(name, len(messages))
-        reasons = {i: _not_a_row(m.value) for i, m in enumerate(messages) if not isinstance(m.value, dict)}
-        if reasons:
+        values = field_of(messages, "value")
+        if reasons := {i: _not_a_row(value) for i, value in enumerate(values) if not isinstance(value, dict)}:
             raise Refused(reasons)
 
     def put(self, name: str, messages: Sequence[Message]) -> None:
@@ -64,7 +66,9 @@ class TableTarget(Target):
             reasons.update(self._apply(table, rows, rest))
             if reasons:
                 raise Refused(dict(sorted(reasons.items())))
-        if not self._has_warned and any(m.headers or m.key is not None for m in messages):
+        if self._has_warned or lacks(messages, "key", "headers"):
+            return
+        if any(m.headers or m.key is not None for m in messages):
             self._has_warned = True
             advice = "To keep a key or a header, copy it into `body`."
             self._warn("headers-dropped", f"{table.label} holds only columns. {advice}")
@@ -145,9 +149,9 @@ class TableTarget(Target):
 
     def _put_whole(self, table: Table, messages: Sequence[Message]) -> bool:
         """Write them by column, if all have the same columns and none is refused. Otherwise write none."""
-        fits, batches = self._fits(table), []
+        fits, batches, values = self._fits(table), [], field_of(messages, "value")
         for start in range(0, len(messages), _BATCH_ROWS):
-            rows = [message.value for message in messages[start : start + _BATCH_ROWS]]
+            rows = values[start : start + _BATCH_ROWS]
             given = bulk.by_column(rows)
             if not (given and fits.keys() >= given.keys() >= set(self._upsert)):
                 return False

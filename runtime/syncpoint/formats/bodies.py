@@ -62,6 +62,8 @@ class BodyFormat(Wrappable):
         if lacks(messages, "value", "unreadable"):
             bodies = column(messages, "body")
             bodies = bodies if isinstance(bodies, Lines) or all(bodies) else ()
+        elif not lacks(messages, "value") and lacks(messages, "unreadable"):
+            return None
         else:
             bodies = [m.body for m in messages if m.value is UNPARSED and m.body and m.unreadable is None]
         if not bodies or len(bodies) < len(messages) or any_longer(bodies, self.options.message_size):

@@ -24,10 +24,16 @@ def parsed_inputs(inputs: Mapping[str, Input], outputs: Mapping[str, Output]) ->
     return frozenset(needed & inputs.keys())
 
 
-def streamed_input(inputs: Mapping[str, Input], outputs: Mapping[str, Output]) -> str | None:
+def streamed_input(
+    inputs: Mapping[str, Input], outputs: Mapping[str, Output], sized: Collection[str]
+) -> str | None:
     first, *later = outputs.values()
     card = inputs.get(first.driver or "")
     if not (card and first.rules.streams) or card.schema or card.is_served or card.scope == "card":
+        return None
+    # The guess at a lookup's keys goes through the values too. Those of a small burst are decoded once.
+    is_small = card.name in sized and not card.is_queue
+    if is_small and any(inputs[first.cards[name]].settings.lookup_by for name in first.rules.lookups):
         return None
     if first.integral or any(
         o.integral or o.rules.uses_source or card.name in o.cards.values() for o in later

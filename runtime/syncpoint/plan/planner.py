@@ -71,7 +71,7 @@ def make_plan(source: MapSource) -> Plan:
             problems.append(Problem(source.bound.place("workers"), message))
     if problems:
         raise MapError(problems)
-    transactions, streamed = group(list(cards.values())), streamed_input(inputs, outputs)
+    transactions, streamed = group(list(cards.values())), streamed_input(inputs, outputs, flow.sized)
     # After an error a card runs again on whole values. An author's function could notice that.
     whole = inputs.keys() if flow.own_lookups or source.functions else state.unique | state.holding
     return Plan(

@@ -120,11 +120,11 @@ def omitted(mapping: dict[Any, Any], names: Iterable[Any]) -> dict[Any, Any]:
 def look_up(table: Table, key: Any) -> Any:
     """The row, or ABSENT. It is the only way in which a rule reaches a Table."""
     width = getattr(table, "width", 1)
-    if width > 1 and not (isinstance(key, list) and len(key) == width):
+    if width == 1:
+        return table.get(key if type(key) is str or type(key) is int else as_key(key), ABSENT)
+    if not (isinstance(key, list) and len(key) == width):
         raise WrongKind(f"a key of {width} values", key, " Give one for each column, in their order.")
-    if width > 1:
-        return table[key] if (key := table_key(key)) in table else ABSENT
-    return table[key] if as_key(key) in table else ABSENT
+    return table.get(table_key(key), ABSENT)
 
 
 def next_number(context: Context, name: str, start: int, row: int | None) -> int:

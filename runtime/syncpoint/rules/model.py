@@ -104,8 +104,7 @@ class Context(Protocol):
 class Table(Protocol):
     """A card with `lookup_by`. It has no length and cannot be iterated. (`index_by` gives a plain dict.)"""
 
-    def __getitem__(self, key: Any) -> Any: ...
-    def __contains__(self, key: Any) -> bool: ...
+    def get(self, key: Any, default: Any, /) -> Any: ...
 
 
 class Interrupt(BaseException):

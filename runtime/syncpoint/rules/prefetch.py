@@ -28,7 +28,7 @@ def key_guesser(
     tree = ast.parse(shared.program.source())
     function = tree.body[0]
     assert isinstance(function, ast.FunctionDef)
-    function.args.args.append(ast.arg("note"))
+    function.args.args += map(ast.arg, ("note", "plain", "table_key"))
     function.body = _Pruner(table, {*tables, *shared.effects}, shared.counters).prune(function.body[:-1])
     visit = shared.program.define(ast.fix_missing_locations(tree))
 
@@ -36,7 +36,7 @@ def key_guesser(
         keys: dict[Any, None] = {}
         # The build meets the same trouble, and reports it.
         with localcontext(EXACT), suppress(Exception, Interrupt):
-            visit(cards, context, None, budget(cards, context), lambda key: keys.setdefault(table_key(key)))
+            visit(cards, context, None, budget(cards, context), keys.setdefault, (str, int), table_key)
         keys.pop(None, None)
         return list(keys)
 
@@ -93,7 +93,10 @@ class _Pruner:
                 self.unknown |= _written(statement)
                 if _names(key) & self.unknown:
                     return []
-                return [ast.Expr(ast.Call(ast.Name("note", ast.Load()), [key], []))]
+                # Most keys need no call of ours.
+                code = ast.unparse(key)
+                is_plain = f"({code}).__class__ in plain"
+                return ast.parse(f"note({code} if {is_plain} else table_key({code}))").body
             case _ if _names(statement) & self.unknown:
                 # A counter goes on with what is known, so that the limits hold for the guess too.
                 self.unknown |= _written(statement).difference(self.counters)

@@ -80,7 +80,7 @@ def check_snapshot(db):
     db.execute("DELETE FROM orders WHERE id > 5")
     assert db.write("orders", [{"id": 9000}]) == {}
     session.commit()
-    assert ids(first + source.fetch(10**6, 0, ROOM)) == list(range(1, 3001))
+    assert ids([*first, *source.fetch(10**6, 0, ROOM)]) == list(range(1, 3001))
     session.rollback()
     assert ids(source.fetch(100, 0, ROOM)) == [1, 2, 3, 4, 5, 9000]
 

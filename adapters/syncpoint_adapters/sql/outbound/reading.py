@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache, partial
 from hashlib import blake2b
+from itertools import compress, count, repeat
 from typing import Any
 
 from syncpoint.adapter import UNPARSED, Message
+from syncpoint.adapter.columns import column, set_each
 from syncpoint_adapters.sql import exact
 from syncpoint_adapters.sql.database import BadData, Row, Table
 from syncpoint_adapters.sql.outbound.dialect import KEY
@@ -27,7 +29,7 @@ def moment(milliseconds: int) -> datetime:
     return _EPOCH + timedelta(milliseconds=milliseconds)
 
 
-def to_messages(store: Store, entries: Sequence[tuple[Any, ...]]) -> list[Message]:
+def to_messages(store: Store, entries: Sequence[tuple[Any, ...]]) -> Sequence[Message]:
     """`entries` have the `COLUMNS`. A message's receipt is its entry's id."""
     subscription, key = store.subscription, store.subscription.outbound.key
     rows = _rows(store, store.table(subscription.table, subscription.locator), entries)
@@ -45,13 +47,15 @@ def to_messages(store: Store, entries: Sequence[tuple[Any, ...]]) -> list[Messag
     ]
     numbers = [entry[0] for entry in entries]
     messages = as_messages(values, [{"entry": number} for number in numbers], numbers)
-    for message, (number, _, _, _, record), row in zip(messages, entries, rows, strict=True):
-        if isinstance(row, str):
-            message.body, message.value, message.unreadable = b"null", UNPARSED, row
-        # Include the content, so that a receiver never mistakes a newer row for a duplicate.
-        message.id = blake2b(
-            b"%b %d %b" % (record.encode(), number, message.body or b""), digest_size=16
-        ).hexdigest()
+    for index in compress(count(), map(isinstance, rows, repeat(str))):
+        message = messages[index]
+        message.body, message.value, message.unreadable = b"null", UNPARSED, str(rows[index])
+    # Include the content, so that a receiver never mistakes a newer row for a duplicate.
+    ids = [
+        blake2b(b"%b %d %b" % (entry[4].encode(), entry[0], body), digest_size=16).hexdigest()
+        for entry, body in zip(entries, column(messages, "body"), strict=True)
+    ]
+    set_each(messages, "id", ids)
     return messages
 
 

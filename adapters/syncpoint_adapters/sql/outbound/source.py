@@ -6,6 +6,7 @@ from itertools import repeat
 from typing import Literal
 
 from syncpoint.adapter import AdapterError, Failure, Message, Source, SourceCard, Work
+from syncpoint.adapter.columns import column
 from syncpoint_adapters.sql import exact
 from syncpoint_adapters.sql.outbound.bundles import Bundle, Bundles
 from syncpoint_adapters.sql.outbound.collecting import collect
@@ -50,15 +51,15 @@ class OutboundSource(Source):
         reason = "another process is sending this map's entries" if self._locked_out else None
         return 0 if reason else self._bundles.count(self._bundle, _MOST_COUNTED), reason
 
-    def fetch(self, limit: int, wait: float, room: int) -> list[Message]:
+    def fetch(self, limit: int, wait: float, room: int) -> Sequence[Message]:
         if not self._has_claimed:
             self.claim(wait)
         messages = self._pages.take(self._read, limit, room)
-        self._held += [message.receipt for message in messages]
+        self._held += column(messages, "receipt")
         return messages
 
     def identify(self, messages: Sequence[Message]) -> Sequence[str | None]:
-        return [message.id for message in messages]
+        return column(messages, "id")
 
     def verify(self) -> None:
         # The sender's lock lasts as long as the connection.
@@ -135,7 +136,7 @@ class OutboundSource(Source):
             store.dialect.unlock()
         return bundle
 
-    def _read(self, count: int) -> list[Message]:
+    def _read(self, count: int) -> Sequence[Message]:
         entries = self._bundles.members(self._bundle, COLUMNS, self._read_to, count) if self._bundle else []
         if not entries:
             return []
@@ -144,7 +145,7 @@ class OutboundSource(Source):
         return messages
 
     def _rewind(self) -> None:
-        self._pages.spare.clear()
+        self._pages.spare = ()
         self._held, self._consumed, self._read_to = [], None, 0
 
     def _mark_processed(self, ids: Sequence[int]) -> None:

@@ -33,6 +33,8 @@ class TableLock(Claims):
         self._in_run = f"WHERE ({self._key}) >= ({self._bound}) AND ({self._key}) <= ({self._bound})"
         self._started_at: object = None
         """The database's version when the first row was claimed."""
+        self._run: list[Any] = []
+        """The places that `after` has given since then."""
 
     def fit(self, table: Table, places: Sequence[Any]) -> bool:
         if not self._table.columns.keys() <= table.columns.keys() or table.key != self._table.key:
@@ -48,10 +50,12 @@ class TableLock(Claims):
         if not self._lock.acquire():
             return []
         if key is None:
-            self._started_at = self._version()
+            self._started_at, self._run = self._version(), []
         condition = f"WHERE ({self._key}) > ({self._bound})" if key else ""
         sql = f"{self._select} {condition} {self._table.order} LIMIT ?"
-        return self._claims(self._connection.execute(sql, [*(key or ()), count]))
+        claims = self._claims(self._connection.execute(sql, [*(key or ()), count]))
+        self._run += [claim.place for claim in claims]
+        return claims
 
     def up_to(self, key: tuple[Any, ...], held: int) -> list[tuple[tuple[Any, ...], Any]]:
         if self._version() == self._started_at:
@@ -64,26 +68,32 @@ class TableLock(Claims):
         return self._claims(self._current(places))
 
     def delete(self, places: Sequence[Any]) -> int:
-        held, delete = dict(places), f"DELETE FROM {self._table.sql} AS t"
+        delete = f"DELETE FROM {self._table.sql} AS t"
         if ends := self._ends_of_run(places):
             unchanged, deleted = (
                 len(places),
                 self._connection.execute_many(f"{delete} {self._in_run}", [ends]),
             )
         else:
-            keys = [key for row in self._current(places) if held.get(key := self._key_of(row)) == row]
+            keys = self._unchanged(places)
             unchanged, deleted = len(keys), self._connection.execute_many(f"{delete} {self._is_key}", keys)
-        if deleted < unchanged and any(held.get(self._key_of(row)) == row for row in self._current(places)):
+        if deleted < unchanged and self._unchanged(places):
             raise AdapterError(
                 f"a trigger keeps rows of {self._table.label} from being deleted, so it cannot be a queue."
             )
         return unchanged
+
+    def _unchanged(self, places: Sequence[Any]) -> list[tuple[Any, ...]]:
+        held = dict(places)
+        return [key for row in self._current(places) if held.get(key := self._key_of(row)) == row]
 
     def _ends_of_run(self, places: Sequence[Any]) -> tuple[Any, ...] | None:
         """The first key and the last, if the table has just these rows between them, and unchanged."""
         if not places:
             return None
         ends: tuple[Any, ...] = places[0][0] + places[-1][0]
+        if self._version() == self._started_at and places == self._run:
+            return ends
         sql = f"{self._select} {self._in_run} {self._table.order} LIMIT {len(places) + 1}"
         return ends if self._connection.execute(sql, ends) == [stored for _, stored in places] else None
 
@@ -92,11 +102,12 @@ class TableLock(Claims):
         return self._connection.execute("PRAGMA data_version") if self._lock.held else object()
 
     def release(self) -> None:
+        self._started_at, self._run = None, []
         self._lock.release()
 
     def _version(self) -> object:
-        """Changes with every write, by this connection or another."""
-        return self._connection.execute("PRAGMA data_version"), self._connection.driver.total_changes
+        """Changes with every write that may touch the table, by this connection or another."""
+        return self._connection.execute("PRAGMA data_version"), self._connection.changes_to(self._table.sql)
 
     def _current(self, places: Sequence[Any]) -> list[tuple[Any, ...]]:
         return self._connection.select_each(f"{self._select} {self._is_key}", [key for key, _ in places])

@@ -2,10 +2,11 @@
 
 import sqlite3
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 from syncpoint.adapter import AdapterError, Cause, Resource, Unavailable
@@ -27,6 +28,7 @@ _OUTAGES: dict[int, Cause] = {
 _DATA_FAULTS = (sqlite3.SQLITE_CONSTRAINT, sqlite3.SQLITE_MISMATCH, sqlite3.SQLITE_TOOBIG)
 _STEPS_BETWEEN_CHECKS = 100_000
 _UNSPILLED_KIB = 65_536
+_ROWS_PER_INSERT = 50
 
 
 @lru_cache(maxsize=8)
@@ -42,6 +44,7 @@ class Connection:
         self.path = options.sqlite_file(resource.folder)
         self._deadline = options.deadline
         self._end = 0.0
+        self._inserted: Counter[str] = Counter()
         new = not self.path.exists()
         if new and not options.create:
             raise Unavailable(f"{self.path} does not exist. Check the URL, or set create: true.", "missing")
@@ -95,6 +98,25 @@ class Connection:
     def execute_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> int:
         with self.call():
             return self.driver.executemany(sql, rows).rowcount
+
+    def insert(self, table: str, statement: Callable[[str], str], columns: Sequence[Sequence[Any]]) -> int:
+        """`statement` takes a VALUES clause. With many rows in each, it runs in half the time."""
+        width, rows, written = len(columns), len(columns[0]), 0
+        most = min(_ROWS_PER_INSERT, self.driver.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER) // width) or 1
+        cells, marks = chain.from_iterable(zip(*columns, strict=True)), f"({', '.join('?' * width)})"
+        for size, times in ((most, rows // most), (1, rows % most)):
+            if times:
+                groups = islice(zip(*[cells] * (size * width), strict=True), times)
+                written += self.execute_many(statement(f"VALUES {', '.join([marks] * size)}"), groups)
+        self._inserted[table] += written
+        return written
+
+    def changes_to(self, table: str) -> int:
+        """Rises with each write of this connection, unless that is known to have gone to another table.
+
+        The driver's total includes what triggers and foreign keys do, and the count of `insert` does not.
+        """
+        return self.driver.total_changes - self._inserted.total() + self._inserted[table]
 
     def select_each(self, sql: str, keys: Iterable[Sequence[Any]]) -> list[tuple[Any, ...]]:
         with self.call():

@@ -4,6 +4,8 @@ import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
+from itertools import chain
 from typing import Any
 
 from syncpoint.adapter import AdapterError, OutcomeUnknown, Resource, Unavailable
@@ -27,11 +29,12 @@ from syncpoint_adapters.sql.outbound.sqlite import SqliteDialect
 from syncpoint_adapters.sql.outbound.subscription import Subscription
 from syncpoint_adapters.sql.placeholders import Sql
 from syncpoint_adapters.sql.sqlite.claims import TableLock
-from syncpoint_adapters.sql.sqlite.connection import Connection
+from syncpoint_adapters.sql.sqlite.connection import Connection, numbered_values
 from syncpoint_adapters.sql.sqlite.references import References
 from syncpoint_adapters.sql.sqlite.types import fitting, read_rows
 from syncpoint_adapters.sql.writes import returning_statements, run_returning
 
+_KEYS_STEP = 128
 _RELATION = """
 SELECT name, type = 'view', sql LIKE '%deferred%' FROM main.sqlite_master
 WHERE name = ? COLLATE NOCASE AND type IN ('table', 'view') AND name NOT LIKE 'sqlite!_%' ESCAPE '!'
@@ -178,17 +181,19 @@ class Sqlite(Database):
         self, table: Table, columns: Sequence[str], keys: Sequence[Sequence[Any]]
     ) -> list[tuple[int, Row]]:
         room = self._connection.driver.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER) - len(table.parameters)
-        most, marks = room // len(columns), ", ?" * len(columns)
+        most = room // len(columns)
         query = f"WITH {table.sql} AS (\n{table.query}\n) " if table.query else ""
         test = " AND ".join(f"t.{quote(name)} = k.column{n}" for n, name in enumerate(columns, 2))
         found = []
         for start in range(0, len(keys), most):
             some = keys[start : start + most]
-            values = ", ".join(f"({n}{marks})" for n in range(start, start + len(some)))
+            # Compiling it costs as much as running it. Null keys match nothing, and make its size repeat.
+            spare = min(-len(some) % _KEYS_STEP, most - len(some)) if len(some) > _KEYS_STEP else 0
+            values = numbered_values(len(some) + spare, len(columns))
             found += self.execute(
-                f"{query}SELECT k.column1, {table.selection} FROM (VALUES {values}) AS k "
+                f"{query}SELECT k.column1 + {start}, {table.selection} FROM ({values}) AS k "
                 f"CROSS JOIN {table.sql} AS t ON {test} {table.order}",
-                [*table.parameters, *(part for key in some for part in key)],
+                [*table.parameters, *chain.from_iterable(some), *[None] * (spare * len(columns))],
             )
         return list(zip((row[0] for row in found), read_rows(table, found, 1), strict=True))
 
@@ -300,8 +305,9 @@ class Sqlite(Database):
     def _write_batch(self, table: Table, batch: Batch, upsert: Sequence[str]) -> int:
         """Returns how many of the rows were written."""
         columns, driver = batch.columns, self._connection.driver
-        rows = zip(*batch.by_column(), strict=True) if columns else [()] * len(batch.rows)
-        insert = insert_statement(table, columns, f"VALUES ({', '.join('?' for _ in columns)})", upsert)
+        cells, statement = batch.by_column(), partial(insert_statement, table, columns, upsert=upsert)
+        rows = zip(*cells, strict=True) if columns else [()] * len(batch.rows)
+        insert = statement(f"VALUES ({', '.join('?' for _ in columns)})")
         written = 0
         if self._relations[table.sql][1]:
             # A view counts no rows, so a row is written if its trigger changed anything.
@@ -311,8 +317,10 @@ class Sqlite(Database):
                     driver.execute(insert, row)
                     written += driver.total_changes > before
             return written
-        if not updates_first(table, columns, upsert):
+        if not columns:
             return self._connection.execute_many(insert, rows)
+        if not updates_first(table, columns, upsert):
+            return self._connection.insert(table.sql, statement, cells)
         given = {name: f"{quote(name)} = ?{n}" for n, name in enumerate(columns, 1)}
         collations = self._collations(table, upsert)
         match = " AND ".join(f"{given[n]} COLLATE {quote(collations.get(n, 'BINARY'))}" for n in upsert)

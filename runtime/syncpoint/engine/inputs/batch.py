@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property
 from hashlib import blake2b
-from itertools import groupby
+from itertools import compress, groupby
 from typing import Any, TypeVar
 
 from syncpoint.adapter import Format, Message, Source, Work
@@ -205,12 +205,10 @@ class Batch:
                 for name, message, number in zip(names, messages, numbers, strict=True)
             ]
         is_queue = card.is_queue and card.consumed
-        back = (
-            [at for at, message in enumerate(messages) if message.redelivered]
-            if is_queue
-            else range(len(names))
+        back = range(len(names))
+        return Origins(
+            source, names, list(compress(back, column(messages, "redelivered"))) if is_queue else back
         )
-        return Origins(source, names, back)
 
     @cached_property
     def identities(self) -> Sequence[str | None]:

@@ -8,6 +8,7 @@ in an output, and its redrive would double it.
 from collections.abc import Collection, Iterator, Sequence
 
 from syncpoint.adapter import size_of
+from syncpoint.adapter.columns import has_any
 from syncpoint.engine.control import RunContext
 from syncpoint.engine.inputs.batch import Batch, Fate, Rejection
 from syncpoint.engine.inputs.returned import Returned
@@ -141,7 +142,7 @@ class Redeliveries:
         card, mode = batch.card, self._context.mode
         if mode.dry or card.is_table or not keeps_work(self._plan):
             return
-        if card.consumed and not card.marks_positions and not any(m.redelivered for m in batch.messages):
+        if card.consumed and not card.marks_positions and not has_any(batch.messages, "redelivered"):
             return
         if self._recoverer.is_new and card.commits:
             batch.perhaps_written = [n for n in batch.numbers if card.claims or batch.message(n).redelivered]

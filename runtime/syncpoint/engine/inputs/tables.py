@@ -1,8 +1,9 @@
 """Inputs that rules read by key."""
 
 import time
+from collections import deque
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from itertools import chain
+from itertools import accumulate, chain, islice
 from operator import itemgetter
 from typing import Any
 
@@ -85,22 +86,26 @@ class LookupTable:
     def __init__(self, card: Input, link: Participant) -> None:
         self._card, self._link, self._columns = card, link, key_columns(card)
         self.width, self.many = len(self._columns), card.settings.many
-        self._rows: dict[Any, tuple[float, Any]] = {}
-        """Oldest first, each with the time at which it was fetched."""
+        self._rows: dict[Any, Any] = {}
+        self._ages: deque[tuple[float, list[Any]]] = deque()
+        """The keys of each fetch, with its time."""
         self.fetched = 0
 
     def next_burst(self) -> None:
-        oldest, surplus = time.monotonic() - self._card.settings.cache, len(self._rows) - _MAX_CACHED
-        stale: list[Any] = []
-        for key, (fetched, _) in self._rows.items():
-            if fetched > oldest and len(stale) >= surplus:
-                break
-            stale.append(key)
-        for key in stale:
-            del self._rows[key]
+        oldest, rows, ages = time.monotonic() - self._card.settings.cache, self._rows, self._ages
+        if ages and ages[-1][0] <= oldest:
+            self.forget()
+        while ages and (ages[0][0] <= oldest or len(rows) > _MAX_CACHED):
+            fetched, keys = ages.popleft()
+            count = len(keys) if fetched <= oldest else len(rows) - _MAX_CACHED
+            for key in keys[:count]:
+                del rows[key]
+            if keys[count:]:
+                ages.appendleft((fetched, keys[count:]))
 
     def forget(self) -> None:
         self._rows.clear()
+        self._ages.clear()
 
     def _ask(self, keys: Sequence[Any]) -> Mapping[Any, Sequence[Message]]:
         return self._link.ask(self._card.name, lambda source: source.lookup(keys))
@@ -119,26 +124,34 @@ class LookupTable:
             raise FailedInRule(failure) from None
         groups = [found.get(key, ()) for key in wanted]
         values, faults = card.source_card.format.decode(list(chain.from_iterable(groups)))
-        now, end = time.monotonic(), 0
         if card.schema:
             # The loop ends at the first row that cannot be decoded.
             faults = card.schema.faults(values[: min(faults, default=len(values))]) | faults
-        first_fault = min(faults, default=len(values))
-        for key, count in zip(wanted, map(len, groups), strict=True):
-            start, end = end, end + count
+        counts = list(map(len, groups))
+        if faults or (max(counts) > 1 and not self.many):
+            self._fail(wanted, counts, faults)
+        rest = iter(values)
+        if self.many:
+            rows = [list(islice(rest, count)) if count else _NO_ROW for count in counts]
+        else:
+            rows = [next(rest) if count else _NO_ROW for count in counts]
+        known.update(zip(wanted, rows, strict=True))
+        self._ages.append((time.monotonic(), wanted))
+        self.fetched += len(values)
+
+    def _fail(self, keys: Sequence[Any], counts: Sequence[int], faults: Mapping[int, str]) -> None:
+        """For the first key that has a bad row, or too many."""
+        card, first_fault = self._card, min(faults, default=sum(counts))
+        for key, count, end in zip(keys, counts, accumulate(counts), strict=True):
             if end > first_fault or (count > 1 and not self.many):
                 cause = faults[first_fault] if end > first_fault else "more than one row has it"
                 message = f"{card.place}: {_naming(self._columns, key)} of {card.endpoint}: {cause}."
                 raise FailedInRule(RunFailure(message))
-            self._rows[key] = (now, (values[start:end] if self.many else values[start]) if count else _NO_ROW)
-            self.fetched += count
 
-    def __getitem__(self, key: Any) -> Any:
-        if key not in self:
-            raise KeyError(key)
-        return self._rows[key][1]
-
-    def __contains__(self, key: Any) -> bool:
-        if key not in self._rows:
+    def get(self, key: Any, default: Any) -> Any:
+        try:
+            row = self._rows[key]
+        except KeyError:
             self.prefetch([key])
-        return self._rows[key][1] is not _NO_ROW
+            row = self._rows[key]
+        return default if row is _NO_ROW else row

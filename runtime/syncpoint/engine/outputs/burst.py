@@ -211,9 +211,10 @@ class Burst:
         else:
             built, origins, encoding_faults = self._run_rules(output, as_bodies)
         items = self.lists[output.name] = self._assemble(output, built, origins)
-        methods = (str((envelope.request or {}).get("method")).upper() for envelope in items.envelopes)
-        if output.service and "method" in built.extras and READING_METHODS.issuperset(methods):
-            self.fetching.add(output.name)
+        if output.service and "method" in built.extras:
+            methods = (str((envelope.request or {}).get("method")).upper() for envelope in items.envelopes)
+            if READING_METHODS.issuperset(methods):
+                self.fetching.add(output.name)
         items.encoding_faults = encoding_faults
         if output.schema and (faults := output.schema.faults(items.values)):
             reasons = {

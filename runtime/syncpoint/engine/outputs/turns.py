@@ -64,9 +64,9 @@ class _OwnTable(LookupTable):
         self.asked: set[tuple[int, Any]] = set()
         self.missed: list[Sequence[Any]] = []
 
-    def __contains__(self, key: Any) -> bool:
+    def get(self, key: Any, default: Any) -> Any:
         self.asked.add((self.asker, key))
-        return super().__contains__(key)
+        return super().get(key, default)
 
     def _ask(self, keys: Sequence[Any]) -> Mapping[Any, Sequence[Message]]:
         link = self._link
