@@ -52,6 +52,13 @@ class Exchange(ABC):
     def numbered(self, value: Any, draw: Callable[[str], int], before: Any) -> Numbered:
         """An output's value with its numbers, ready to encode. Raises ValueError with the reason."""
 
+    def numbered_alike(self, values: Sequence[Any], first: Numbered) -> Numbered | None:
+        """A short way for the values of one file, of which the `first` has been numbered.
+
+        Its value is the list of them all. None unless they all join the envelope of the first.
+        """
+        return None
+
     @abstractmethod
     def tickets(self, message: Message) -> Iterable[Ticket]:
         """For a message as it was fetched, readable or not."""

@@ -146,11 +146,12 @@ class EnvelopeNumbers(Numbers):
         assert output.exchange is not None
         is_file = output.destination is not None and output.destination.endpoint.capabilities.joins_records
         whole, faults, rows = list[Any](), {}, dict[Pair, list[int]]()
-        for index, value in enumerate(values):
-            file = output.name, str(addresses[index]) if addresses else ""
+        names = list(map(str, addresses or [""] * len(values)))
+        while (index := len(whole)) < len(values):
+            file = output.name, names[index]
             try:
                 numbered = output.exchange.numbered(
-                    value, partial(self._draw, stamps, index), is_file and self._before(file)
+                    values[index], partial(self._draw, stamps, index), is_file and self._before(file)
                 )
             except FailedInRule as error:
                 raise error.failure from None
@@ -158,13 +159,16 @@ class EnvelopeNumbers(Numbers):
                 faults[index] = str(error)
                 whole.append(None)
                 continue
-            whole.append(numbered.value)
+            starts_one_file = is_file and not index and len(set(names)) == 1
+            alike = output.exchange.numbered_alike(values, numbered) if starts_one_file else None
+            whole += alike.value if alike else [numbered.value]
             if is_file:
-                for name, number in (pair for pair in numbered.shows if pair[0] in self._sequences):
-                    rows.setdefault((self._sequences[name], number), []).append(index)
+                for name, number in numbered.shows:
+                    if name in self._sequences:
+                        rows.setdefault((self._sequences[name], number), []).extend(range(index, len(whole)))
                 last = self._last.setdefault(file, {})
                 stamps.files += [file] * (stamps not in last)
-                last[stamps] = numbered._replace(value=None)
+                last[stamps] = Numbered(None, (alike or numbered).envelope, numbered.shows)
         stamps.shown.update(rows)
         return whole, faults
 

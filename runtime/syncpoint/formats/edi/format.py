@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import Any, BinaryIO
 
 from syncpoint.adapter import UNPARSED, AdapterError, Format, Message, RecordWriter
@@ -69,18 +69,18 @@ def _with_value(message: Message) -> Message:
 
 
 class _OnDemand(Sequence[Any]):
-    def __init__(self, messages: Sequence[Message]) -> None:
-        self._messages = messages
+    def __init__(self, messages: Sequence[Message], value: Callable[[SoundSets, Message], Any]) -> None:
+        self._messages, self._value = messages, value
 
     def __len__(self) -> int:
         return len(self._messages)
 
     def __iter__(self) -> Iterator[Any]:
-        return (message.receipt.value(message) for message in self._messages)
+        return map(self._value, map(attrgetter("receipt"), self._messages), self._messages)
 
     def __getitem__(self, index: Any) -> Any:
-        found = self._messages[index]
-        return _OnDemand(found) if isinstance(index, slice) else found.receipt.value(found)
+        own = self._messages[index]
+        return _OnDemand(own, self._value) if isinstance(index, slice) else self._value(own.receipt, own)
 
 
 class _Sets(BodyFormat):
@@ -134,7 +134,9 @@ class Edi(BodyFormat, Exchange):
 
     def decode_on_demand(self, messages: Sequence[Message], shape: Shape) -> Sequence[Any] | None:
         is_sound = all(isinstance(message.receipt, SoundSets) for message in messages)
-        return _OnDemand(list(messages)) if is_sound and not self.options.fields else None
+        is_bare = isinstance(shape, dict) and shape.keys() == {"segments"}
+        value = SoundSets.only_segments if is_bare else SoundSets.value
+        return _OnDemand(list(messages), value) if is_sound and not self.options.fields else None
 
     def parse(self, body: bytes) -> Any:
         if not body.strip():
@@ -176,6 +178,9 @@ class Edi(BodyFormat, Exchange):
         if not isinstance(value, list):
             return self._numbering.numbered(value, draw, before)
         return self._numbering.several(value, draw, before)
+
+    def numbered_alike(self, values: Sequence[Any], first: Numbered) -> Numbered | None:
+        return self._numbering.alike(values, first)
 
     def _uncounted(self, counter: str) -> int:
         if self._own.counters:

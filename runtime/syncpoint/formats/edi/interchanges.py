@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import starmap
+from itertools import accumulate, starmap
 from typing import Any
 
 import msgspec
 
 from syncpoint.formats.edi.envelopes import Fields, Standard
 from syncpoint.formats.edi.faults import Fault
+from syncpoint.formats.edi.plain_sets import PlainSets
 from syncpoint.formats.edi.scanning import Piece
 from syncpoint.formats.edi.segments import Syntax
 from syncpoint.formats.edi.spool import Spool
@@ -41,6 +42,8 @@ class Found(msgspec.Struct, gc=False):
     fault: Fault | None = None
     is_set: bool = True
     is_cut: bool = False
+    is_plain: bool = False
+    """It is one of some PlainSets."""
 
 
 def same_number(one: str, other: str) -> bool:
@@ -59,11 +62,17 @@ class Interchange:
         self._found = Spool[tuple[Any, ...]]()
         self._grouped_sets = 0
 
-    def read(self, pieces: Iterable[Piece]) -> None:
+    def read(self, pieces: Iterable[Piece | PlainSets]) -> None:
         standard, between, end = self.standard, self.syntax.marks.element, self.syntax.marks.segment
         opened: tuple[int, Piece] | None = None
         is_closed = False
         for piece in pieces:
+            if isinstance(piece, PlainSets):
+                if opened:
+                    self._add_set(*opened, None)
+                    opened = None
+                self._add_plain_sets(piece)
+                continue
             at, wire = self.position, piece.wire
             self.position += piece.segments
             tag = wire[:4].partition(between)[0]
@@ -169,14 +178,25 @@ class Interchange:
                 or trailer != f"{standard.set_trailer}{between}{piece.segments + 1}{between}{control}"
             ):
                 fault = self._trailer_fault(trailer, piece.segments + 1, "segments", control)
-        if self._group is None and self._is_x12:
-            fault = fault or Fault("other", "it stands outside any group.")
+        group, misplaced = self._enclose(1, None if kind in standard.acknowledgements else position)
+        self._add(Found(position, group, wire, fault or misplaced, True, piece.is_cut))
+
+    def _add_plain_sets(self, sets: PlainSets) -> None:
+        *positions, self.position = accumulate(sets.segments, initial=self.position)
+        group, fault = self._enclose(len(positions), positions[-1])
+        pairs = zip(positions, sets.wires, strict=True)
+        found = [(position, group, wire, fault, True, False, True) for position, wire in pairs]
+        self._found.add_all(found, sum(map(len, sets.wires)) + 200 * len(found))
+
+    def _enclose(self, count: int, to_acknowledge: int | None) -> tuple[int | None, Fault | None]:
+        """Count sets in the open envelopes. Returns their group, and their fault if they need one."""
         for envelope in (self.envelope,) if self._group is None else (self.envelope, self._group):
-            envelope.sets += 1
-            if kind not in standard.acknowledgements:
-                envelope.last_to_acknowledge = position
-        group = None if self._group is None else len(self.groups)
-        self._add(Found(position, group, wire, fault, True, piece.is_cut))
+            envelope.sets += count
+            if to_acknowledge is not None:
+                envelope.last_to_acknowledge = to_acknowledge
+        if self._group is not None:
+            return len(self.groups), None
+        return None, Fault("other", "it stands outside any group.") if self._is_x12 else None
 
     def _add(self, found: Found) -> None:
         # A plain tuple is pickled much faster.

@@ -17,14 +17,14 @@ class Latest(Generic[T]):
         if (latest := self._latest) and latest[0] == arguments:
             return latest[1]
         result = self._work(*arguments)
-        if all(map(_is_text, arguments)):
+        if all(map(is_text, arguments)):
             self._latest = tuple(map(_copy, arguments)), result
         return result
 
 
-def _is_text(value: Any) -> bool:
+def is_text(value: Any) -> bool:
     """Numbers can be equal and yet be written differently."""
-    return all(map(_is_text, value.values())) if type(value) is dict else value is None or type(value) is str
+    return all(map(is_text, value.values())) if type(value) is dict else value is None or type(value) is str
 
 
 def _copy(value: Any) -> Any:

@@ -1,12 +1,13 @@
 """The envelopes of an outgoing set: the fields from the card and the map, and the generated fields."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from datetime import date, datetime, time
+from itertools import chain, repeat
 from typing import Any
 
 from syncpoint.formats.edi.envelopes import CHARACTER_SETS, Fields, Layout, Standard
-from syncpoint.formats.edi.memo import Latest
+from syncpoint.formats.edi.memo import Latest, is_text
 from syncpoint.formats.edi.segments import plain_text
 from syncpoint.formats.edi.settings import EdiOptions
 from syncpoint.formats.kit import Charset, Numbered, kind_of, present, suggestion
@@ -62,6 +63,23 @@ class Numbering:
         envelope = {"stated": [outer, inner], "made": made, "control": control, "count": count}
         return Numbered(whole, envelope, [(each[1], each[2]) for each in made if each and each[1]])
 
+    def alike(self, values: Sequence[Any], first: Numbered) -> Numbered | None:
+        """For built sets that state the same type and envelopes, and neither a control nor a header."""
+        if set(map(type, values)) != {dict} or not {"id", "control"}.isdisjoint(chain.from_iterable(values)):
+            return None
+        for name in ("type", "interchange", "group"):
+            stated = list(map(dict.get, values, repeat(name)))
+            if not is_text(stated[0]) or stated.count(stated[0]) < len(stated):
+                return None
+        if any(map(self._header, values)):
+            return None
+        start, envelope = int(first.envelope["control"]), dict(first.envelope)
+        controls = map(str.zfill, map(str, range(start, start + len(values))), repeat(self._sizes[0]))
+        own = {name: first.value[name] for name in ("type", "control", "interchange", "group")}
+        whole = [{**own, **v, **own, "control": control} for v, control in zip(values, controls, strict=True)]
+        envelope |= {"control": whole[-1]["control"], "count": envelope["count"] + len(values) - 1}
+        return Numbered(whole, envelope, first.shows)
+
     def several(self, sets: list[Any], draw: Callable[[str], int], before: Any) -> Numbered:
         values, shows = [], list[tuple[str, int]]()
         for each in sets:
@@ -91,13 +109,17 @@ class Numbering:
         fields["date"] = fields["date"] if has_century else fields["date"][-6:]
         return [fields, None if number is None else counter, number]
 
+    def _header(self, value: Mapping[str, Any]) -> dict[str, Any] | None:
+        segments = value.get("segments")
+        first = segments[0] if isinstance(segments, list) and segments else None
+        return first if isinstance(first, dict) and first.get("tag") == self._standard.set_header else None
+
     def _identity(self, value: Mapping[str, Any]) -> tuple[str, str]:
-        standard, guides, segments = self._standard, self._options.guides, value.get("segments")
+        standard, guides = self._standard, self._options.guides
         kind, control = value.get("type", ""), value.get("control", "")
         if not type(kind) is type(control) is str:
             kind, control = _text(kind, "type"), _text(control, "control")
-        first = segments[0] if isinstance(segments, list) and segments else None
-        if isinstance(first, dict) and first.get("tag") == standard.set_header:
+        if first := self._header(value):
             elements = first.get("elements")
             own = standard.identity([*(elements if isinstance(elements, list) else ()), None, None])
             if kind and kind != _text(own[0], "type"):

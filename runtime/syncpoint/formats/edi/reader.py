@@ -1,10 +1,9 @@
 """Each transaction set of a stream, as a message."""
 
-import re
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any, NamedTuple
 
 from syncpoint.adapter import TRUNCATED, Message
@@ -12,6 +11,7 @@ from syncpoint.formats.edi.acknowledgements import ticket_of
 from syncpoint.formats.edi.envelopes import STANDARDS, Standard
 from syncpoint.formats.edi.faults import Fault, Faulty
 from syncpoint.formats.edi.interchanges import Envelope, Found, Interchange
+from syncpoint.formats.edi.plain_sets import usual_header
 from syncpoint.formats.edi.quick_reading import quick_reader
 from syncpoint.formats.edi.scanning import Hopeless, Scanner
 from syncpoint.formats.edi.segments import Marks, Syntax, syntax_of
@@ -50,14 +50,6 @@ def _envelope_fields(
     }
 
 
-@lru_cache(maxsize=64)
-def _usual_header(standard: Standard, marks: Marks) -> Callable[[str], object]:
-    """It has a type and a control number."""
-    between, component, end, repetition, _ = map(re.escape, marks)
-    more = "" if standard.name == "X12" else f"(?:{component}[^{between}{end}{repetition}]*+)?"
-    return re.compile(f"{standard.set_header}(?:{between}[A-Za-z0-9]++){{2}}{more}[{between}{end}]").match
-
-
 class SoundSets:
     """The sets of one group, with their values and tickets made only when they are asked for.
 
@@ -67,7 +59,7 @@ class SoundSets:
     def __init__(self, part: Interchange, group: Envelope | None, frame: tuple[str, str]) -> None:
         self._part, self._group, self._syntax = part, group, part.syntax
         self._head, self._tail = map(part.syntax.as_sent, frame)
-        self._has_usual_header = _usual_header(part.standard, part.syntax.marks)
+        self._has_usual_header = usual_header(part.standard, part.syntax.marks).match
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, SoundSets) and (self._head, self._tail) == (other._head, other._tail)
@@ -76,14 +68,19 @@ class SoundSets:
         """None if the set might have a fault."""
         if found.fault or found.is_cut or not found.is_set:
             return None
-        if not (self._has_usual_header(found.wire) and self._syntax.is_sound(found.wire)):
+        syntax, wire = self._syntax, found.wire
+        if not (found.is_plain or (self._has_usual_header(wire) and syntax.has_sound_tags(wire))):
             return None
-        body = self._head + self._syntax.as_sent(found.wire) + self._tail
-        return Message(body, found.position, receipt=self)
+        if not syntax.has_sound_text(wire, sent := syntax.as_sent(wire)):
+            return None
+        return Message(self._head + sent + self._tail, found.position, receipt=self)
 
     def _wire(self, message: Message) -> str:
         sent = (message.body or b"")[len(self._head) : -len(self._tail)]
         return self._syntax.hide_released(sent.decode("latin-1"))
+
+    def only_segments(self, message: Message) -> dict[str, Any]:
+        return {"segments": self._syntax.segments_in(self._wire(message))}
 
     def value(self, message: Message) -> dict[str, Any]:
         segments = self._syntax.segments_in(wire := self._wire(message))
@@ -224,11 +221,11 @@ class Reader:
     def _value(self, part: Interchange, group: Envelope | None, found: Found) -> dict[str, Any]:
         """Raises Faulty."""
         standard, guides = part.standard, self._options.guides
-        segments = part.syntax.read_set(found.wire)
+        segments = (part.syntax.segments_in if found.is_plain else part.syntax.read_set)(found.wire)
         kind, control = standard.identity([*segments[0]["elements"], ""]) if found.is_set else ("TA1", "")
         if not (kind and type(kind) is type(control) is str):
             raise Faulty(Fault("unknown type", "its header needs a type and a control number."))
-        if standard.name == "X12":
+        if standard.name == "X12" and not found.is_plain:
             self._refuse_binary(found.wire, part.syntax.marks)
         value = _envelope_fields(part, group, found.wire, kind, control)
         if guide := guides.get(kind):

@@ -3,11 +3,12 @@
 import re
 from collections.abc import Callable, Iterator
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
 from syncpoint.formats.edi.envelopes import BREAKS, Standard
+from syncpoint.formats.edi.plain_sets import PlainSets, plain_sets
 from syncpoint.formats.edi.segments import Marks, Syntax
 
 LONGEST_SEGMENT = 4 * 2**20
@@ -95,12 +96,12 @@ class Scanner:
         wire = "".join(kept)
         return Piece(wire, 1) if len(wire) <= self._limit else Piece(wire[:_HEADER], 1, True)
 
-    def pieces(self, syntax: Syntax) -> Iterator[Piece]:
+    def pieces(self, syntax: Syntax) -> Iterator[Piece | PlainSets]:
         """Of the interchange whose header starts here. Released characters are hidden."""
-        end, split = syntax.marks.segment, _patterns(self.standard, syntax.marks).split
+        end = syntax.marks.segment
         held, size, ends = list[str](), 0, 0
         for block in self._blocks(syntax):
-            rest, *wires = split(block)
+            rest, *wires = self._split(block, syntax.marks)
             if size <= self._limit:
                 held.append(rest)
             size, ends = size + len(rest), ends + rest.count(end)
@@ -108,9 +109,19 @@ class Scanner:
                 yield self._piece("".join(held), ends + 1)
                 last = wires.pop()
                 piece = self._piece if len(block) > self._limit else Piece
-                yield from [piece(wire, wire.count(end) + 1) for wire in wires]
+                yield from [piece(w, w.count(end) + 1) if type(w) is str else w for w in wires]
                 held, size, ends = [last], len(last), last.count(end)
         yield self._piece("".join(held), ends + 1)
+
+    def _split(self, block: str, marks: Marks) -> list[Any]:
+        """Before each envelope segment. PlainSets may stand for some parts, but not the first or the last."""
+        split = _patterns(self.standard, marks).split
+        start = marks.segment + self.standard.set_header + marks.element
+        first, last = block.find(start), block.rfind(start)
+        may_be_plain = first < last and len(block) <= self._limit
+        if may_be_plain and (sets := plain_sets(self.standard, marks, block[first:last])):
+            return [*split(block[:first]), sets, *split(block[last:])[1:]]
+        return split(block)
 
     def _piece(self, wire: str, segments: int) -> Piece:
         return Piece(wire, segments) if len(wire) <= self._limit else Piece(wire[:_HEADER], segments, True)

@@ -21,6 +21,7 @@ BETWEEN = "\n"
 """No element can hold it, not even released."""
 _STAND_IN = 0xE000
 """Added to a released character, so that no split sees it. No byte is that high."""
+_OVER_ASCII = ("ascii", "utf-8", "iso8859", "cp125")
 _LONGEST_NUMBER = 100
 _LARGE = 10**_LONGEST_NUMBER
 
@@ -84,12 +85,16 @@ class Syntax:
             raise Faulty(Fault("bad tag", f"{start!a} is not the tag of a segment.", number, "???"))
         return self.segments_in(wire)
 
-    def is_sound(self, wire: str) -> bool:
-        """Whether `read_set` will find no fault, nor any binary data. It builds next to nothing."""
-        if self._odd_or_binary(wire):
-            return False
+    def has_sound_tags(self, wire: str) -> bool:
+        """Whether `read_set` will find no bad tag, nor any binary data."""
+        return not self._odd_or_binary(wire)
+
+    def has_sound_text(self, wire: str, sent: bytes) -> bool:
+        """Whether `read_set` will find no bad character. `sent` is the wire `as_sent`."""
         release = self.marks.release
-        if not wire.isascii() or (release and release in wire):
+        # A few encodings, such as UTF-7, can fail on ASCII bytes.
+        is_ascii = wire.isascii() or (sent.isascii() and self.codec.startswith(_OVER_ASCII))
+        if not is_ascii or (release and release in wire):
             try:
                 for text in wire.split(self.marks.segment):
                     if not text.isascii() or (release and release in text):

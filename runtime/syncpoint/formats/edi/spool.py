@@ -17,10 +17,13 @@ class Spool(Generic[T]):
         self._starts: list[int] = []
 
     def add(self, item: T, size: int) -> None:
-        """`size` is about how much memory it takes."""
-        self._held.append(item)
+        self.add_all([item], size)
+
+    def add_all(self, items: list[T], size: int) -> None:
+        """`size` is about how much memory they take."""
+        self._held += items
         self._size += size
-        self._count += 1
+        self._count += len(items)
         if self._size > _IN_MEMORY:
             self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
             self._starts.append(self._file.seek(0, 2))
