@@ -59,9 +59,9 @@ class Cell:
         span = f"positions {self.start + 1} to {self.end}" if self._width > 1 else f"position {self.end}"
         return f'field "{self.name}" ({span})'
 
-    def expression(self, careful: str) -> str:
-        """Python source that reads the cell from the record `t`. It calls `careful` for unusual values."""
-        column, text = self._column, f"t[{self.start}:{self.end}]"
+    def expression(self, text: str, careful: str) -> str:
+        """Python source that reads the cell from its `text`. It calls `careful` for unusual values."""
+        column = self._column
         if column.is_stored:
             return f"{careful}({text})"
         if self.is_text and self._pad == " " and not self._charset:

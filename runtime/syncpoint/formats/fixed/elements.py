@@ -1,19 +1,23 @@
 """Gathering records into one message for each `element`, with the records under it."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import groupby, repeat
+from operator import attrgetter
 from typing import Any
 
 import msgspec
 
 from syncpoint.adapter import Message
+from syncpoint.adapter.columns import MessageColumns, joined
 from syncpoint.formats.fixed.layout import TYPE, Layout, Shape
 from syncpoint.formats.fixed.reader import FixedReader
 from syncpoint.formats.fixed.runs import GATHERED
 from syncpoint.formats.fixed.settings import FixedOptions
 from syncpoint.formats.kit import Charset, Overlong, RecordBatch
 
-_Mark = tuple[Callable[[int], dict[str, Any]], int]
+_Bookmark = Callable[[int], dict[str, Any]]
+_Mark = tuple[_Bookmark, int]
 
 
 class _Gathered(msgspec.Struct, gc=False):
@@ -43,35 +47,51 @@ class Elements:
         self._headers = {name: (0, raw) for name, raw in reader.open_headers().items() if name in self._outer}
         self._last: _Gathered | None = None
         self._done: list[_Gathered] = []
+        self._parts: list[Sequence[Message]] = []
+        """The next batch so far. Those that are done come after these."""
+        self._marks: list[_Mark] = []
 
     def batches(self, records: Iterable[RecordBatch]) -> Iterator[RecordBatch]:
         for batch in records:
-            self._take_all(batch)
+            start = 0
+            for receipt, group in groupby(batch, attrgetter("receipt")):
+                messages = list(group)
+                (self._take_run if receipt is GATHERED else self._take_all)(messages, batch.bookmark, start)
+                start += len(messages)
             yield self._batch()
         self._done += [self._last] if self._last else []
         yield self._batch()
 
-    def _take_all(self, batch: RecordBatch) -> None:
+    def _header_lines(self) -> list[bytes]:
+        return [self._headers[name][1] for name in self._above[self._element] if name in self._headers]
+
+    def _take_run(self, messages: list[Message], bookmark: _Bookmark, start: int) -> None:
+        """Of elements that are whole already."""
+        self._done += [self._last] if self._last else []
+        self._last = None
+        self._flush()
+        head = b"\n".join([*self._header_lines(), b""])
+        bodies = [head + (message.body or b"") for message in messages]
+        positions, values = [m.position for m in messages], [m.value for m in messages]
+        self._parts.append(MessageColumns(len(messages), body=bodies, position=positions, value=values))
+        self._marks += zip(repeat(bookmark), range(start, start + len(messages)))
+
+    def _take_all(self, messages: list[Message], bookmark: _Bookmark, start: int) -> None:
         """Most records are valid elements, which use a fast path."""
-        element, bookmark, done = self._element, batch.bookmark, self._done
+        element, done = self._element, self._done
         lists = [child.name for child in self._layout.shapes[element].children if not child.ends_header]
         blank = _empty(self._layout.shapes[element]) | self._closing
         lines: list[bytes] | None = None
-        for index, message in enumerate(batch):
+        for index, message in enumerate(messages, start):
             if message.unreadable is not None or message.value[TYPE] != element or self._charset.wide:
                 self._take(message, (bookmark, index))
                 if not (self._last and self._last.is_open and message.unreadable is None):
                     lines = None
                 continue
             if lines is None:
-                lines = [self._headers[name][1] for name in self._above[element] if name in self._headers]
+                lines = self._header_lines()
             if self._last:
                 done.append(self._last)
-            if message.receipt is GATHERED:
-                message.body, message.receipt = b"\n".join([*lines, message.body or b""]), None
-                done.append(_Gathered(0, [], {}, (bookmark, index), False, 0, {}, None, message))
-                self._last = None
-                continue
             value, line = message.value, message.body or b""
             value |= blank
             for name in lists:
@@ -148,13 +168,21 @@ class Elements:
         body = (b"\n" if self._reader.has_lines else b"").join(lines)
         return self._charset.to_body(body) if self._charset.wide else body
 
-    def _batch(self) -> RecordBatch:
+    def _flush(self) -> None:
         done, self._done = self._done, []
-        messages: Iterable[Message] = map(self._message, done)
-        if not self._charset.wide and not any(each.whole or each.fault for each in done):
-            join = (b"\n" if self._reader.has_lines else b"").join
-            messages = [Message(join(each.lines), each.position, each.value) for each in done]
-        return RecordBatch(list(messages), partial(_bookmark, [each.mark for each in done]))
+        self._marks += [each.mark for each in done]
+        if any(each.whole or each.fault for each in done):
+            self._parts.append(list(map(self._message, done)))
+            return
+        bodies = [self._body(each.lines) for each in done]
+        positions, values = [each.position for each in done], [each.value for each in done]
+        self._parts.append(MessageColumns(len(done), body=bodies, position=positions, value=values))
+
+    def _batch(self) -> RecordBatch:
+        self._flush()
+        batch = RecordBatch(joined(self._parts), partial(_bookmark, self._marks))
+        self._parts, self._marks = [], []
+        return batch
 
     def _message(self, gathered: _Gathered) -> Message:
         if gathered.whole:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache
 from itertools import combinations
+from operator import itemgetter
 from typing import Any, Final
 
 from syncpoint.formats.fixed.cells import NAMES, Cell
@@ -66,8 +67,12 @@ class Shape:
         """As `read`, but compiled, and its ValueError does not name the field."""
         names: dict[str, Any] = {f"k{n}": cell.read for n, cell in enumerate(self.cells)} | NAMES
         parts = [f"{TYPE!r}: {self.name!r}"] if self.name else []
-        parts += [f"{cell.name!r}: {cell.expression(f'k{n}')}" for n, cell in enumerate(self.cells)]
-        reader: Callable[[str], dict[str, Any]] = eval(f"lambda t: {{{', '.join(parts)}}}", names)
+        parts += [f"{cell.name!r}: {cell.expression(f'c{n}', f'k{n}')}" for n, cell in enumerate(self.cells)]
+        # One call cuts all cells in half the time. It gives a tuple only for two or more.
+        spans = [span for _, span, _ in self._readers] + [slice(0)] * (2 - len(self.cells))
+        names["cut"], cells = itemgetter(*spans), ", ".join(f"c{n}" for n in range(len(spans)))
+        exec(f"def read(t): {cells} = cut(t); return {{{', '.join(parts)}}}", names)
+        reader: Callable[[str], dict[str, Any]] = names["read"]
         return reader
 
     def read(self, text: str) -> dict[str, Any]:

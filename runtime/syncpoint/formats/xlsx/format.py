@@ -6,11 +6,13 @@ a rejected row can be corrected and redriven.
 
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain, dropwhile, islice
 from typing import Any, BinaryIO
 
 from syncpoint.adapter import UNPARSED, AdapterError, Format, Message, RecordWriter
+from syncpoint.adapter.columns import MessageColumns
+from syncpoint.adapter.columns import column as field_of
 from syncpoint.adapter.kit.rows import named
 from syncpoint.formats.csv.header import Header, HeaderFault, header_among
 from syncpoint.formats.kit import (
@@ -138,9 +140,10 @@ class Xlsx(BodyFormat):
         while some := list(islice(rest, _BATCH_CELLS // len(header.names) + 1)):
             yield self._marked(self._messages(some, cells, header), trail, book.archive.size, sheet.name)
 
-    def _marked(self, messages: list[Message], trail: Trail, size: int, sheet: str) -> RecordBatch:
+    def _marked(self, messages: Sequence[Message], trail: Trail, size: int, sheet: str) -> RecordBatch:
         # An offset in the compressed file is useless, so a resumed run counts rows.
-        return RecordBatch(messages, lambda index: trail.bookmark(size, messages[index].position + 1, sheet))
+        rows = field_of(messages, "position")
+        return RecordBatch(messages, lambda index: trail.bookmark(size, rows[index] + 1, sheet))
 
     def _header(self, table: dict[int, list[Any]]) -> Header:
         width = max(map(len, table.values())) if self.options.header else len(self.options.fields)
@@ -154,7 +157,7 @@ class Xlsx(BodyFormat):
                 raise HeaderFault(header.last_line, cell["error"])
         return header
 
-    def _messages(self, some: list[RawRow], cells: Cells, header: Header) -> list[Message]:
+    def _messages(self, some: list[RawRow], cells: Cells, header: Header) -> Sequence[Message]:
         names, width = header.names, len(header.names)
         table: list[list[Any]] = []
         faults: dict[int, str] = {}
@@ -191,7 +194,7 @@ class Xlsx(BodyFormat):
                 if (typed := fields.column(name, column, faults)) is not column:
                     for each, cell in zip(rows, typed, strict=True):
                         each[name] = cell
-        batch = list(map(Message, bodies, numbers, rows))
+        batch = MessageColumns(len(rows), body=bodies, position=numbers, value=rows)
         for index, reason in faults.items():
             batch[index].value, batch[index].unreadable = UNPARSED, reason
         return batch
