@@ -1,6 +1,9 @@
 """All that a format may import from Syncpoint, beside `syncpoint.adapter`."""
 
 from syncpoint.adapter.cards import RecordBatch, Shape
+from syncpoint.adapter.columns import MessageColumns, column, joined
+from syncpoint.adapter.kit.rows import named
+from syncpoint.adapter.lines import Lines
 from syncpoint.adapter.options import listed
 from syncpoint.adapter.wrapping import PIECE, Layer, Packer, Wrappable, pieces_of
 from syncpoint.dates.clock import present
@@ -53,6 +56,8 @@ __all__ = [
     "JsonValues",
     "Layer",
     "LineWriter",
+    "Lines",
+    "MessageColumns",
     "Numbered",
     "OnlyBodyWriter",
     "Overlong",
@@ -69,14 +74,17 @@ __all__ = [
     "blocks",
     "body_of",
     "chunks",
+    "column",
     "decoder_for",
     "each_or_refuse",
     "from_json",
     "given_line",
     "is_verbatim",
+    "joined",
     "kind_of",
     "line_lead",
     "listed",
+    "named",
     "pieces_of",
     "present",
     "read_boolean",

@@ -6,12 +6,11 @@ from functools import lru_cache, partial
 from itertools import accumulate, chain, pairwise
 from typing import Any
 
-from syncpoint.adapter.kit.rows import named
 from syncpoint.formats.csv.header import Header, evident_header, folded, has_decimal_commas
 from syncpoint.formats.csv.records import Splitter
 from syncpoint.formats.csv.settings import CsvOptions
 from syncpoint.formats.csv.syntax import DELIMITERS
-from syncpoint.formats.kit import Charset, Fields
+from syncpoint.formats.kit import Charset, Fields, named
 
 _LONGEST_HEADER = 2**14
 _AT_ONCE = 500

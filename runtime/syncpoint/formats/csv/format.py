@@ -10,8 +10,6 @@ from typing import Any, BinaryIO
 import msgspec
 
 from syncpoint.adapter import UNPARSED, AdapterError, Format, Message, RecordWriter
-from syncpoint.adapter.columns import MessageColumns
-from syncpoint.adapter.kit.rows import named
 from syncpoint.formats.csv.documents import PlainDocuments
 from syncpoint.formats.csv.header import Header, HeaderFault, find_header, recall_header
 from syncpoint.formats.csv.records import Records, Splitter
@@ -21,12 +19,14 @@ from syncpoint.formats.csv.writer import CsvWriter, unknown_column
 from syncpoint.formats.kit import (
     BodyFormat,
     Fields,
+    MessageColumns,
     RecordBatch,
     Trail,
     Verbatim,
     blocks,
     chunks,
     line_lead,
+    named,
     size_of,
     too_large,
 )

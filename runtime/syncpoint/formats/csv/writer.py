@@ -9,7 +9,6 @@ from operator import itemgetter
 from typing import Any
 
 from syncpoint.adapter import Message, RecordWriter
-from syncpoint.adapter.columns import column as field_of
 from syncpoint.formats.csv.header import Header, folded
 from syncpoint.formats.csv.settings import CsvOptions
 from syncpoint.formats.csv.syntax import DELIMITERS, syntax_of
@@ -23,6 +22,7 @@ from syncpoint.formats.kit import (
     suggestion,
     written_each,
 )
+from syncpoint.formats.kit import column as field_of
 
 _AS_IS = "surrogateescape"
 _AT_ONCE = 250

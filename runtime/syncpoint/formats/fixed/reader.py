@@ -10,11 +10,10 @@ from typing import Any, BinaryIO
 import msgspec
 
 from syncpoint.adapter import AdapterError, Message
-from syncpoint.adapter.columns import MessageColumns
 from syncpoint.formats.fixed.layout import Layout, Shape
 from syncpoint.formats.fixed.runs import Runs
 from syncpoint.formats.fixed.settings import FixedOptions
-from syncpoint.formats.kit import Charset, Overlong, RecordBatch, Trail, blocks
+from syncpoint.formats.kit import Charset, MessageColumns, Overlong, RecordBatch, Trail, blocks
 
 # DOS ends a file with Ctrl-Z.
 _BLANK = b" \t\r\n\x1a"

@@ -8,7 +8,6 @@ from itertools import chain
 from typing import Any, BinaryIO
 
 from syncpoint.adapter import AdapterError, Message, RecordWriter
-from syncpoint.adapter.columns import column
 from syncpoint.formats.fixed.layout import Layout
 from syncpoint.formats.fixed.nesting import Nesting, Open
 from syncpoint.formats.fixed.settings import FixedOptions
@@ -17,6 +16,7 @@ from syncpoint.formats.kit import (
     Overlong,
     blocks,
     chunks,
+    column,
     each_or_refuse,
     given_line,
     line_lead,

@@ -7,14 +7,14 @@ from typing import Any, BinaryIO
 import msgspec
 
 from syncpoint.adapter import AdapterError, Format, Message, RecordWriter
-from syncpoint.adapter.columns import MessageColumns, column
-from syncpoint.adapter.lines import Lines
 from syncpoint.formats.kit import (
     FAULTS,
     BodyFormat,
     Charset,
     JsonValues,
+    Lines,
     LineWriter,
+    MessageColumns,
     OnlyBodyWriter,
     Overlong,
     RecordBatch,
@@ -22,6 +22,7 @@ from syncpoint.formats.kit import (
     Trail,
     Verbatim,
     body_of,
+    column,
     decoder_for,
     each_or_refuse,
     from_json,

@@ -9,8 +9,7 @@ from itertools import chain
 from typing import Any, BinaryIO
 
 from syncpoint.adapter import AdapterError, Message, RecordWriter
-from syncpoint.adapter.columns import column
-from syncpoint.formats.kit import Charset, each_or_refuse, kind_of, shown, size_of, too_large
+from syncpoint.formats.kit import Charset, column, each_or_refuse, kind_of, shown, size_of, too_large
 from syncpoint.formats.xml.columns import Columns
 from syncpoint.formats.xml.escaping import IN_ATTRIBUTE, IN_TEXT, Table, escaped
 from syncpoint.formats.xml.names import DEFAULT, ORDER, TEXT, XSI, check_name
