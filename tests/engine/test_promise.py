@@ -4,10 +4,10 @@ import json
 import random
 from collections import Counter
 from contextlib import suppress
-from dataclasses import replace
 from importlib.metadata import EntryPoint
 
 import pytest
+from msgspec.structs import replace
 
 import syncpoint
 from syncpoint.adapter import Message

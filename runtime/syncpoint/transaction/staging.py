@@ -59,7 +59,7 @@ class SpillFile:
         self._file = self._last = None
 
 
-class OutputBatch(msgspec.Struct, eq=False):
+class OutputBatch(msgspec.Struct, eq=False, weakref=True):
     """Messages for one name of one destination. The other fields refer to the messages by index."""
 
     destination: Destination
