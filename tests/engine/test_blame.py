@@ -229,6 +229,22 @@ def test_filtered_messages_are_counted_or_rejected(space):
     assert warnings(space.run()) == ["all-filtered"]
 
 
+@pytest.mark.parametrize("count", [3, 5000])
+def test_a_file_of_which_no_output_takes_anything_is_reported(space, count):
+    space.map("""
+        inputs:
+          items: {from: file:in.jsonl}
+        outputs:
+          out: {to: local:out, for: item in items, where: item.n < 0}
+    """)
+    (space.folder / "in.jsonl").write_text('{"n": 1}\n' * count)
+    report = space.run()
+    assert (counts(report, "items"), warnings(report)) == ((count, 0, count, 0, 0), ["all-filtered"])
+    with (space.folder / "in.jsonl").open("a") as file:
+        file.write('{"n": -1}\n')
+    assert warnings(space.run()) == []
+
+
 def test_repeated_key_in_a_table_fails_the_run_and_blames_no_order(space):
     space.write("prices.csv", "sku,price\nA,1\nB,2\nA,3\n")
     space.map(

@@ -101,7 +101,7 @@ class Replay(Source):
         run.committer.commit(EVERY_SCOPE)
         run.count()
         card = self.owner.card
-        self._duplicates = run.outcomes.counts(card).duplicates + run.outcomes.passed_counts(card).duplicates
+        self._duplicates = run.outcomes.counts(card).duplicates
 
     @contextmanager
     def running(self) -> Iterator[tuple[Report, StateCommit]]:

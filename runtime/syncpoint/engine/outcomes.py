@@ -179,14 +179,11 @@ class Outcomes:
     def settled_counts(self, card: Input) -> InputCounts:
         return self._settled[card.name]
 
-    def passed_counts(self, card: Input) -> InputCounts:
-        """Of the batches that were let go, and have not yet committed."""
-        return self._passed[card.name]
-
     def counts(self, card: Input) -> InputCounts:
         """Each is a tally of fates. Held messages count as they will if they commit."""
         total = InputCounts()
         total.add(self._settled[card.name])
+        total.add(self._passed[card.name])
         for batch in self._kept[card.name]:
             total.add(batch.counts())
         return total
