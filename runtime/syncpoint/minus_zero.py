@@ -1,8 +1,9 @@
 """Arithmetic can give zero a sign, which no reader of JSON expects."""
 
 import re
+from itertools import compress, count
 
-_REST = rb"(?:\.0++)?+(?:[eE][+-]?\d++)?+[,\]}\n]"
+_REST = rb"(?:\.0++)?+(?:[eE][+-]?\d++)?+(?![^,\]}\n])"
 _MINUS_ZERO = re.compile(rb"-(?<![eE]-)(?=0" + _REST + b")")
 # A pattern that starts with two fixed bytes is far quicker to search for among dates and references.
 _SUSPECT = re.compile(b"-0" + _REST)
@@ -10,5 +11,10 @@ _TEXT_OR_MINUS_ZERO = re.compile(rb'("(?:[^"\\]++|\\.)*+")|' + _MINUS_ZERO.patte
 
 
 def without_minus_zero(text: bytes) -> bytes:
-    is_suspect = b"-" in text and _SUSPECT.search(text)
-    return _TEXT_OR_MINUS_ZERO.sub(rb"\1", text) if is_suspect else text
+    if b"-" not in text or not _SUSPECT.search(text):
+        return text
+    # Several times quicker than `sub` with a template. The split keeps each text, and drops each sign.
+    lines = text.split(b"\n")
+    for index in compress(count(), map(_SUSPECT.search, lines)):
+        lines[index] = b"".join(filter(None, _TEXT_OR_MINUS_ZERO.split(lines[index])))
+    return b"\n".join(lines)

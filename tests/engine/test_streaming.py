@@ -5,6 +5,7 @@ import random
 
 import pytest
 
+from syncpoint.engine.outputs.burst import Burst
 from syncpoint.plan import planner
 from tests.workspace import counts
 
@@ -162,6 +163,15 @@ def test_message_that_is_unreadable_even_in_a_part_that_no_rule_reads_is_rejecte
     tally, written, [(reason, _)] = outcome(space, "order.id", [good, bad, good])
     assert (tally, written, "message 2 of local:orders" in reason) == ((3, 2, 0, 1, 0), [b"3", b"3"], True)
     assert "no field" not in reason
+
+
+def test_messy_data_is_not_built_twice_in_every_burst(space, monkeypatch):
+    runs, run_rules = [], Burst._run_rules
+    monkeypatch.setattr(Burst, "_run_rules", lambda *given: runs.append(1) or run_rules(*given))
+    space.map(MAP.format(each="order in orders", where="order.id", rule="place.city"))
+    space.put("local:orders", [b'{"id": 1, "ship_to": {"city": "Ulm"}}', b'{"id": 2, "ship_to": {}}'] * 10)
+    report = space.run(inputs__orders__card_mode="burst", inputs__orders__fetch_unit=2)
+    assert (counts(report, "orders"), len(runs)) == ((20, 10, 0, 10, 0), 11)
 
 
 def test_unreadable_message_is_rejected_as_such_after_its_retries(space):

@@ -160,6 +160,9 @@ class Claims(ABC):
 class Database(ABC):
     """One connection, with a deadline on every call. It raises only the adapter API's errors."""
 
+    group_sizes: Sequence[int] = (100,)
+    """Falling. Rows that are refused together are tried in groups of each size, and then singly."""
+
     parameter: str
     """The prefix of a bound parameter's number."""
     reuses_keys = False

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from difflib import get_close_matches
+from functools import lru_cache
 
 from syncpoint.adapter import AdapterError
 
@@ -14,6 +15,7 @@ _APART = re.compile(r"(?<=^syncpoint_)[0-9a-f]{16}_")
 """The part of a table's name that is specific to a map whose role may not use the shared tables."""
 
 
+@lru_cache(maxsize=1024)
 def quote(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 

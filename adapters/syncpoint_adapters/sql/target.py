@@ -18,7 +18,6 @@ from syncpoint_adapters.sql.names import no_such_column, split_name
 
 _BATCH_ROWS = 5000
 """Keeps each statement well inside the deadline."""
-_GROUP_ROWS = 100
 
 
 class TableTarget(Target):
@@ -223,15 +222,15 @@ class TableTarget(Target):
 
     def _sift(self, table: Table, rows: Mapping[int, Row], indexes: Sequence[int]) -> dict[int, BadData]:
         """Try all at once, then in groups, and then each row of a group that fails. So the cost is linear."""
-        if self._takes(table, [rows[index] for index in indexes]):
+        group = [rows[index] for index in indexes]
+        if self._takes(table, group):
             return {}
-        failures = {}
-        for start in range(0, len(indexes), _GROUP_ROWS):
-            group = [rows[index] for index in indexes[start : start + _GROUP_ROWS]]
-            if len(group) == len(indexes) or not self._takes(table, group):
-                for at, error in self._database.write_singly(table, group, self._upsert).items():
-                    failures[indexes[start + at]] = error
-        return failures
+        size = next((size for size in self._database.group_sizes if size < len(indexes)), None)
+        if size is None:
+            failures = self._database.write_singly(table, group, self._upsert)
+            return {indexes[at]: error for at, error in failures.items()}
+        parts = (self._sift(table, rows, indexes[at : at + size]) for at in range(0, len(indexes), size))
+        return {index: error for part in parts for index, error in part.items()}
 
     def _takes(self, table: Table, rows: Sequence[Row]) -> bool:
         try:

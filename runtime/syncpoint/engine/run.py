@@ -183,6 +183,7 @@ class Run:
         finally:
             self._record(burst)
         self._tracker.burst_ended(burst.batches.values())
+        self._fetcher.burst_ended(burst)
         self._context.is_ahead = self._context.is_ahead and self._fetcher.is_exhausted
         for name, batch in burst.batches.items():
             if batch.card.is_queue and name in self._plan.sized and not self._context.dry:

@@ -4,7 +4,7 @@ import dataclasses
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
-from itertools import repeat
+from itertools import compress, count, repeat
 from operator import is_
 from typing import Any, BinaryIO
 
@@ -56,7 +56,7 @@ class BodyFormat(Wrappable):
         return filter(None, self.records(stream, name, Trail(self.options, name, after)))
 
     def parse_all(self, messages: Sequence[Message]) -> list[Any] | None:
-        """A quicker way for a batch without a fault, if the format has one."""
+        """A quicker way, if the format has one. `parse` then gets each body whose value is UNPARSED."""
         return None
 
     def _unparsed_bodies(self, messages: Sequence[Message]) -> Sequence[bytes] | None:
@@ -89,21 +89,21 @@ class BodyFormat(Wrappable):
         if values is None:
             values = [m.value for m in messages if m.value is not UNPARSED and m.unreadable is None]
         if len(values) != len(messages):
-            values = []
-            for index, message in enumerate(messages):
-                try:
-                    values.append(self._value(self._unpacked(message) if is_packed else message))
-                except ValueError as error:
-                    values.append(None)
-                    reasons[index] = str(error)
+            values = [UNPARSED] * len(messages)
+        for index in list(compress(count(), map(is_, values, repeat(UNPARSED)))):
+            try:
+                message = messages[index]
+                values[index] = self._value(self._unpacked(message) if is_packed else message)
+            except ValueError as error:
+                values[index], reasons[index] = None, str(error)
         if self.options.fields and not self.types_fields:
             Fields(self.options).apply(values, reasons)
         return values, reasons
 
     def _given_values(self, messages: Sequence[Message]) -> list[Any] | None:
-        """If their reader has given one for each."""
+        """Those that their reader has given by field."""
         values = stated(messages, "value") if lacks(messages, "unreadable") else None
-        return None if values is None or any(map(is_, values, repeat(UNPARSED))) else list(values)
+        return None if values is None else list(values)
 
     def glimpse(self, message: Message, bookmark: Mapping[str, Any] | None) -> Any:
         untyped = copy(self)

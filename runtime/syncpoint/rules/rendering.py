@@ -54,7 +54,7 @@ def encode_json(value: Any) -> str:
     if len(encoded) > MOST_CHARACTERS:
         check_characters(len(encoded))
     text = encoded.decode()
-    return without_minus_zero(encoded + b"\n")[:-1].decode() if "-0" in text else text
+    return without_minus_zero(encoded).decode() if "-0" in text else text
 
 
 def as_text(value: Any) -> str:

@@ -73,6 +73,7 @@ _MARKERS = (
 
 
 class Sqlite(Database):
+    group_sizes = (100, 10)
     parameter = "?"
     reuses_keys = True
 
@@ -309,10 +310,13 @@ class Sqlite(Database):
         """Returns how many of the rows were written."""
         columns, driver = batch.columns, self._connection.driver
         cells, statement = batch.by_column(), partial(insert_statement, table, columns, upsert=upsert)
+        is_view, is_plain = self._relations[table.sql][1], not updates_first(table, columns, upsert)
+        if columns and is_plain and not is_view:
+            return self._connection.insert(table.sql, statement, cells)
         rows = zip(*cells, strict=True) if columns else [()] * len(batch.rows)
         insert = statement(f"VALUES ({', '.join('?' for _ in columns)})")
         written = 0
-        if self._relations[table.sql][1]:
+        if is_view:
             # A view counts no rows, so a row is written if its trigger changed anything.
             with self._connection.call():
                 for row in rows:
@@ -322,8 +326,6 @@ class Sqlite(Database):
             return written
         if not columns:
             return self._connection.execute_many(insert, rows)
-        if not updates_first(table, columns, upsert):
-            return self._connection.insert(table.sql, statement, cells)
         given = {name: f"{quote(name)} = ?{n}" for n, name in enumerate(columns, 1)}
         collations = self._collations(table, upsert)
         match = " AND ".join(f"{given[n]} COLLATE {quote(collations.get(n, 'BINARY'))}" for n in upsert)

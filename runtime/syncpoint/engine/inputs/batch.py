@@ -90,6 +90,8 @@ class Batch:
     """The decoded bodies; for an input that no rule looks into, the messages themselves."""
     is_partial: bool = False
     """The values may lack the fields that no rule reads."""
+    was_decoded_again: bool = False
+    """Its streamed or partial values met a fault, so the rules had to start again."""
     unreadable: dict[int, str] = field(default_factory=dict)
     """For values that were streamed or partial, by number: why a message could not be decoded."""
     tries: Counter[int] = field(default_factory=Counter)

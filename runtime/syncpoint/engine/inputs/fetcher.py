@@ -24,6 +24,8 @@ from syncpoint.engine.sizing import Sizer
 from syncpoint.engine.state.changes import StateChanges
 
 _DOZE_AFTER = 2.0
+_WARY_FETCHES = 20
+"""After a fault, so many fetches are decoded whole at once. Otherwise messy data is all built twice."""
 
 
 class CachedFile(msgspec.Struct, frozen=True):
@@ -65,6 +67,7 @@ class Fetcher:
         self.integral_inputs: dict[str, Batch] = {}
         self._stamps: dict[str, Hashable] = {}
         self._made_way: Counter[str] = Counter()
+        self._wary: Counter[str] = Counter()
         self._unused: dict[str, Batch] = {}
         """What the first fetch brought, if that made no burst."""
 
@@ -176,6 +179,11 @@ class Fetcher:
         self._context.observer.progress(sum(reader.read for reader in self._driving), self._backlog)
         return self._burst(facts, self._context.report.bursts + 1, fetched)
 
+    def burst_ended(self, burst: Burst) -> None:
+        for batch in burst.batches.values():
+            name = batch.card.name
+            self._wary[name] = _WARY_FETCHES if batch.was_decoded_again else self._wary[name] - 1
+
     def _make_way(self, batches: Sequence[Batch]) -> None:
         """Messages that a record covers may have filled a fetch. New ones beside them would be totalled or
         joined without their fellows, so they go back, and the burst only acknowledges."""
@@ -261,7 +269,7 @@ class Fetcher:
 
     def _examine(self, batch: Batch) -> None:
         self._policy.receive(batch)
-        while faults := inspect(batch, self._plan):
+        while faults := inspect(batch, self._plan, is_wary=self._wary[batch.card.name] > 0):
             if not self._policy.hear(Blamed.at(batch.card.place, faults).complaints, ()):
                 break
 

@@ -9,8 +9,9 @@ from syncpoint.plan.model import Plan
 _NO_IDENTITY = "it has no message id, which delivery: exactly_once needs to know a repeat"
 
 
-def inspect(batch: Batch, plan: Plan, always_decode: bool = False) -> dict[int, str]:
-    """Sets the batch's values, and returns why each bad message is bad, by number."""
+def inspect(batch: Batch, plan: Plan, always_decode: bool = False, is_wary: bool = False) -> dict[int, str]:
+    """Sets the batch's values, and returns why each bad message is bad, by number. If it `is_wary`, it
+    expects faults, and decodes whole values at once."""
     card, messages, limit = batch.card, batch.messages, plan.limits.message_size
     faults: dict[int, str] = {}
     if batch.size > limit:
@@ -22,7 +23,7 @@ def inspect(batch: Batch, plan: Plan, always_decode: bool = False) -> dict[int, 
     if card.name not in plan.parsed and not always_decode:
         # From a copy, so that the batch's own stay in columns.
         batch.values = list(messages[:])
-    elif faults or always_decode or not _decode_lightly(batch, plan):
+    elif faults or always_decode or is_wary or not _decode_lightly(batch, plan):
         batch.values, unreadable = batch.format.decode(messages)
         faults = unreadable | faults
         if card.schema:

@@ -321,7 +321,7 @@ class Burst:
         """A streamed input shows its unreadable messages only as the rules go through it, and its values
         may lack the fields that would explain a fault. Raises Blamed until those messages are rejected."""
         if batch.is_partial or not isinstance(batch.values, list):
-            batch.is_partial, self._places, self._placed = False, {}, set()
+            batch.is_partial, batch.was_decoded_again, self._places, self._placed = False, True, {}, set()
             batch.values, faults = batch.format.decode(batch.messages)
             batch.unreadable = {batch.first + index: why for index, why in faults.items()}
             self.lists.pop(batch.card.name, None)

@@ -6,7 +6,7 @@ from typing import Any, BinaryIO
 
 import msgspec
 
-from syncpoint.adapter import AdapterError, Format, Message, RecordWriter
+from syncpoint.adapter import UNPARSED, AdapterError, Format, Message, RecordWriter
 from syncpoint.formats.kit import (
     FAULTS,
     BodyFormat,
@@ -54,9 +54,16 @@ class _JsonBodies(BodyFormat):
 
     def parse_all(self, messages: Sequence[Message]) -> list[Any] | None:
         try:
-            return list(JsonValues(self._plain_bodies(messages)))
+            rest = iter(JsonValues(self._plain_bodies(messages)))
         except FAULTS:
             return None
+        values: list[Any] = []
+        while len(values) < len(messages):
+            try:
+                values.extend(rest)
+            except FAULTS:
+                values.append(UNPARSED)
+        return values
 
     def decode_on_demand(self, messages: Sequence[Message], shape: Shape) -> Sequence[Any] | None:
         if self.options.fields:
