@@ -7,6 +7,7 @@ import pytest
 
 from syncpoint.engine.outputs.burst import Burst
 from syncpoint.plan import planner
+from syncpoint_adapters.local.session import LocalTarget
 from tests.workspace import counts
 
 MAP = """
@@ -163,6 +164,22 @@ def test_message_that_is_unreadable_even_in_a_part_that_no_rule_reads_is_rejecte
     tally, written, [(reason, _)] = outcome(space, "order.id", [good, bad, good])
     assert (tally, written, "message 2 of local:orders" in reason) == ((3, 2, 0, 1, 0), [b"3", b"3"], True)
     assert "no field" not in reason
+
+
+@pytest.mark.parametrize("where", ["order.id > 0", "true"])
+def test_a_queue_that_takes_values_gets_whole_ones_from_a_card_that_forwards(space, monkeypatch, where):
+    space.map(f"""
+        inputs:
+          orders: {{from: file:in.jsonl}}
+        outputs:
+          out: {{to: local:out, for: order in orders, where: "{where}"}}
+    """)
+    (space.folder / "in.jsonl").write_text('{"id": 1, "note": "kept"}')
+    given = []
+    monkeypatch.setattr(LocalTarget, "takes_values", True)
+    monkeypatch.setattr(LocalTarget, "put", lambda _, name, messages: given.extend(messages))
+    assert space.run().status == "ok"
+    assert [message.value for message in given] == [{"id": 1, "note": "kept"}]
 
 
 def test_messy_data_is_not_built_twice_in_every_burst(space, monkeypatch):

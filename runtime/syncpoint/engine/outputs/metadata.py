@@ -95,8 +95,8 @@ def correlations(messages: Sequence[Message]) -> list[Properties | None] | None:
     properties = stated(messages, "properties") or ()
     if "correlation_id" not in set().union(*distinct(properties)):
         return None
-    found = [own and own.get("correlation_id") for own in properties]
-    return [{"correlation_id": each} if isinstance(each, str) else None for each in found]
+    found = [own.get("correlation_id") if own else None for own in properties]
+    return [None if each is None else {"correlation_id": each} for each in found]
 
 
 def _key_value(request: Mapping[str, Any] | None) -> dict[str, Any] | None:

@@ -11,6 +11,7 @@ from syncpoint.adapter import Message
 from syncpoint.adapter.columns import MessageColumns, stated
 from syncpoint.adapter.tables import DELETE, RETURNED, UNIT, Returning
 from syncpoint.engine.outputs.burst import Blamed, Burst
+from syncpoint.engine.outputs.items import Items
 from syncpoint.formats import to_json
 from syncpoint.plan.flow import Flow
 from syncpoint.plan.model import Output, Plan
@@ -32,7 +33,9 @@ def row_messages(burst: Burst, output: Output) -> Sequence[Message]:
     items, settings = burst.lists[output.name], output.settings
     if not (settings.delete_when or settings.replace_by):
         keys, headers = stated(items.envelopes, "key"), stated(items.envelopes, "headers")
-        return MessageColumns(len(items.values), value=list(items.values), key=keys, headers=headers)
+        return MessageColumns(
+            len(items.values), value=_whole_values(output, items), key=keys, headers=headers
+        )
     is_one_unit = not settings.replace_by or _flow(burst.plan).replaces_as_a_whole(output)
     units = repeat(0, len(items.values)) if is_one_unit else items.numbers
     return [
@@ -47,6 +50,16 @@ def row_messages(burst: Burst, output: Output) -> Sequence[Message]:
         )
         for value, old, unit in zip(items.values, items.envelopes, units, strict=True)
     ]
+
+
+def _whole_values(output: Output, items: Items) -> list[Any]:
+    if not (items.intact and output.passes_unchanged(items.intact)):
+        return list(items.values)
+    # The plan could not know that a target other than a table takes values, so it decoded few or none.
+    values, faults = items.intact.source_card.format.decode(items.envelopes)
+    if faults:
+        raise Blamed.at(output.place, faults, items.numbers)
+    return values
 
 
 def showing_deletions(burst: Burst, output: Output, messages: Sequence[Message]) -> list[Message]:
