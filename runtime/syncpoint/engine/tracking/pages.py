@@ -10,6 +10,7 @@ from zlib import crc32
 
 from syncpoint.adapter import REDRIVEN, AdapterError, Format, Message
 from syncpoint.adapter.cards import Shape
+from syncpoint.adapter.columns import column, stated
 from syncpoint.engine.inputs.batch import Batch
 from syncpoint.engine.state.held import GroupBatch
 from syncpoint.engine.state.keys import text_of
@@ -41,12 +42,12 @@ def _are_plain(texts: list[Any]) -> bool:
 
 def ids_and_sums(messages: Sequence[Message]) -> tuple[list[str | None], list[int]]:
     """What links a written message to the same one, as another map reads it."""
-    ids = [message.id for message in messages]
+    ids = list(stated(messages, "id") or ())
     if not any(ids):
         return [], []
     if not _are_plain(ids):
         ids = [bounded(each) if each else None for each in ids]
-    return ids, [crc32(message.body or b"") for message in messages]
+    return ids, [crc32(body or b"") for body in column(messages, "body")]
 
 
 def _scalars(value: Any, path: str) -> Iterator[Any]:
@@ -134,6 +135,7 @@ class PageReader:
             messages = [message for parts in batch.parts for message in parts]
             owners = [index for index, parts in enumerate(batch.parts) for _ in parts]
         ids, sums = ids_and_sums(messages)
+        headers = None if batch.is_from_state else stated(messages, "headers")
         return Page(
             self._plan.name,
             card.name,
@@ -144,9 +146,9 @@ class PageReader:
             Column(ids, owners if ids else []),
             sums,
             {
-                index: bounded(str(message.headers[REDRIVEN]))
-                for index, message in enumerate(() if batch.is_from_state else messages)
-                if message.headers and REDRIVEN in message.headers
+                index: bounded(str(own[REDRIVEN]))
+                for index, own in enumerate(headers or ())
+                if own and REDRIVEN in own
             },
             bounded(batch.work.name) if batch.work else None,
         )
