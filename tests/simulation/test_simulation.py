@@ -62,6 +62,10 @@ def test_rejection_after_the_error_queue_has_committed_is_tracked(player):
     assert player.submit(play, 1473, only=Trial()).result().failures == []
 
 
+def test_a_request_that_was_sent_keeps_its_number_when_a_broker_then_refuses_its_message(player):
+    assert player.submit(play, 2160, only=Trial()).result().failures == []
+
+
 def test_kept_replies_survive_the_renaming_of_a_resource(player):
     result = player.submit(play, 273, only=Trial("before rabbitmq.publish #2", "rename-resources")).result()
     assert (result.kills, result.failures) == (1, [])

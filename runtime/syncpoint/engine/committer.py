@@ -25,6 +25,7 @@ from syncpoint.transaction.coordinator import Client, Coordinator, Share
 from syncpoint.transaction.model import MessagesRefused
 from syncpoint.transaction.participant import Participant, Receipt
 from syncpoint.transaction.record import CommitLog, CommitRecord
+from syncpoint.transaction.staging import OutputBatch
 from syncpoint.transaction.states import Commit
 
 
@@ -52,6 +53,7 @@ class Committer(Client):
         self._scopes: Collection[str] = ()
         self._is_early = self._is_ahead = self._is_decided = False
         self._unsettled: list[Participant] = []
+        self._requests: list[OutputBatch] = []
         self._shown: dict[str, list[Rejected]] = {name: [] for name in readers}
         """Rejections for the report, once their input commits."""
         self.committed_through: dict[str, int] = {}
@@ -294,12 +296,17 @@ class Committer(Client):
 
     def before_commit(self, participant: Participant) -> None:
         self._tracker.catch_up()
+        self._requests = list(participant.buffer.batches) if participant.is_service else []
         for card in self._sessions.link[participant].inputs if participant.consumes else ():
             self._readers[card.name].forget_salts()
             tell_rejections(participant.sources[card.name], card, self._outcomes, self._plan)
 
     def committed(self, participant: Participant, receipt: Receipt, seconds: float) -> None:
         self._tracker.committed(participant)
+        # They go ahead of the other outputs, any of which may yet refuse their messages.
+        for batch in self._requests:
+            self._outcomes.note_written(batch.taken_numbers(), batch.destination.owner)
+        self._requests = []
         self._context.count_written(participant, receipt, seconds)
         for end, count in receipt.messages.items():
             if count and self.may_repeat(participant, end.owner):

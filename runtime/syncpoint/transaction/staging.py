@@ -99,6 +99,10 @@ class OutputBatch(msgspec.Struct, eq=False, weakref=True):
         end = self.destination
         return not self.numbers and end.card.routed and end.endpoint.capabilities.joins_records
 
+    def taken_numbers(self) -> list[int]:
+        """For a target with no transactions: the input messages of which it has some output."""
+        return [self.numbers[index] for index in chain(self.delivered, self.repeats)]
+
     def unsent(self) -> Sequence[int]:
         if self.gaps or self.left_out or self.repeats:
             return list(self.each_unsent())
